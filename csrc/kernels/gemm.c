@@ -1,0 +1,207 @@
+/* Each thread takes a block of c and packs its own operands, so none waits for another. A block
+ * of b is packed to stay in the second-level cache, and the rows of a stream past it unpacked. */
+#include "kernels/gemm.h"
+
+#include "kernels/tile.h"
+#include "runtime/buffers.h"
+
+enum {
+    /* Rows of a transposed a that are packed together: whole cache lines of each column. */
+    STRIP_ROWS = 8 * TILE_ROWS,
+    STRIP_TILE_SIZE = TILE_DEPTH * TILE_ROWS + LANES,
+    STRIP_SIZE = STRIP_ROWS / TILE_ROWS * STRIP_TILE_SIZE,
+    /* With so few rows, b is read too few times to repay packing. */
+    FEW_ROWS = TILE_ROWS,
+    /* About 2 microseconds of vector multiply-adds, which covers handing work to a thread. */
+    THREAD_GRAIN = 12000 * LANES,
+};
+
+static ptrdiff_t block_capacity(void) {
+    return max_size(l2_cache_bytes() / 2 / (ptrdiff_t)sizeof(real), TILE_DEPTH * TILE_COLS);
+}
+
+size_t gemm_scratch_bytes(void) {
+    return (size_t)(STRIP_SIZE + block_capacity()) * sizeof(real);
+}
+
+static const real *element(Matrix matrix, ptrdiff_t row, ptrdiff_t col) {
+    return (const real *)matrix.data + row * matrix.row_stride + col * matrix.col_stride;
+}
+
+/* Copies a strip of a into tiles of (depth, TILE_ROWS). Whole vectors are stored, and the next
+ * row of the tile overwrites the surplus. */
+static void pack_strip(real *restrict strip, Matrix a, Range rows, Range terms) {
+    ptrdiff_t height = rows.end - rows.begin;
+    for (ptrdiff_t k = terms.begin; k < terms.end; k++, strip += TILE_ROWS) {
+        const real *column = element(a, rows.begin, k);
+        real *to = strip;
+        if (a.row_stride != 1) {
+            for (ptrdiff_t i = 0; i < height; i++)
+                to[i / TILE_ROWS * STRIP_TILE_SIZE + i % TILE_ROWS] = column[i * a.row_stride];
+            continue;
+        }
+        for (ptrdiff_t i = 0; i < height; i += TILE_ROWS, to += STRIP_TILE_SIZE) {
+            UNROLLED for (int v = 0; v < TILE_ROWS; v += LANES) {
+                ptrdiff_t count = min_size(min_size(height - i, TILE_ROWS) - v, LANES);
+                if (count > 0)
+                    vec_store(to + v, vec_load_part(column + i + v, count));
+            }
+        }
+    }
+}
+
+/* A block of b, ready for tiles: column j of the block starts at data + j * panel_step. */
+typedef struct {
+    const real *data;
+    ptrdiff_t row_step, panel_step;
+    Range terms, cols;
+} Block;
+
+static void multiply_block(const Gemm *product, Range rows, const Block *block, real *strip) {
+    const real *a[TILE_ROWS], *bias = block->terms.begin == 0 ? product->bias : NULL;
+    real *c[TILE_ROWS];
+    bool pack_a = product->a.col_stride != 1 && product->k > 1;
+    Tile tile = {.segments = 1,
+                 .depth = block->terms.end - block->terms.begin,
+                 .a = a,
+                 .a_step = pack_a ? TILE_ROWS : 1,
+                 .b_step = block->row_step,
+                 .c = c,
+                 .accumulate = product->accumulate || block->terms.begin > 0};
+    for (ptrdiff_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
+        ptrdiff_t in_strip = (row - rows.begin) % STRIP_ROWS;
+        if (pack_a && in_strip == 0)
+            pack_strip(strip, product->a, (Range){row, min_size(row + STRIP_ROWS, rows.end)},
+                       block->terms);
+        tile.rows = (int)min_size(TILE_ROWS, rows.end - row);
+        for (int i = 0; i < tile.rows; i++)
+            a[i] = pack_a ? strip + in_strip / TILE_ROWS * STRIP_TILE_SIZE + i
+                          : element(product->a, row + i, block->terms.begin);
+        for (ptrdiff_t col = block->cols.begin; col < block->cols.end; col += TILE_COLS) {
+            tile.cols = (int)min_size(TILE_COLS, block->cols.end - col);
+            tile.b = block->data + (col - block->cols.begin) * block->panel_step;
+            tile.bias = bias ? bias + col : NULL;
+            for (int i = 0; i < tile.rows; i++)
+                c[i] = (real *)product->c + (row + i) * product->c_stride + col;
+            tile_multiply(&tile);
+        }
+    }
+}
+
+static void multiply_range(const Gemm *product, Range rows, Range cols, real *scratch) {
+    Matrix b = product->b;
+    real *strip = scratch, *packed = scratch + STRIP_SIZE;
+    ptrdiff_t depth = even_block(product->k, TILE_DEPTH), k = 0;
+    bool in_place = product->m <= FEW_ROWS && b.col_stride == 1;
+    ptrdiff_t panels = divide_up(cols.end - cols.begin, TILE_COLS);
+    ptrdiff_t width = even_block(panels, block_capacity() / (depth * TILE_COLS)) * TILE_COLS;
+    do { /* At least once, so that an empty sum still writes c. */
+        Range terms = {k, min_size(k + depth, product->k)};
+        ptrdiff_t col = cols.begin, count = terms.end - terms.begin;
+        if (in_place) {
+            col += (cols.end - cols.begin) / LANES * LANES;
+            Block block = {element(b, k, cols.begin), b.row_stride, 1, terms, {cols.begin, col}};
+            multiply_block(product, rows, &block, strip);
+        }
+        for (; col < cols.end; col += width) {
+            Block block = {packed, TILE_COLS, count, terms, {col, min_size(col + width, cols.end)}};
+            pack_panels(packed, element(b, k, col), count, block.cols.end - col, b.row_stride,
+                        b.col_stride);
+            multiply_block(product, rows, &block, strip);
+        }
+        k += depth;
+    } while (k < product->k);
+}
+
+/* Into how many parts to cut the columns, so that the slowest thread finishes soonest. */
+static int column_parts(const Gemm *product, int threads) {
+    /* Packing a vector of b, or reading a value of a, in units of one vector multiply-add. */
+    const double b_cost = product->b.col_stride == 1 ? 8 : 12;
+    const double a_cost = product->a.col_stride == 1 ? 0.25 : 1;
+    int best = 1;
+    double least = INFINITY;
+    for (int parts = 1; parts <= threads; parts++) {
+        double vecs = (double)divide_up(divide_up(product->n, LANES), parts);
+        double rows = (double)divide_up(product->m, threads / parts);
+        double cost = rows * vecs + b_cost * vecs + a_cost * rows;
+        if (cost < least) {
+            least = cost;
+            best = parts;
+        }
+    }
+    return best;
+}
+
+static bool suits_dots(const Gemm *product) {
+    return product->m <= FEW_ROWS && product->k >= LANES && product->a.col_stride == 1 &&
+           product->b.row_stride == 1;
+}
+
+void gemm_share(const Gemm *product, Worker worker, void *scratch) {
+    if (suits_dots(product)) {
+        gemm_by_dots(product, share_of(product->n, LANES, worker.rank, worker.size));
+        return;
+    }
+    int col_parts = column_parts(product, worker.size), row_parts = worker.size / col_parts;
+    if (worker.rank >= col_parts * row_parts)
+        return;
+    Range rows = share_of(product->m, 1, worker.rank / col_parts, row_parts);
+    Range cols = share_of(product->n, LANES, worker.rank % col_parts, col_parts);
+    if (rows.begin < rows.end && cols.begin < cols.end)
+        multiply_range(product, rows, cols, scratch);
+}
+
+/* A single column fills one lane of each vector, so compute its transpose, a single row. */
+static Gemm widest_form(Gemm product) {
+    if (product.n != 1 || product.c_stride != 1 || product.bias)
+        return product;
+    Matrix a = product.a, b = product.b;
+    product.a = (Matrix){b.data, b.col_stride, b.row_stride};
+    product.b = (Matrix){a.data, a.col_stride, a.row_stride};
+    product.n = product.c_stride = product.m;
+    product.m = 1;
+    return product;
+}
+
+static Gemm product_at(const GemmBatch *batch, ptrdiff_t index) {
+    Gemm product = batch->first;
+    product.a.data = (const real *)product.a.data + batch->a_offsets[index];
+    product.b.data = (const real *)product.b.data + batch->b_offsets[index];
+    product.c = (real *)product.c + index * product.m * product.c_stride;
+    return widest_form(product);
+}
+
+/* Threads take whole products while there is one for each, then share the remaining ones. */
+static Status run_batch(const void *context, Worker worker) {
+    const GemmBatch *batch = context;
+    void *scratch = buffer_take(gemm_scratch_bytes());
+    if (!scratch)
+        return STATUS_NO_MEMORY;
+    ptrdiff_t each = batch->count / worker.size;
+    for (ptrdiff_t i = worker.rank * each; i < (worker.rank + 1) * each; i++) {
+        Gemm product = product_at(batch, i);
+        gemm_share(&product, (Worker){.rank = 0, .size = 1}, scratch);
+    }
+    for (ptrdiff_t i = worker.size * each; i < batch->count; i++) {
+        Gemm product = product_at(batch, i);
+        gemm_share(&product, worker, scratch);
+    }
+    buffer_give(scratch);
+    return STATUS_OK;
+}
+
+Status KERNEL(gemm_batch)(const void *arguments) {
+    const GemmBatch *batch = arguments;
+    Gemm first = widest_form(batch->first);
+    /* Reading an operand or writing the result costs as much as several multiply-adds. */
+    double work = (double)batch->count * (first.m + 8) * (first.n + LANES) * (first.k + 8);
+    FloatMode mode = flush_subnormals();
+    Status status = pool_run(threads_for(work, THREAD_GRAIN), run_batch, batch);
+    float_mode_set(mode);
+    return status;
+}
+
+Status KERNEL(gemm)(const void *arguments) {
+    const ptrdiff_t no_offset = 0;
+    return KERNEL(gemm_batch)(&(GemmBatch){*(const Gemm *)arguments, 1, &no_offset, &no_offset});
+}

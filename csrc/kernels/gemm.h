@@ -1,0 +1,52 @@
+/* Matrix products. */
+#pragma once
+
+#include "runtime/pool.h"
+
+/* A matrix whose element (i, j) is `real` number i * row_stride + j * col_stride of `data`.
+ * Any strides work, and it is fast when one of them is 1. */
+typedef struct {
+    const void *data;
+    ptrdiff_t row_stride, col_stride;
+} Matrix;
+
+/* c = (accumulate ? c : 0) + a b + bias
+ *
+ *   a     in      (m, k)
+ *   b     in      (k, n)
+ *   bias  in      (n), contiguous, or NULL
+ *   c     in/out  (m, n), rows contiguous and `c_stride` apart; must not overlap the inputs
+ *
+ * Any size may be zero. Subnormal numbers count as zero. The order of each sum depends on the
+ * sizes and strides alone, so the thread count cannot change the result. */
+typedef struct {
+    ptrdiff_t m, n, k;
+    Matrix a, b;
+    const void *bias;
+    void *c;
+    ptrdiff_t c_stride;
+    bool accumulate;
+} Gemm;
+DECLARE_KERNEL(gemm)
+
+/* `count` products like `first`. Product i reads a and b at `a_offsets[i]` and `b_offsets[i]`
+ * elements past those of `first`, and writes the i-th of `count` matrices stacked at `first.c`. */
+typedef struct {
+    Gemm first;
+    ptrdiff_t count;
+    const ptrdiff_t *a_offsets, *b_offsets;
+} GemmBatch;
+DECLARE_KERNEL(gemm_batch)
+
+#if defined(VARIANT)
+/* For kernels that already run on a team: computes one worker's share of a product, without
+ * waiting for the others. `scratch` is the worker's own, aligned, of `gemm_scratch_bytes()`. */
+#define gemm_share KERNEL(gemm_share)
+#define gemm_scratch_bytes KERNEL(gemm_scratch_bytes)
+void gemm_share(const Gemm *product, Worker worker, void *scratch);
+size_t gemm_scratch_bytes(void);
+
+/* Columns `cols` of a product as dot products, for a and b that are both contiguous along k. */
+#define gemm_by_dots KERNEL(gemm_by_dots)
+void gemm_by_dots(const Gemm *product, Range cols);
+#endif

@@ -1,0 +1,56 @@
+/* The register tile under every matrix product, and the packing of its right-hand operand. */
+#pragma once
+
+#include "runtime/kernel.h"
+#include "runtime/sizes.h"
+#include "simd/vec.h"
+
+enum {
+    /* 24 of 32 or 12 of 16 registers hold sums; the others hold a row of b and a value of a. */
+    TILE_ROWS = 6,
+    TILE_VECS = VEC_REGISTERS / 8,
+    TILE_COLS = TILE_VECS * LANES,
+    /* The most terms summed in registers before the tile goes to memory. */
+    TILE_DEPTH = 384,
+};
+
+/* c[i][j] = (accumulate ? c[i][j] : 0) + bias[j] + sum over s and k of
+ *           a[s * TILE_ROWS + i][k * a_step] * b[(s * depth + k) * b_step + j]
+ *
+ * Rows of a and c are given by pointer, so they may lie anywhere; a convolution passes one
+ * segment per filter tap. Terms are added in the same order whatever `rows` and `cols` are, so
+ * the way a product is cut into tiles cannot change its result. */
+typedef struct {
+    int rows; /* 1 to TILE_ROWS */
+    int cols; /* 1 to TILE_COLS */
+    ptrdiff_t segments, depth;
+    const real *const *a;
+    ptrdiff_t a_step;
+    const real *b; /* Each row must be readable up to a whole number of vectors. */
+    ptrdiff_t b_step;
+    real *const *c;
+    const real *bias; /* May be NULL. */
+    bool accumulate;
+    bool relu; /* Clamps the result at zero, keeping NaN. */
+    /* Memory that a later tile needs, or NULL. A cache line of it is fetched for each k. */
+    const void *upcoming;
+} Tile;
+
+#define tile_multiply KERNEL(tile_multiply)
+void tile_multiply(const Tile *tile);
+
+/* Packed, a (depth, cols) matrix is a row of panels, each (depth, TILE_COLS) in C order. The last
+ * is zero-filled to a whole number of vectors. Column j starts a panel at `packed + j * depth`. */
+static inline ptrdiff_t packed_size(ptrdiff_t depth, ptrdiff_t cols) {
+    return depth * round_up(cols, TILE_COLS);
+}
+
+/* Packs the matrix b[k * depth_stride + j * col_stride]. It is fast when either stride is 1. */
+#define pack_panels KERNEL(pack_panels)
+void pack_panels(real *restrict packed, const real *restrict b, ptrdiff_t depth, ptrdiff_t cols,
+                 ptrdiff_t depth_stride, ptrdiff_t col_stride);
+
+/* Packs one panel from `cols` <= TILE_COLS columns, each contiguous and given by pointer. */
+#define pack_columns KERNEL(pack_columns)
+void pack_columns(real *restrict panel, const real *const *columns, ptrdiff_t depth,
+                  ptrdiff_t cols);

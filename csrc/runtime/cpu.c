@@ -1,0 +1,154 @@
+#define _GNU_SOURCE
+#include "runtime/cpu.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+static _Atomic Isa active = ISA_BASELINE;
+
+const char *isa_name(Isa isa) {
+    static const char *const names[ISA_COUNT] = {"baseline", "avx2", "avx512"};
+    return names[isa];
+}
+
+bool isa_supported(Isa isa) {
+#if defined(__x86_64__)
+    __builtin_cpu_init();
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (isa == ISA_AVX2)
+        return avx2;
+    if (isa == ISA_AVX512)
+        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+#endif
+    return isa == ISA_BASELINE;
+}
+
+Isa isa_active(void) {
+    return atomic_load_explicit(&active, memory_order_relaxed);
+}
+
+void isa_select(Isa isa) {
+    atomic_store(&active, isa);
+}
+
+#if defined(__linux__)
+/* Reads up to two numbers from the start of a file and returns how many it found. */
+static int read_numbers(const char *path, long *first, long *second) {
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return 0;
+    int found = fscanf(file, "%ld %ld", first, second);
+    fclose(file);
+    return found;
+}
+
+static long within_quota(long cores, long quota, long period) {
+    if (quota <= 0 || period <= 0)
+        return cores;
+    long allowed = (quota + period - 1) / period;
+    return allowed < cores ? allowed : cores;
+}
+
+static long within_cgroup_v1(long cores) {
+    long quota, period, unused;
+    if (read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &quota, &unused) < 1 ||
+        read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &period, &unused) < 1)
+        return cores;
+    return within_quota(cores, quota, period);
+}
+
+/* A quota may sit on this process's group or on any group above it. */
+static long within_cgroup_v2(long cores) {
+    char line[512], group[512] = "/", path[600];
+    FILE *file = fopen("/proc/self/cgroup", "r");
+    if (file) {
+        while (fgets(line, sizeof line, file) && sscanf(line, "0::%511s", group) != 1) {
+        }
+        fclose(file);
+    }
+    for (;;) {
+        long quota, period;
+        snprintf(path, sizeof path, "/sys/fs/cgroup%s/cpu.max", group);
+        if (read_numbers(path, &quota, &period) == 2)
+            cores = within_quota(cores, quota, period);
+        char *slash = strrchr(group, '/');
+        if (!slash)
+            return cores;
+        *slash = '\0';
+    }
+}
+#endif
+
+int usable_cores(void) {
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+#if defined(__linux__)
+    cpu_set_t mask;
+    if (sched_getaffinity(0, sizeof mask, &mask) == 0)
+        cores = CPU_COUNT(&mask);
+    cores = within_cgroup_v2(within_cgroup_v1(cores));
+#endif
+    return cores > 1 ? (int)cores : 1;
+}
+
+ptrdiff_t l2_cache_bytes(void) {
+    /* Asking costs a trap to the hypervisor on virtual machines, so ask once. */
+    static _Atomic ptrdiff_t known;
+    ptrdiff_t bytes = atomic_load_explicit(&known, memory_order_relaxed);
+    if (bytes == 0) {
+#if defined(_SC_LEVEL2_CACHE_SIZE)
+        bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+        if (bytes < (256 << 10) || bytes > (4 << 20))
+            bytes = 1 << 20;
+        atomic_store_explicit(&known, bytes, memory_order_relaxed);
+    }
+    return bytes;
+}
+
+#if defined(__x86_64__)
+enum { FLUSH_BITS = 0x8040 }; /* Flush to zero; denormals are zero. */
+
+FloatMode float_mode_get(void) {
+    return _mm_getcsr();
+}
+
+void float_mode_set(FloatMode mode) {
+    _mm_setcsr((unsigned)mode);
+}
+#elif defined(__aarch64__)
+enum { FLUSH_BITS = 1 << 24 };
+
+FloatMode float_mode_get(void) {
+    FloatMode mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+
+void float_mode_set(FloatMode mode) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+}
+#else
+enum { FLUSH_BITS = 0 };
+
+FloatMode float_mode_get(void) {
+    return 0;
+}
+
+void float_mode_set(FloatMode mode) {
+    (void)mode;
+}
+#endif
+
+FloatMode flush_subnormals(void) {
+    FloatMode previous = float_mode_get();
+    float_mode_set(previous | FLUSH_BITS);
+    return previous;
+}

@@ -1,0 +1,54 @@
+"""Argument checks. Each error names the argument, what was expected and what came."""
+
+import math
+import operator
+from collections.abc import Collection
+from numbers import Real
+from typing import Any, TypeVar
+
+__all__ = ["check_choice", "check_int", "check_number"]
+
+_T = TypeVar("_T")
+
+
+def check_int(name: str, value: Any, minimum: int | None = None, maximum: int | None = None) -> int:
+    """Return `value` as an int, if it is an integer within the inclusive bounds."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, got {value!r}")
+    number = operator.index(value)
+    if minimum is not None and number < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {number}")
+    if maximum is not None and number > maximum:
+        raise ValueError(f"{name} must be at most {maximum}, got {number}")
+    return number
+
+
+def check_number(
+    name: str,
+    value: Any,
+    minimum: float = -math.inf,
+    maximum: float = math.inf,
+    *,
+    open_low: bool = False,
+    open_high: bool = False,
+) -> float:
+    """Return `value` as a float, if it is a real number within the bounds. NaN is refused."""
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    number = float(value)
+    above = number > minimum if open_low else number >= minimum
+    below = number < maximum if open_high else number <= maximum
+    if not (above and below):
+        interval = f"{'(' if open_low else '['}{minimum:g}, {maximum:g}{')' if open_high else ']'}"
+        raise ValueError(f"{name} must be in {interval}, got {value!r}")
+    return number
+
+
+def check_choice(name: str, value: _T, choices: Collection[Any]) -> _T:
+    """Return `value`, if it is one of `choices`."""
+    if not any(
+        value is choice or (isinstance(value, type(choice)) and value == choice)
+        for choice in choices
+    ):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+    return value

@@ -1,0 +1,23 @@
+"""The library's own random stream. Everything random draws from it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+__all__ = ["generator", "reseed"]
+
+_generator: np.random.Generator | None = None
+
+
+def generator() -> np.random.Generator:
+    """Return the current generator. It is made on first use, as `np.random` is slow to import."""
+    global _generator
+    if _generator is None:
+        _generator = np.random.default_rng()
+    return _generator
+
+
+def reseed(seed: int) -> None:
+    """Start the stream again from `seed`."""
+    global _generator
+    _generator = np.random.default_rng(seed)

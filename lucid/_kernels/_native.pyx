@@ -1,0 +1,15 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+# cython: auto_pickle=False, binding=False
+"""The one gate to the C kernels: it checks arguments, allocates results and releases the GIL."""
+
+cimport numpy as cnp
+
+import numpy as np  # no-cython-lint
+
+cnp.import_array()
+
+include "runtime.pxi"
+include "memory.pxi"
+include "arguments.pxi"
+include "writes.pxi"
+include "gemm.pxi"

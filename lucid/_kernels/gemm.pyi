@@ -1,0 +1,3 @@
+from numpy.typing import NDArray
+
+def matmul(a: NDArray, b: NDArray, bias: NDArray | None = None) -> NDArray: ...

@@ -1,0 +1,13 @@
+from collections.abc import Iterable
+
+from numpy.typing import NDArray
+
+class WriteClock:
+    @property
+    def now(self) -> int: ...
+
+write_clock: WriteClock
+
+def owner_of(array: NDArray) -> NDArray: ...
+def stamp(arrays: Iterable[NDArray]) -> None: ...
+def written_since(values: Iterable[object], time: int) -> NDArray | None: ...

@@ -1,0 +1,74 @@
+"""Per-thread switches for how ops are recorded."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ParamSpec, TypeVar
+
+from lucid._rules import Rule
+
+__all__ = ["enable_grad", "grad_enabled", "modes", "no_grad", "watching"]
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+# Gets a rule and returns one that does the same under observation.
+Watcher = Callable[[Rule], Rule]
+
+
+class _Modes(threading.local):
+    def __init__(self) -> None:
+        self.recording = True
+        self.outer_recording: list[bool] = []
+        self.watchers: tuple[Watcher, ...] = ()
+
+
+modes = _Modes()
+
+
+class _GradMode:
+    _recording: bool
+
+    def __enter__(self) -> None:
+        modes.outer_recording.append(modes.recording)
+        modes.recording = self._recording
+
+    def __exit__(self, *exception: Any) -> None:
+        modes.recording = modes.outer_recording.pop()
+
+    def __call__(self, function: Callable[_P, _T]) -> Callable[_P, _T]:
+        @functools.wraps(function)
+        def in_mode(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+            with self:
+                return function(*args, **kwargs)
+
+        return in_mode
+
+
+class no_grad(_GradMode):
+    """A context manager or decorator under which this thread records no graph."""
+
+    _recording = False
+
+
+class enable_grad(_GradMode):
+    """A context manager or decorator that turns recording back on inside `no_grad`."""
+
+    _recording = True
+
+
+def grad_enabled() -> bool:
+    """Return whether this thread records a graph."""
+    return modes.recording
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Pass every rule that this thread applies through `watcher`."""
+    outer = modes.watchers
+    modes.watchers = (*outer, watcher)
+    try:
+        yield
+    finally:
+        modes.watchers = outer

@@ -1,0 +1,78 @@
+"""The settings of the C runtime, and their defaults from the environment."""
+
+import os
+import sys
+
+import numpy as np
+
+from lucid import _kernels
+from lucid._checks import check_int
+from lucid._version import __version__
+
+__all__ = ["get_num_threads", "set_num_threads", "show_config"]
+
+_MEBIBYTE = 1 << 20
+_DEFAULT_CACHE_MEBIBYTES = 2048
+
+
+def set_num_threads(count: int) -> None:
+    """Set how many threads the kernels use, counting the caller. Results do not depend on it."""
+    _kernels.set_threads(check_int("count", count, 1, _kernels.max_threads()))
+
+
+def get_num_threads() -> int:
+    """Return how many threads the kernels use."""
+    return _kernels.get_threads()
+
+
+def show_config() -> None:
+    """Print the versions, the instruction set, the thread count and the buffer cache's size."""
+    held, limit = _kernels.cached_bytes() / _MEBIBYTE, _kernels.get_cache_limit() // _MEBIBYTE
+    print(
+        f"lucid {__version__} (Python {sys.version.split()[0]}, NumPy {np.__version__})\n"
+        f"instruction set: {_kernels.get_isa()} "
+        f"(this CPU has {', '.join(_kernels.supported_isas())})\n"
+        f"threads: {get_num_threads()} (usable cores: {_kernels.count_usable_cores()})\n"
+        f"buffer cache: {held:.1f} of {limit} MiB"
+    )
+
+
+def _environment_int(name: str, minimum: int, maximum: int) -> int | None:
+    text = os.environ.get(name, "").strip()
+    if not text:
+        return None
+    if not (text.isdecimal() and minimum <= int(text) <= maximum):
+        raise ImportError(f"{name} must be an integer from {minimum} to {maximum}, got {text!r}")
+    return int(text)
+
+
+def _default_threads() -> int:
+    most = _kernels.max_threads()
+    if own := _environment_int("LUCID_NUM_THREADS", 1, most):
+        return own
+    # OpenMP's variable may list a count per nesting level. It is not ours to refuse.
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if outermost.isdecimal() and int(outermost) > 0:
+        return min(int(outermost), most)
+    return min(_kernels.count_usable_cores(), most)
+
+
+def _default_isa() -> str:
+    supported = _kernels.supported_isas()
+    requested = os.environ.get("LUCID_ISA", "").strip()
+    if requested and requested.lower() not in supported:
+        raise ImportError(
+            f"LUCID_ISA must be an instruction set that this CPU has ({', '.join(supported)}), "
+            f"got {requested!r}"
+        )
+    return requested.lower() or supported[-1]
+
+
+def _default_cache_limit() -> int:
+    mebibytes = _environment_int("LUCID_CACHE_MB", 0, 1 << 30)
+    return (_DEFAULT_CACHE_MEBIBYTES if mebibytes is None else mebibytes) * _MEBIBYTE
+
+
+_kernels.set_isa(_default_isa())
+_kernels.set_threads(_default_threads())
+_kernels.set_cache_limit(_default_cache_limit())

@@ -1,0 +1,1 @@
+"""The layers of `lucid.nn`, one family to a file."""

@@ -1,0 +1,29 @@
+"""The tensors that a module owns."""
+
+from typing import Any
+
+import numpy as np
+
+from lucid._dtypes import default_float
+from lucid._tensor import Tensor
+
+__all__ = ["Buffer", "Parameter"]
+
+
+class Parameter(Tensor):
+    """A tensor that a module trains. It requires a gradient, and a deep copy keeps its `.grad`."""
+
+    def __init__(self, data: Any, dtype: Any = None, device: str = "cpu") -> None:
+        super().__init__(data, requires_grad=True, keep_grad=True, dtype=dtype, device=device)
+
+
+class Buffer(Tensor):
+    """A tensor that is part of a module's state but is not trained, such as a running mean."""
+
+    def __init__(self, data: Any, dtype: Any = None, device: str = "cpu") -> None:
+        super().__init__(data, dtype=dtype, device=device)
+
+
+def new_parameter(*shape: int) -> Parameter:
+    """A parameter of the default dtype, for a layer's `reset_parameters` to fill."""
+    return Parameter(np.empty(shape, default_float()))

@@ -1,0 +1,3 @@
+"""Gradient clipping, and helpers for sequences of unequal length."""
+
+__all__ = []

@@ -1,0 +1,118 @@
+"""Builds lucid's one extension: the binding, the runtime, and each kernel in every variant."""
+
+import hashlib
+import os
+import platform
+import shlex
+import subprocess
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+BINDING = Path("lucid/_kernels/_native.pyx")
+COMMON_FLAGS = ["-std=c11", "-fPIC", "-pthread", "-fvisibility=hidden", "-Icsrc"]
+# -std=c11 alone would turn fused multiply-adds off.
+C_FLAGS = ["-O2", "-ffp-contract=fast", "-fno-math-errno", "-Wall", "-Wextra", "-Wshadow"]
+BINDING_FLAGS = [
+    "-O1",
+    "-fwrapv",
+    "-fno-strict-aliasing",
+    "-DNDEBUG",
+    "-DPy_LIMITED_API=0x030B0000",
+    "-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION",
+    "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
+]
+X86_FLAGS = {
+    "avx2": ["-mavx2", "-mfma"],
+    "avx512": ["-mavx2", "-mfma", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"],
+}
+
+
+def environment_flags(name: str) -> list[str]:
+    return shlex.split(os.environ.get(name, ""))
+
+
+def compiler_command() -> list[str]:
+    compiler = environment_flags("CC") or shlex.split(sysconfig.get_config_var("CC"))
+    return compiler + environment_flags("ARCHFLAGS")
+
+
+def kernel_variants() -> dict[str, list[str]]:
+    """The flags of each combination of instruction set and precision."""
+    target = os.environ.get("ARCHFLAGS") or platform.machine()
+    instruction_sets = {"baseline": [], **(X86_FLAGS if "x86_64" in target else {})}
+    return {
+        f"{isa}_f{bits}": [*flags, f"-DREAL_BITS={bits}", f"-DVARIANT={isa}_f{bits}"]
+        for isa, flags in instruction_sets.items()
+        for bits in (32, 64)
+    }
+
+
+def is_current(target: Path) -> bool:
+    """Whether an object file is newer than every file that the compiler read to make it."""
+    try:
+        inputs = shlex.split(target.with_suffix(".d").read_text().replace("\\\n", " "))[1:]
+        return all(os.stat(name).st_mtime <= target.stat().st_mtime for name in inputs)
+    except OSError:
+        return False
+
+
+def compile_object(source: Path, variant: str, flags: list[str]) -> Path:
+    command = [*compiler_command(), *COMMON_FLAGS, *flags, *environment_flags("CFLAGS")]
+    # The command is part of the path, so that other flags never meet stale objects.
+    digest = hashlib.sha256(" ".join(command).encode()).hexdigest()[:8]
+    target = Path("build/objects", f"{variant}-{digest}", source.parent.name, f"{source.stem}.o")
+    if not is_current(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run([*command, "-MMD", "-c", str(source), "-o", str(target)], check=True)
+    return target
+
+
+def compile_binding() -> Path:
+    (translated,) = cythonize(
+        [Extension("lucid._kernels._native", [str(BINDING)])], build_dir="build/cython", quiet=True
+    )
+    includes = [f"-isystem{sysconfig.get_path('include')}", f"-isystem{numpy.get_include()}"]
+    return compile_object(Path(translated.sources[0]), "binding", BINDING_FLAGS + includes)
+
+
+class BuildVariants(build_ext):
+    """Compiles in parallel, and only what has changed. `LUCID_WERROR=1` makes warnings errors."""
+
+    def build_extension(self, ext: Extension) -> None:
+        flags = C_FLAGS + (["-Werror"] if os.environ.get("LUCID_WERROR") == "1" else [])
+        with ThreadPoolExecutor(os.cpu_count()) as workers:
+            jobs = [workers.submit(compile_binding)]
+            for source in sorted(Path("csrc").glob("*/*.c")):
+                variants = kernel_variants() if source.parent.name == "kernels" else {"common": []}
+                jobs += [
+                    workers.submit(compile_object, source, variant, flags + variant_flags)
+                    for variant, variant_flags in variants.items()
+                ]
+            objects = [str(job.result()) for job in jobs]
+
+        library = Path(self.get_ext_fullpath(ext.name))
+        library.parent.mkdir(parents=True, exist_ok=True)
+        on_macos = platform.system() == "Darwin"
+        shared = ["-bundle", "-undefined", "dynamic_lookup"] if on_macos else ["-shared"]
+        link = [*compiler_command(), *shared, "-pthread", *environment_flags("LDFLAGS")]
+        subprocess.run([*link, *objects, "-lm", "-o", str(library)], check=True)
+
+
+setup(
+    ext_modules=[
+        Extension(
+            "lucid._kernels._native",
+            sources=[str(BINDING)],
+            depends=sorted(map(str, [*Path("csrc").glob("*/*"), *BINDING.parent.glob("*.pxi")])),
+            py_limited_api=True,
+        )
+    ],
+    cmdclass={"build_ext": BuildVariants},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

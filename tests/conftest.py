@@ -1,0 +1,38 @@
+import hypothesis
+import pytest
+
+import lucid
+from lucid import _generator, _kernels
+
+hypothesis.settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=30,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("quick")
+pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.fixture(autouse=True)
+def fresh_runtime():
+    """Seed the library, and undo what a test does to the instruction set and the pool."""
+    isa, threads = _kernels.get_isa(), lucid.get_num_threads()
+    _generator.reseed(0)
+    yield
+    _kernels.set_isa(isa)
+    lucid.set_num_threads(threads)
+
+
+@pytest.fixture(params=_kernels.supported_isas())
+def isa(request, fresh_runtime):
+    """Run the test on every instruction set that this CPU has."""
+    _kernels.set_isa(request.param)
+    return request.param
+
+
+@pytest.fixture(params=["float32", "float64"])
+def dtype(request):
+    return request.param
