@@ -11,10 +11,15 @@ __all__ = ["Buffer", "Parameter"]
 
 
 class Parameter(Tensor):
-    """A tensor that a module trains. It requires a gradient, and a deep copy keeps its `.grad`."""
+    """A tensor that a module trains. It requires a gradient, and a deep copy keeps its `.grad`.
 
-    def __init__(self, data: Any, dtype: Any = None, device: str = "cpu") -> None:
-        super().__init__(data, requires_grad=True, keep_grad=True, dtype=dtype, device=device)
+    It shares the memory of the tensor or array that it is made from, but not its graph.
+    """
+
+    def __init__(
+        self, data: Any, dtype: Any = None, device: str = "cpu", *, requires_grad: bool = True
+    ) -> None:
+        super().__init__(data, requires_grad, keep_grad=True, dtype=dtype, device=device)
 
 
 class Buffer(Tensor):

@@ -1,0 +1,197 @@
+"""Collecting a module's state, and loading one all or nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lucid._kernels import owner_of, stamp
+from lucid._rules import Array
+from lucid._tensor import Tensor
+
+if TYPE_CHECKING:
+    from lucid.nn._module import Module
+
+__all__ = ["StateDictError", "collect_state", "load_state", "prefixed_modules"]
+
+
+class StateDictError(KeyError, ValueError):
+    """A state dict has the wrong keys or values for a module."""
+
+    # KeyError would put the message in quotes and escape its line breaks.
+    __str__ = Exception.__str__
+
+
+def _own_tensors(module: Module) -> dict[str, Tensor]:
+    return {
+        name: tensor
+        for name, tensor in (*module._parameters.items(), *module._buffers.items())
+        if tensor is not None and name not in module._non_persistent
+    }
+
+
+def _prefixed_children(module: Module) -> dict[str, Module]:
+    return {
+        "" if name == module._unprefixed_child else f"{name}.": child
+        for name, child in module._modules.items()
+        if child is not None
+    }
+
+
+def prefixed_modules(module: Module, prefix: str = "") -> Iterator[tuple[str, Module]]:
+    """Yield the module and its descendants, each with every prefix that its keys have."""
+    yield prefix, module
+    for step, child in _prefixed_children(module).items():
+        yield from prefixed_modules(child, prefix + step)
+
+
+def _is_passed_over(module: Module, key: Any, prefix: str = "") -> bool:
+    return any(f"{key}.".startswith(f"{prefix}{name}.") for name in module._passed_over)
+
+
+def collect_state(
+    module: Module, destination: dict[str, Any], prefix: str, keep_vars: bool
+) -> None:
+    """Add the state of the module and its descendants to `destination`."""
+    for entry in module._state_hooks.get("state_dict_pre", ()):
+        entry.hook(module, prefix, keep_vars)
+    for name, tensor in _own_tensors(module).items():
+        destination[prefix + name] = tensor if keep_vars else tensor.data.copy(order="C")
+    for step, child in _prefixed_children(module).items():
+        child.state_dict(destination, prefix + step, keep_vars)
+    if module._passed_over:
+        for key in [key for key in destination if _is_passed_over(module, key, prefix)]:
+            del destination[key]
+    for entry in module._state_hooks.get("state_dict", ()):
+        entry.hook(module, destination, prefix, keep_vars)
+
+
+def _array_for(target: Array, value: Any) -> Array:
+    """The value as an array that can be copied into `target`."""
+    try:
+        array = value.data if isinstance(value, Tensor) else np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"must be an array, got {type(value).__name__} ({error})") from None
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"must be an array of numbers, got {type(value).__name__}")
+    if array.shape != target.shape:
+        raise ValueError(f"must have shape {target.shape}, got {array.shape}")
+    if array.dtype.kind == "c" and target.dtype.kind != "c":
+        raise ValueError(f"must be real, got {array.dtype}")
+    if not target.flags.writeable:
+        raise ValueError("cannot be loaded, because the module's array is read-only")
+    return array
+
+
+class _Match:
+    """How one module's share of a state dict, and each child's, fits. Making it writes nothing."""
+
+    def __init__(self, module: Module, state: dict[Any, Any], strict: bool, path: str = "") -> None:
+        self.module = module
+        self.strict = strict
+        self.writes: list[tuple[Array, Array]] = []
+        self.faults: list[str] = []
+        self.missing: set[str] = set()
+
+        if pre_hooks := module._state_hooks.get("load_pre"):
+            # A hook may edit the values in place too, and they are the caller's.
+            state = {key: _private_copy(value) for key, value in state.items()}
+            for entry in pre_hooks:
+                entry.hook(module, state, strict)
+        if module._passed_over:
+            state = {key: value for key, value in state.items() if not _is_passed_over(module, key)}
+
+        for name, tensor in _own_tensors(module).items():
+            if name not in state:
+                self.missing.add(name)
+                continue
+            try:
+                self.writes.append((tensor.data, _array_for(tensor.data, state.pop(name))))
+            except ValueError as error:
+                self.faults.append(f"{path + name!r} {error}")
+
+        children = _prefixed_children(module)
+        # What no named child claims goes under "", to an unprefixed child if there is one.
+        shares: dict[str, dict[str, Any]] = {step: {} for step in (*children, "")}
+        for key, value in state.items():
+            head, dot, _ = str(key).partition(".")
+            step = head + dot if head + dot in shares else ""
+            shares[step][str(key).removeprefix(step)] = value
+        self.unexpected = set() if "" in children else set(shares[""])
+        self.children = {
+            step: _Match(child, shares[step], strict, path + step)
+            for step, child in children.items()
+        }
+
+    def walk(self) -> Iterator[_Match]:
+        yield self
+        for child in self.children.values():
+            yield from child.walk()
+
+    def wrong_keys(self, *, run_hooks: bool) -> tuple[set[str], set[str]]:
+        """The missing and the unexpected keys, which the post-hooks may edit, children's first."""
+        missing, unexpected = set(self.missing), set(self.unexpected)
+        for step, child in self.children.items():
+            child_missing, child_unexpected = child.wrong_keys(run_hooks=run_hooks)
+            missing.update(step + key for key in child_missing)
+            unexpected.update(step + key for key in child_unexpected)
+        missing = {key for key in missing if not _is_passed_over(self.module, key)}
+        for entry in self.module._state_hooks.get("load_post", ()) if run_hooks else ():
+            entry.hook(self.module, missing, unexpected, self.strict)
+        return missing, unexpected
+
+    def raise_for(self, faults: list[str], *, run_hooks: bool) -> None:
+        """Raise one error for the faults and, if strict, the wrong keys, if there are any."""
+        wrong = zip(("missing", "unexpected"), self.wrong_keys(run_hooks=run_hooks), strict=True)
+        lines = [
+            f"{kind} keys: {', '.join(sorted(map(repr, keys)))}"
+            for kind, keys in wrong
+            if keys and self.strict
+        ]
+        if lines or faults:
+            title = f"state_dict does not fit {type(self.module).__name__}, so nothing was loaded:"
+            raise StateDictError("\n  ".join([title, *lines, *faults]))
+
+
+def _private_copy(value: Any) -> Any:
+    array = value.data if isinstance(value, Tensor) else value
+    return array.copy() if isinstance(array, np.ndarray) else value
+
+
+def _write(writes: Iterable[tuple[Array, Array]]) -> None:
+    # A cast that overflows must not stop the load half-way, as a warning turned error would.
+    with np.errstate(all="ignore"):
+        for target, source in writes:
+            np.copyto(target, source, casting="unsafe")
+            stamp((target,))
+
+
+def load_state(module: Module, state_dict: Mapping[str, Any], strict: bool) -> None:
+    """Copy every value into its tensor, or raise and change none."""
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(f"state_dict must be a mapping, got {type(state_dict).__name__}")
+    root = _Match(module, dict(state_dict), strict)
+    matches = list(root.walk())
+    faults = [fault for match in matches for fault in match.faults]
+    has_post_hooks = any("load_post" in match.module._state_hooks for match in matches)
+    if faults or not has_post_hooks:
+        root.raise_for(faults, run_hooks=False)
+
+    writes = [write for match in matches for write in match.writes]
+    # A value may be the module's own memory, which an earlier write would change.
+    written = {id(owner_of(target)) for target, _ in writes}
+    writes = [(to, new.copy() if id(owner_of(new)) in written else new) for to, new in writes]
+    if not has_post_hooks:
+        _write(writes)
+        return
+
+    # Post-hooks see the new values and have the last word on the keys, so the load may be undone.
+    previous = [(target, target.copy()) for target, _ in writes]
+    try:
+        _write(writes)
+        root.raise_for([], run_hooks=True)
+    except BaseException:
+        _write(previous)
+        raise
