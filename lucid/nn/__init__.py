@@ -3,20 +3,63 @@
 from lucid.nn import functional, init, utils
 from lucid.nn._containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from lucid.nn._decorators import auto_repr, set_state_dict_pass_attr
+from lucid.nn._layers.activation import (
+    HardSigmoid,
+    HardSwish,
+    LeakyReLU,
+    LogSoftmax,
+    Mish,
+    ReLU,
+    ReLU6,
+    SiLU,
+    Softmax,
+    Swish,
+)
+from lucid.nn._layers.dropout import (
+    AlphaDropout,
+    DropBlock,
+    Dropout,
+    Dropout1d,
+    Dropout2d,
+    Dropout3d,
+    DropPath,
+)
+from lucid.nn._layers.embedding import Embedding
 from lucid.nn._layers.linear import Linear
+from lucid.nn._layers.losses import CrossEntropyLoss, NLLLoss
 from lucid.nn._module import Module
 from lucid.nn._parameter import Buffer, Parameter
 
 __all__ = [
+    "AlphaDropout",
     "Buffer",
+    "CrossEntropyLoss",
+    "DropBlock",
+    "DropPath",
+    "Dropout",
+    "Dropout1d",
+    "Dropout2d",
+    "Dropout3d",
+    "Embedding",
+    "HardSigmoid",
+    "HardSwish",
+    "LeakyReLU",
     "Linear",
+    "LogSoftmax",
+    "Mish",
     "Module",
     "ModuleDict",
     "ModuleList",
+    "NLLLoss",
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "ReLU",
+    "ReLU6",
     "Sequential",
+    "SiLU",
+    "Softmax",
+    "Swish",
     "auto_repr",
     "functional",
     "init",

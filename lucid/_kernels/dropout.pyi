@@ -1,0 +1,5 @@
+from numpy.typing import NDArray
+
+def dropout(
+    x: NDArray, key: int, probability: float, scale: float, shift: float = 0, fill: float = 0
+) -> NDArray: ...

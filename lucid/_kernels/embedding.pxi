@@ -1,0 +1,68 @@
+# Looking rows up in a table.
+
+from libc.stdint cimport int64_t
+
+cdef extern from "kernels/embedding.h" nogil:
+    ctypedef struct Lookup:
+        ptrdiff_t table_rows, width, count
+        void *table
+        void *rows
+        const int64_t *indices
+        int64_t skipped
+    Kernel embedding_kernel(Precision)
+    Kernel embedding_grad_kernel(Precision)
+
+
+cpdef first_index_outside(indices, int64_t limit, ignored=None):
+    """The first index that is neither from 0 to `limit - 1` nor `ignored`, or else None."""
+    cdef cnp.ndarray array = dense(indices, INDEX_DTYPE, "indices")
+    cdef const int64_t *values = <int64_t *>address(array)
+    cdef bint ignores = ignored is not None
+    cdef int64_t exception = ignored if ignores else 0
+    cdef ptrdiff_t i
+    for i in range(cnp.PyArray_SIZE(array)):
+        if not 0 <= values[i] < limit and not (ignores and values[i] == exception):
+            return values[i]
+    return None
+
+
+cdef cnp.ndarray table_indices(cnp.ndarray indices, ptrdiff_t table_rows):
+    """A checked copy, which no other thread can change while a kernel relies on it."""
+    indices = copy_as(indices, INDEX_DTYPE, "indices")
+    outside = first_index_outside(indices, table_rows)
+    if outside is not None:
+        raise IndexError(f"indices must be from 0 to {table_rows - 1}, got {outside}")
+    return indices
+
+
+def embedding(cnp.ndarray table not None, cnp.ndarray indices not None):
+    """`table[indices]` for a matrix, without negative indices."""
+    cdef Precision precision = precision_of(table, "table")
+    if table.ndim != 2:
+        raise ValueError(f"table must be a matrix, got {describe(table)}")
+    table = dense(table, dtype_of(precision), "table")
+    indices = table_indices(indices, table.shape[0])
+    cdef cnp.ndarray rows = empty(shape_of(indices) + (table.shape[1],), table.descr)
+    cdef Lookup job = Lookup(
+        table.shape[0], table.shape[1], cnp.PyArray_SIZE(indices),
+        address(table), address(rows), <int64_t *>address(indices), -1,
+    )
+    launch(embedding_kernel(precision), &job, cnp.PyArray_SIZE(rows))
+    return rows
+
+
+def embedding_grad(
+    cnp.ndarray grad not None, cnp.ndarray indices not None, ptrdiff_t table_rows, int64_t skipped
+):
+    """The gradient of the table, from that of the rows looked up. Row `skipped` gets zeros."""
+    cdef Precision precision = precision_of(grad, "grad")
+    cdef ptrdiff_t width = grad.shape[grad.ndim - 1] if grad.ndim else 0
+    grad = dense(grad, dtype_of(precision), "grad", shape_of(indices) + (width,))
+    indices = table_indices(indices, table_rows)
+    cdef cnp.ndarray table = new_matrix(table_rows, width, grad.descr)
+    cdef Lookup job = Lookup(
+        table_rows, width, cnp.PyArray_SIZE(indices),
+        address(table), address(grad), <int64_t *>address(indices), skipped,
+    )
+    launch(embedding_grad_kernel(precision), &job, <double>(table_rows + job.count) * width)
+    return table

@@ -1,0 +1,3 @@
+from numpy.typing import NDArray
+
+def softmax(x: NDArray, axis: int, logarithm: bool, grad: NDArray | None = None) -> NDArray: ...

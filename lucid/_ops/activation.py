@@ -1,0 +1,38 @@
+"""Activation functions. Results and gradients have the memory layout of the input."""
+
+from lucid import _kernels
+from lucid._ops.staging import computable, memory_order, permuted, restored, stored_as
+from lucid._rules import Array, Grads, Needs, Result, flops
+
+__all__ = ["activation", "softmax"]
+
+# Their slope can be read off their result, which the next layer keeps anyway, so the input can go.
+_SLOPE_FROM_RESULT = ("relu", "relu6")
+
+
+def activation(needs: Needs, x: Array, *, name: str, a: float = 0.0, b: float = 0.0) -> Result:
+    """One of the functions in csrc/kernels/activation.h, with its parameters."""
+    order = memory_order(x)
+    values = permuted(computable(x), order)
+    out = _kernels.activate(name, values, None, a, b)
+    point = out if name in _SLOPE_FROM_RESULT else values
+
+    def vjp(grad: Array) -> Grads:
+        return (restored(_kernels.activate(name, point, permuted(grad, order), a, b), order),)
+
+    return stored_as(restored(out, order), x.dtype), vjp, (point,)
+
+
+@flops(lambda out, x, **options: 5 * out.size)
+def softmax(needs: Needs, x: Array, *, axis: int, logarithm: bool) -> Result:
+    """The softmax along a non-negative axis, or its logarithm. A scalar counts as one value."""
+    shape, order = x.shape, memory_order(x)
+    position = axis if order is None else order.index(axis)
+    values = permuted(computable(x), order) if shape else computable(x).reshape(1)
+    out = _kernels.softmax(values, position, logarithm)
+
+    def vjp(grad: Array) -> Grads:
+        grad = permuted(grad, order).reshape(out.shape)
+        return (restored(_kernels.softmax(out, position, logarithm, grad), order).reshape(shape),)
+
+    return stored_as(restored(out, order).reshape(shape), x.dtype), vjp, (out,)

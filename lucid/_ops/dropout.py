@@ -1,0 +1,48 @@
+"""Dropout. Results and gradients have the memory layout of the input."""
+
+import numpy as np
+
+from lucid import _kernels
+from lucid._generator import generator
+from lucid._ops.staging import computable, memory_order, permuted, restored, stored_as
+from lucid._rules import Array, Grads, Needs, Result
+
+__all__ = ["apply_mask", "draw_key", "dropout", "keep_scale"]
+
+
+def draw_key() -> int:
+    """64 bits from the library's stream, from which a kernel derives a whole mask."""
+    return generator().bit_generator.random_raw()
+
+
+def keep_scale(p: float) -> float:
+    """The factor for kept values that leaves the mean as it was."""
+    return 1 / (1 - p) if p < 1 else 0.0
+
+
+def dropout(
+    needs: Needs, x: Array, *, p: float, scale: float, shift: float = 0.0, fill: float = 0.0
+) -> Result:
+    """Each value becomes `fill` with probability `p`, and otherwise `x * scale + shift`."""
+    key, order = draw_key(), memory_order(x)
+    out = _kernels.dropout(permuted(computable(x), order), key, p, scale, shift, fill)
+
+    def vjp(grad: Array) -> Grads:
+        grad = permuted(computable(grad), order)
+        return (restored(_kernels.dropout(grad, key, p, scale), order),)
+
+    return stored_as(restored(out, order), x.dtype), vjp, ()
+
+
+def apply_mask(needs: Needs, x: Array, *, factors: Array) -> Result:
+    """`x * factors`, for constant factors that have the axes of `x` and broadcast along some."""
+    order = memory_order(x)
+    values = computable(x)
+    dtype = values.dtype
+    factors = permuted(factors, order).astype(dtype, order="C")
+
+    def masked(array: Array) -> Array:
+        array = permuted(array, order)
+        return restored(np.multiply(array, factors, _kernels.empty(array.shape, dtype)), order)
+
+    return stored_as(masked(values), x.dtype), lambda grad: (masked(grad),), ()

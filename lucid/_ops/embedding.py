@@ -1,0 +1,22 @@
+"""Looking rows up in a table."""
+
+from lucid import _kernels
+from lucid._ops.staging import computable
+from lucid._rules import Array, Grads, Needs, Result, flops
+
+__all__ = ["embedding"]
+
+
+@flops(lambda out, table, **options: 0)
+def embedding(needs: Needs, table: Array, *, indices: Array, padding_idx: int | None) -> Result:
+    """`table[indices]`. Row `padding_idx` gets no gradient."""
+    if table.dtype.char in "fd" and table.flags.c_contiguous:
+        out = _kernels.embedding(table, indices)
+    else:
+        out = table[indices[..., None]][..., 0, :]  # The extra axis makes a 0-d index copy too.
+    table_rows, skipped = len(table), -1 if padding_idx is None else padding_idx
+
+    def vjp(grad: Array) -> Grads:
+        return (_kernels.embedding_grad(computable(grad), indices, table_rows, skipped),)
+
+    return out, vjp, (indices,)

@@ -1,0 +1,48 @@
+"""Brings arrays into the form that the layers' kernels take, and their results back."""
+
+from typing import Any
+
+import numpy as np
+
+from lucid._dtypes import compute_dtype
+from lucid._rules import Array
+
+__all__ = ["Order", "computable", "memory_order", "permuted", "restored", "stored_as"]
+
+# The axes from the outermost in memory to the innermost; None for C order.
+Order = list[int] | None
+
+
+def computable(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
+    """A real array in the precision in which kernels work on `dtype`, by default its own."""
+    own = array.dtype
+    wanted = compute_dtype(own if dtype is None else dtype)
+    if own is wanted:
+        return array
+    if own.kind not in "fiub":
+        raise TypeError(f"this layer takes real numbers, got a tensor of {own}")
+    return array.astype(wanted, copy=False)
+
+
+def stored_as(result: Array, dtype: np.dtype[Any]) -> Array:
+    """A kernel's result for operands of `dtype`, which is float16 again if they were."""
+    return result.astype(np.float16) if dtype.char == "e" else result
+
+
+def memory_order(array: Array) -> Order:
+    """The order of axes in which a dense array, such as a channels-last image, is contiguous."""
+    if array.flags.c_contiguous:
+        return None
+    # A broadcast axis has no place in memory, and goes first.
+    distances = [abs(stride) or array.size * array.itemsize for stride in array.strides]
+    return sorted(range(array.ndim), key=distances.__getitem__, reverse=True)
+
+
+def permuted(array: Array, order: Order) -> Array:
+    """A view with its axes in that order."""
+    return array if order is None else array.transpose(order)
+
+
+def restored(array: Array, order: Order) -> Array:
+    """The view that undoes `permuted`."""
+    return array if order is None else array.transpose([*map(order.index, range(len(order)))])

@@ -1,0 +1,127 @@
+"""Dropout of values, channels, blocks and whole samples."""
+
+import math
+
+import numpy as np
+
+from lucid._checks import check_int, check_number
+from lucid._generator import generator
+from lucid._ops import dropout as rules
+from lucid._tensor import Tensor, apply, check_tensor
+
+__all__ = [
+    "alpha_dropout",
+    "drop_block",
+    "drop_path",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
+]
+
+# The limit of selu at minus infinity.
+_SELU_FLOOR = -1.7580993408473766
+
+
+def dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """Zero each value with probability `p`, and scale the others by `1 / (1 - p)`."""
+    input_, p = check_tensor("input_", input_), check_number("p", p, 0, 1)
+    if not training or p == 0:
+        return input_
+    return apply(rules.dropout, input_, p=p, scale=rules.keep_scale(p))
+
+
+def alpha_dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """Dropout for `selu` networks, which keeps a mean of zero and a variance of one.
+
+    A dropped value is set to the lowest value of `selu`, and then all are scaled and shifted.
+    """
+    input_, p = check_tensor("input_", input_), check_number("p", p, 0, 1)
+    if not training or p == 0:
+        return input_
+    scale = math.sqrt(rules.keep_scale(p) / (1 + p * _SELU_FLOOR**2))
+    shift = -scale * p * _SELU_FLOOR
+    fill = scale * _SELU_FLOOR + shift
+    return apply(rules.dropout, input_, p=p, scale=scale, shift=shift, fill=fill)
+
+
+def _drop_slices(input_: Tensor, leading_axes: int, p: float, scale: float) -> Tensor:
+    """Make one choice for each index of the leading axes."""
+    shape = input_.shape[:leading_axes] + (1,) * (input_.ndim - leading_axes)
+    return apply(rules.apply_mask, input_, factors=(generator().random(shape) >= p) * scale)
+
+
+def _drop_channels(input_: Tensor, p: float, training: bool, spatial_axes: int) -> Tensor:
+    input_, p = check_tensor("input_", input_), check_number("p", p, 0, 1)
+    leading_axes = input_.ndim - spatial_axes
+    if spatial_axes == 2 and input_.ndim in (2, 3):
+        leading_axes = 2  # PyTorch takes these as a batch, and models rely on it.
+    if leading_axes not in (1, 2):
+        raise ValueError(
+            f"dropout{spatial_axes}d: input_ must have shape (batch, channels, ...) with "
+            f"{spatial_axes} spatial axes, got {input_.shape}"
+        )
+    if not training or p == 0:
+        return input_
+    return _drop_slices(input_, leading_axes, p, rules.keep_scale(p))
+
+
+def dropout1d(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """Dropout of whole channels of (N, C, L) or (C, L)."""
+    return _drop_channels(input_, p, training, 1)
+
+
+def dropout2d(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """Dropout of whole channels of (N, C, H, W)."""
+    return _drop_channels(input_, p, training, 2)
+
+
+def dropout3d(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """Dropout of whole channels of (N, C, D, H, W) or (C, D, H, W)."""
+    return _drop_channels(input_, p, training, 3)
+
+
+def drop_path(
+    input_: Tensor, p: float = 0.1, scale_by_keep: bool = True, *, training: bool = True
+) -> Tensor:
+    """Zero each sample of a batch with probability `p`: stochastic depth, on a residual branch.
+
+    With `scale_by_keep`, the other samples are scaled by `1 / (1 - p)`.
+    """
+    input_, p = check_tensor("input_", input_), check_number("p", p, 0, 1)
+    if input_.ndim == 0:
+        raise ValueError("drop_path: input_ must have shape (batch, ...), got ()")
+    if not training or p == 0:
+        return input_
+    return _drop_slices(input_, 1, p, rules.keep_scale(p) if scale_by_keep else 1.0)
+
+
+def drop_block(
+    input_: Tensor, block_size: int, p: float = 0.1, eps: float = 1e-7, *, training: bool = True
+) -> Tensor:
+    """Zero squares of side `block_size` in each channel of (N, C, H, W) (Ghiasi et al., 2018).
+
+    The squares lie wholly inside the image, and are cut to its size if it is smaller. They would
+    cover a share `p` of it if none overlapped. The rest is divided by `eps` plus the share kept.
+    """
+    input_, p = check_tensor("input_", input_), check_number("p", p, 0, 1)
+    block_size, eps = check_int("block_size", block_size, 1), check_number("eps", eps, 0)
+    if input_.ndim != 4:
+        raise ValueError(f"drop_block: input_ must have shape (N, C, H, W), got {input_.shape}")
+    if not training or p == 0 or input_.data.size == 0:
+        return input_
+    batch, channels, height, width = input_.shape
+    tall, wide = min(block_size, height), min(block_size, width)
+    tops, lefts = height - tall + 1, width - wide + 1
+    rate = p * height * width / (tall * wide * tops * lefts)
+    corners = generator().random((batch, channels, tops, lefts), np.float32) < rate
+
+    bars = np.zeros((batch, channels, height, lefts), bool)
+    for down in range(tall):
+        bars[:, :, down : down + tops] |= corners
+    dropped = np.zeros(input_.shape, bool)
+    for right in range(wide):
+        dropped[..., right : right + lefts] |= bars
+    kept_share = 1 - np.count_nonzero(dropped) / dropped.size
+    scale = 1 / (kept_share + eps) if kept_share else 0.0
+    return apply(rules.apply_mask, input_, factors=~dropped * scale)
