@@ -2,14 +2,15 @@
  * of b is packed to stay in the second-level cache, and the rows of a stream past it unpacked. */
 #include "kernels/gemm.h"
 
+#include <string.h>
+
 #include "kernels/tile.h"
 #include "runtime/buffers.h"
 
 enum {
     /* Rows of a transposed a that are packed together: whole cache lines of each column. */
     STRIP_ROWS = 8 * TILE_ROWS,
-    STRIP_TILE_SIZE = TILE_DEPTH * TILE_ROWS + LANES,
-    STRIP_SIZE = STRIP_ROWS / TILE_ROWS * STRIP_TILE_SIZE,
+    STRIP_SIZE = STRIP_ROWS * TILE_DEPTH,
     /* With so few rows, b is read too few times to repay packing. */
     FEW_ROWS = TILE_ROWS,
     /* About 2 microseconds of vector multiply-adds, which covers handing work to a thread. */
@@ -28,26 +29,38 @@ static const real *element(Matrix matrix, ptrdiff_t row, ptrdiff_t col) {
     return (const real *)matrix.data + row * matrix.row_stride + col * matrix.col_stride;
 }
 
-/* Copies a strip of a into tiles of (depth, TILE_ROWS). Whole vectors are stored, and the next
- * row of the tile overwrites the surplus. */
+/* Copies a strip of a into tiles of (depth, TILE_ROWS). */
 static void pack_strip(real *restrict strip, Matrix a, Range rows, Range terms) {
-    ptrdiff_t height = rows.end - rows.begin;
-    for (ptrdiff_t k = terms.begin; k < terms.end; k++, strip += TILE_ROWS) {
-        const real *column = element(a, rows.begin, k);
-        real *to = strip;
-        if (a.row_stride != 1) {
-            for (ptrdiff_t i = 0; i < height; i++)
-                to[i / TILE_ROWS * STRIP_TILE_SIZE + i % TILE_ROWS] = column[i * a.row_stride];
-            continue;
-        }
-        for (ptrdiff_t i = 0; i < height; i += TILE_ROWS, to += STRIP_TILE_SIZE) {
-            UNROLLED for (int v = 0; v < TILE_ROWS; v += LANES) {
-                ptrdiff_t count = min_size(min_size(height - i, TILE_ROWS) - v, LANES);
-                if (count > 0)
-                    vec_store(to + v, vec_load_part(column + i + v, count));
+    /* Columns are read a group at a time, so that each tile is written in whole cache lines. */
+    enum { GROUP = 8 };
+    ptrdiff_t height = rows.end - rows.begin, depth = terms.end - terms.begin;
+    for (ptrdiff_t first = 0; first < depth; first += GROUP) {
+        ptrdiff_t count = min_size(GROUP, depth - first);
+        for (ptrdiff_t row = 0; row < height; row += TILE_ROWS) {
+            const real *from = element(a, rows.begin + row, terms.begin + first);
+            real *to = strip + row * TILE_DEPTH + first * TILE_ROWS;
+            if (a.row_stride == 1 && count == GROUP && row + TILE_ROWS <= height) {
+                UNROLLED for (int k = 0; k < GROUP; k++) {
+                    memcpy(to + k * TILE_ROWS, from + k * a.col_stride, TILE_ROWS * sizeof(real));
+                }
+                continue;
             }
+            for (ptrdiff_t k = 0; k < count; k++)
+                for (ptrdiff_t i = 0; i < min_size(TILE_ROWS, height - row); i++)
+                    to[k * TILE_ROWS + i] = from[k * a.col_stride + i * a.row_stride];
         }
     }
+}
+
+/* Has the `turn`-th tile of a strip or of a row of tiles fetch part of a for the next one. */
+static void fetch_ahead(Tile *tile, Matrix a, ptrdiff_t next_row, ptrdiff_t end_row, ptrdiff_t k,
+                        ptrdiff_t turn) {
+    enum { LINE = CACHE_LINE / sizeof(real) };
+    bool by_rows = a.col_stride == 1;
+    ptrdiff_t ahead = by_rows ? turn : turn * LINE;
+    bool useful = ahead < (by_rows ? TILE_ROWS : STRIP_ROWS + LINE) && next_row + ahead < end_row;
+    tile->upcoming = useful ? element(a, next_row + ahead, k) : NULL;
+    tile->upcoming_step = a.col_stride * (ptrdiff_t)sizeof(real);
 }
 
 /* A block of b, ready for tiles: column j of the block starts at data + j * panel_step. */
@@ -68,14 +81,17 @@ static void multiply_block(const Gemm *product, Range rows, const Block *block, 
                  .b_step = block->row_step,
                  .c = c,
                  .accumulate = product->accumulate || block->terms.begin > 0};
-    for (ptrdiff_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
-        ptrdiff_t in_strip = (row - rows.begin) % STRIP_ROWS;
+    for (ptrdiff_t row = rows.begin, turn = 0; row < rows.end; row += TILE_ROWS) {
+        ptrdiff_t in_strip = pack_a ? (row - rows.begin) % STRIP_ROWS : 0;
+        ptrdiff_t next_row = row - in_strip + (pack_a ? STRIP_ROWS : TILE_ROWS);
+        if (in_strip == 0)
+            turn = 0;
         if (pack_a && in_strip == 0)
             pack_strip(strip, product->a, (Range){row, min_size(row + STRIP_ROWS, rows.end)},
                        block->terms);
         tile.rows = (int)min_size(TILE_ROWS, rows.end - row);
         for (int i = 0; i < tile.rows; i++)
-            a[i] = pack_a ? strip + in_strip / TILE_ROWS * STRIP_TILE_SIZE + i
+            a[i] = pack_a ? strip + in_strip * TILE_DEPTH + i
                           : element(product->a, row + i, block->terms.begin);
         for (ptrdiff_t col = block->cols.begin; col < block->cols.end; col += TILE_COLS) {
             tile.cols = (int)min_size(TILE_COLS, block->cols.end - col);
@@ -83,6 +99,7 @@ static void multiply_block(const Gemm *product, Range rows, const Block *block, 
             tile.bias = bias ? bias + col : NULL;
             for (int i = 0; i < tile.rows; i++)
                 c[i] = (real *)product->c + (row + i) * product->c_stride + col;
+            fetch_ahead(&tile, product->a, next_row, rows.end, block->terms.begin, turn++);
             tile_multiply(&tile);
         }
     }

@@ -1,8 +1,66 @@
 #include "kernels/tile.h"
 
+typedef vec Sums[TILE_ROWS][TILE_VECS];
+
+/* Where the loop over terms has got to. */
+typedef struct {
+    const real *a[TILE_ROWS], *b;
+    ptrdiff_t k;
+    uintptr_t upcoming, upcoming_step;
+} Cursor;
+
+INLINE void add_term(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t ahead_a,
+                     ptrdiff_t ahead_b) {
+    vec b_row[TILE_VECS];
+    UNROLLED for (int v = 0; v < vecs; v++) {
+        b_row[v] = vec_load(at->b + ahead_b + v * LANES);
+    }
+    UNROLLED for (int i = 0; i < rows; i++) {
+        vec factor = vec_splat(at->a[i][at->k + ahead_a]);
+        UNROLLED for (int v = 0; v < vecs; v++) {
+            sums[i][v] = vec_accumulate(sums[i][v], factor, b_row[v]);
+        }
+    }
+}
+
+/* Adds terms `group` at a time while that many are left before `end`. */
+INLINE void add_terms(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t end, int group,
+                      ptrdiff_t a_step, ptrdiff_t b_step) {
+    for (ptrdiff_t last = end - group * a_step; at->k <= last; at->k += group * a_step) {
+        UNROLLED for (int term = 0; term < group; term++) {
+            add_term(sums, rows, vecs, at, term * a_step, term * b_step);
+            prefetch_far((const void *)(at->upcoming + term * at->upcoming_step));
+        }
+        at->b += group * b_step;
+        at->upcoming += group * at->upcoming_step;
+    }
+}
+
+#define FOR_EACH_SUM(statement)                                                                    \
+    UNROLLED for (int i = 0; i < rows; i++) {                                                      \
+        UNROLLED for (int v = 0; v < vecs; v++) {                                                  \
+            statement;                                                                             \
+        }                                                                                          \
+    }
+
+/* Completes the sums and stores them. The last vector of each row has `last_count` lanes. */
+INLINE void finish(const Tile *tile, Sums sums, int rows, int vecs, ptrdiff_t last_count) {
+#define COUNT (v + 1 < vecs ? LANES : last_count)
+    real *c[TILE_ROWS];
+    FOR_EACH_SUM(c[i] = tile->c[i])
+    if (tile->accumulate)
+        FOR_EACH_SUM(sums[i][v] += vec_load_part(c[i] + v * LANES, COUNT))
+    if (tile->bias)
+        FOR_EACH_SUM(sums[i][v] += vec_load_part(tile->bias + v * LANES, COUNT))
+    if (tile->relu)
+        FOR_EACH_SUM(sums[i][v] = vec_max(vec_zero(), sums[i][v]))
+    FOR_EACH_SUM(vec_store_part(c[i] + v * LANES, sums[i][v], COUNT))
+#undef COUNT
+}
+
 /* `rows` and `vecs` are constants in each use, so the sums live in registers. */
 INLINE void multiply(const Tile *tile, int rows, int vecs) {
-    vec sums[TILE_ROWS][TILE_VECS];
+    Sums sums;
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int v = 0; v < vecs; v++) {
             sums[i][v] = vec_zero();
@@ -11,47 +69,32 @@ INLINE void multiply(const Tile *tile, int rows, int vecs) {
         }
     }
 
-    const real *b = tile->b;
-    const ptrdiff_t a_step = tile->a_step, b_step = tile->b_step, end = tile->depth * a_step;
-    uintptr_t upcoming = (uintptr_t)(tile->upcoming ? tile->upcoming : tile);
-    const uintptr_t upcoming_step = tile->upcoming ? CACHE_LINE : 0;
+    Cursor at = {.b = tile->b, .upcoming = (uintptr_t)tile};
+    if (tile->upcoming) {
+        at.upcoming = (uintptr_t)tile->upcoming;
+        at.upcoming_step = tile->upcoming_step ? (uintptr_t)tile->upcoming_step : sizeof(vec);
+    }
+    const ptrdiff_t end = tile->depth * tile->a_step;
     for (ptrdiff_t segment = 0; segment < tile->segments; segment++) {
-        const real *a[TILE_ROWS];
+        at.k = 0;
         UNROLLED for (int i = 0; i < rows; i++) {
-            a[i] = tile->a[segment * TILE_ROWS + i];
+            at.a[i] = tile->a[segment * TILE_ROWS + i];
         }
-        for (ptrdiff_t k = 0; k != end; k += a_step, b += b_step, upcoming += upcoming_step) {
-            vec b_row[TILE_VECS];
-            UNROLLED for (int v = 0; v < vecs; v++) {
-                b_row[v] = vec_load(b + v * LANES);
-            }
-            prefetch_far((const void *)upcoming);
-            UNROLLED for (int i = 0; i < rows; i++) {
-                vec factor = vec_splat(a[i][k]);
-                UNROLLED for (int v = 0; v < vecs; v++) {
-                    sums[i][v] += factor * b_row[v];
-                }
-            }
+        /* Constant steps let the loop be unrolled. That counts when two threads share a core,
+         * because issuing instructions is then the limit. */
+        if (2 * vecs > TILE_VECS && tile->b_step == TILE_COLS) {
+            if (tile->a_step == 1)
+                add_terms(sums, rows, vecs, &at, end, 4, 1, TILE_COLS);
+            else if (rows == TILE_ROWS && tile->a_step == TILE_ROWS)
+                add_terms(sums, rows, vecs, &at, end, 4, TILE_ROWS, TILE_COLS);
         }
+        add_terms(sums, rows, vecs, &at, end, 1, tile->a_step, tile->b_step);
     }
 
-    const real *bias = tile->bias;
-    const bool accumulate = tile->accumulate, relu = tile->relu;
-    const ptrdiff_t last_count = tile->cols - (vecs - 1) * LANES;
-    UNROLLED for (int i = 0; i < rows; i++) {
-        real *c = tile->c[i];
-        UNROLLED for (int v = 0; v < vecs; v++) {
-            ptrdiff_t count = v + 1 < vecs ? LANES : last_count;
-            vec sum = sums[i][v];
-            if (accumulate)
-                sum += vec_load_part(c + v * LANES, count);
-            if (bias)
-                sum += vec_load_part(bias + v * LANES, count);
-            if (relu)
-                sum = vec_max(vec_zero(), sum);
-            vec_store_part(c + v * LANES, sum, count);
-        }
-    }
+    if (tile->cols == vecs * LANES)
+        finish(tile, sums, rows, vecs, LANES);
+    else
+        finish(tile, sums, rows, vecs, tile->cols % LANES);
 }
 
 #define EACH_HEIGHT(f, vecs) f(1, vecs) f(2, vecs) f(3, vecs) f(4, vecs) f(5, vecs) f(6, vecs)

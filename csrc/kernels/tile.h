@@ -25,15 +25,17 @@ typedef struct {
     int cols; /* 1 to TILE_COLS */
     ptrdiff_t segments, depth;
     const real *const *a;
-    ptrdiff_t a_step;
-    const real *b; /* Each row must be readable up to a whole number of vectors. */
+    ptrdiff_t a_step; /* At least 1. */
+    const real *b;    /* Each row must be readable up to a whole number of vectors. */
     ptrdiff_t b_step;
     real *const *c;
     const real *bias; /* May be NULL. */
     bool accumulate;
     bool relu; /* Clamps the result at zero, keeping NaN. */
-    /* Memory that a later tile needs, or NULL. A cache line of it is fetched for each k. */
+    /* Memory that a later tile needs, or NULL. Each term fetches the cache line there and moves
+     * on by `upcoming_step` bytes, or by one vector if that is 0. */
     const void *upcoming;
+    ptrdiff_t upcoming_step;
 } Tile;
 
 #define tile_multiply KERNEL(tile_multiply)

@@ -136,6 +136,19 @@ INLINE void vec_store_part(real *to, vec x, ptrdiff_t count) {
 #endif
 }
 
+/* sum + a * b, left in the register of `sum`. In an unrolled loop GCC would otherwise move sums
+ * from register to register, at an instruction each. */
+INLINE vec vec_accumulate(vec sum, vec a, vec b) {
+#if defined(__FMA__) && !defined(__clang__)
+    __asm__ volatile("vfmadd231p" BY_PRECISION("s", "d") " %2, %1, %0"
+                     : "+v"(sum)
+                     : "v"(a), "v"(b));
+    return sum;
+#else
+    return sum + a * b;
+#endif
+}
+
 /* mask ? yes : no, lane by lane, where `mask` comes from a comparison. */
 #define vec_select(mask, yes, no) select_bits((ivec)(mask), yes, no)
 INLINE vec select_bits(ivec mask, vec yes, vec no) {
