@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-__all__ = ["generator", "reseed"]
+__all__ = ["current_seed", "generator", "reseed"]
 
 _generator: np.random.Generator | None = None
+_seed: int | None = None
 
 
 def generator() -> np.random.Generator:
@@ -19,5 +20,10 @@ def generator() -> np.random.Generator:
 
 def reseed(seed: int) -> None:
     """Start the stream again from `seed`."""
-    global _generator
-    _generator = np.random.default_rng(seed)
+    global _generator, _seed
+    _generator, _seed = np.random.default_rng(seed), seed
+
+
+def current_seed() -> int | None:
+    """The last seed given, or None."""
+    return _seed

@@ -179,7 +179,10 @@ class _Sums:
                 total = zeros(node.shape, node.dtype) if total is None else _copied(total)
                 self.grads[node] = total
                 self.owned.add(node)
-            self.grads[node][grad.where] += grad.values
+            if grad.repeats:
+                np.add.at(self.grads[node], grad.where, grad.values)
+            else:
+                self.grads[node][grad.where] += grad.values
         elif total is None:
             self.grads[node] = _fitted(grad, node)
         else:

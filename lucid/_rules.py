@@ -12,6 +12,9 @@ a gradient. The rule returns three things:
 The gradient function never writes to its argument or to what the rule saved, and may run again.
 It returns arrays that it has just made, its argument, or views of those; None stands for no
 gradient. The graph sums over broadcast axes and casts to each operand's dtype.
+
+A rule with one complex result must be holomorphic, and gives the formula for real numbers; the
+conjugates are added for it. A rule that returns a tuple takes its own conjugates.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,17 +22,33 @@ from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
-__all__ = ["Array", "Grads", "Needs", "Result", "Rule", "Sliced", "Vjp", "flop_counters", "flops"]
+__all__ = [
+    "Array",
+    "Grads",
+    "Needs",
+    "Result",
+    "Rule",
+    "Sliced",
+    "Vjp",
+    "flop_counters",
+    "flops",
+    "moves_only",
+    "per_input_element",
+]
 
 Array = NDArray[Any]
 Needs = Sequence[bool]
 
 
 class Sliced(NamedTuple):
-    """A gradient that is zero except at the index `where`, which must not name an element twice."""
+    """A gradient that is zero except at the index `where`.
+
+    The index may name an element twice only with `repeats`, which is slower.
+    """
 
     where: Any
     values: Array
+    repeats: bool = False
 
 
 Grads = Sequence[Array | Sliced | None]
@@ -53,3 +72,7 @@ def flops(counter: Callable[..., int]) -> Callable[[_R], _R]:
         return rule
 
     return declare
+
+
+moves_only = flops(lambda *arguments, **options: 0)
+per_input_element = flops(lambda out, x, *arguments, **options: x.size)

@@ -1,0 +1,53 @@
+"""Checks of axes and shapes. Each error names the argument, what was expected and what came."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lucid._checks import check_int
+
+__all__ = ["AxisLike", "Sizes", "check_axes", "check_axis", "check_ints", "check_shape", "unpacked"]
+
+AxisLike = int | Sequence[int] | None
+Sizes = int | Sequence[int]
+
+
+def check_axis(axis: Any, ndim: int, name: str = "axis") -> int:
+    """Return one axis, counted from the front."""
+    if type(axis) is not int:
+        axis = check_int(name, axis)
+    if not -ndim <= axis < ndim:
+        raise np.exceptions.AxisError(
+            f"{name} must be in [{-ndim}, {ndim}) for {ndim} axes, got {axis}"
+        )
+    return axis + ndim if axis < 0 else axis
+
+
+def check_axes(axis: Any, ndim: int, name: str = "axis") -> tuple[int, ...]:
+    """Return one axis or several, counted from the front. None means all of them."""
+    if axis is None:
+        return tuple(range(ndim))
+    if not isinstance(axis, tuple | list | range):
+        return (check_axis(axis, ndim, name),)
+    axes = tuple([check_axis(each, ndim, name) for each in axis])
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{name} must not name an axis twice, got {axis}")
+    return axes
+
+
+def check_ints(name: str, value: Any, minimum: int | None = None) -> tuple[int, ...]:
+    """Return an integer, or a sequence of them, as a tuple."""
+    if not isinstance(value, tuple | list | range) and not getattr(value, "ndim", 0):
+        value = (value,)
+    return tuple([check_int(name, each, minimum) for each in value])
+
+
+def check_shape(shape: Any, name: str = "shape") -> tuple[int, ...]:
+    """Return a size, or a sequence of them, as a shape."""
+    return check_ints(name, shape, 0)
+
+
+def unpacked(args: tuple[Any, ...]) -> Any:
+    """The sequence in a call that may be written `f(2, 3)` or `f((2, 3))`."""
+    return args[0] if len(args) == 1 else args

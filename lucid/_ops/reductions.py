@@ -1,0 +1,182 @@
+"""Rules that reduce or accumulate along axes. Axes arrive checked and counted from the front."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lucid._arrays import broadcast_view, cast, copy_into, empty_like, sum_over
+from lucid._dtypes import compute_dtype, floating
+from lucid._ops import maps
+from lucid._rules import Array, Grads, Needs, Result, flops, per_input_element
+
+Axes = tuple[int, ...]
+
+
+def _dropped(kept: Array, axes: Axes, keepdims: bool) -> Array:
+    return kept if keepdims else kept.squeeze(axes)
+
+
+def _count(x: Array, axes: Axes) -> int:
+    return math.prod([x.shape[axis] for axis in axes])
+
+
+def _widened(x: Array) -> Array:
+    """`x` in a dtype that is fit for intermediate results."""
+    return x if x.dtype.kind == "c" else cast(x, compute_dtype(x.dtype))
+
+
+def _accumulator(x: Array) -> np.dtype[Any]:
+    """The dtype of sums and products of `x`."""
+    return x.dtype if x.dtype.kind in "fc" else np.dtype(np.int64)
+
+
+def _spreader(x: Array) -> Callable[[Array], Array]:
+    """A function that broadcasts a gradient to the shape and the memory layout of `x`."""
+    shape = x.shape
+    if x.flags.c_contiguous or x.strides[-1] == x.itemsize:
+        return lambda grad: broadcast_view(grad, shape)
+    layout = empty_like(x, shape=tuple([min(size, 2) for size in shape]))
+    return lambda grad: copy_into(empty_like(layout, grad.dtype, shape), grad)
+
+
+@per_input_element
+def sum(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
+    kept = sum_over(x, axes)
+    kept_shape, spread = kept.shape, _spreader(x)
+    return _dropped(kept, axes, keepdims), lambda grad: (spread(grad.reshape(kept_shape)),), ()
+
+
+@per_input_element
+def mean(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
+    count = _count(x, axes)
+    kept = sum_over(cast(x, floating(x.dtype)), axes, count)
+    kept_shape, spread = kept.shape, _spreader(x)
+
+    def vjp(grad: Array) -> Grads:
+        return (spread(maps.divide(grad.reshape(kept_shape), count)),)
+
+    return _dropped(kept, axes, keepdims), vjp, ()
+
+
+@flops(lambda out, x, **options: 4 * x.size)
+def var(
+    needs: Needs, x: Array, *, axes: Axes, keepdims: bool, correction: float, root: bool
+) -> Result:
+    """The variance, or with `root` the standard deviation."""
+    count = _count(x, axes)
+    freedom = max(count - correction, 0)
+    wide = _widened(x)
+    centred = maps.subtract(wide, sum_over(wide, axes, count))
+    size = maps.absolute(centred) if x.dtype.kind == "c" else centred
+    kept = sum_over(maps.multiply(size, size), axes, freedom)
+    if root:
+        kept = maps.sqrt(kept)
+
+    def vjp(grad: Array) -> Grads:
+        scale = maps.divide(grad.reshape(kept.shape), freedom if root else freedom / 2)
+        if root:
+            scale = maps.select(kept == 0, 0, maps.divide(scale, kept))
+        return (maps.multiply(centred, scale),)
+
+    out = cast(kept, x.dtype) if x.dtype.kind == "f" else kept
+    return _dropped(out, axes, keepdims), vjp, (kept,) if root else ()
+
+
+def _extreme(pick: np.ufunc, name: str, x: Array, axes: Axes, keepdims: bool) -> Result:
+    """The largest or smallest values. Ties share the gradient equally."""
+    if not _count(x, axes):
+        raise ValueError(f"{name} needs at least one value, got shape {x.shape} and axes {axes}")
+    kept = np.asarray(pick.reduce(x, axes, keepdims=True))
+
+    def vjp(grad: Array) -> Grads:
+        chosen = maps.where_equal(1, _widened(x), kept)
+        if np.isnan(kept).any():
+            chosen = maps.add(chosen, np.isnan(x))
+        share = maps.divide(grad.reshape(kept.shape), sum_over(chosen, axes))
+        return (maps.select(chosen, share, 0),)
+
+    return _dropped(kept, axes, keepdims), vjp, (x, kept)
+
+
+@per_input_element
+def amax(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
+    return _extreme(np.maximum, "max", x, axes, keepdims)
+
+
+@per_input_element
+def amin(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
+    return _extreme(np.minimum, "min", x, axes, keepdims)
+
+
+@flops(lambda out, x, **options: 4 * x.size)
+def logsumexp(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
+    if x.dtype.kind == "c":
+        raise TypeError(f"logsumexp needs a real tensor, got {x.dtype}")
+    wide = _widened(x)
+    peak = np.maximum.reduce(wide, axes, keepdims=True, initial=-np.inf)
+    shift = np.where(np.isfinite(peak), peak, 0)
+    terms = maps.exp(maps.subtract(wide, shift))
+    total = sum_over(terms, axes)
+
+    def vjp(grad: Array) -> Grads:
+        return (maps.multiply(terms, maps.divide(grad.reshape(total.shape), total)),)
+
+    out = cast(maps.add(maps.log(total), shift), floating(x.dtype))
+    return _dropped(out, axes, keepdims), vjp, ()
+
+
+def _products_before(x: Array) -> Array:
+    """Along the last axis, the product of all earlier values."""
+    out = np.ones_like(x)
+    np.cumprod(x[..., :-1], -1, out=out[..., 1:])
+    return out
+
+
+@per_input_element
+@np.errstate(all="ignore")
+def prod(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
+    kept = np.asarray(np.multiply.reduce(x, axes, _accumulator(x), keepdims=True))
+
+    @np.errstate(all="ignore")
+    def vjp(grad: Array) -> Grads:
+        # The product of the others, with no division, so that zeros need no special case.
+        last = range(x.ndim - len(axes), x.ndim)
+        moved = np.moveaxis(x, axes, last)
+        rows = moved.reshape(kept.size, _count(x, axes))
+        others = _products_before(rows) * _products_before(rows[:, ::-1])[:, ::-1]
+        return (np.moveaxis(others.reshape(moved.shape), last, axes) * grad.reshape(kept.shape),)
+
+    return _dropped(kept, axes, keepdims), vjp, (x,)
+
+
+@np.errstate(all="ignore")
+def _running_sum(x: Array, axis: int) -> Array:
+    # In double precision, as the rounding errors of a running sum pile up.
+    dtype = _accumulator(x)
+    return np.cumsum(x, axis, np.promote_types(dtype, np.int64)).astype(dtype, copy=False)
+
+
+def _sums_from_here(x: Array, axis: int) -> Array:
+    return np.flip(_running_sum(np.flip(x, axis), axis), axis)
+
+
+def cumsum(needs: Needs, x: Array, *, axis: int) -> Result:
+    return _running_sum(x, axis), lambda grad: (_sums_from_here(grad, axis),), ()
+
+
+@np.errstate(all="ignore")
+def cumprod(needs: Needs, x: Array, *, axis: int) -> Result:
+    @np.errstate(all="ignore")
+    def vjp(grad: Array) -> Grads:
+        # Past the first zero the gradient vanishes; at that zero it is the gradient for a one.
+        zeros_so_far = np.cumsum(x == 0, axis)
+        first_zero = (x == 0) & (zeros_so_far == 1)
+        patched = np.where(first_zero, 1, x)
+        weighted = grad * np.cumprod(patched, axis)
+        before = _sums_from_here(np.where(zeros_so_far == 0, weighted, 0), axis) / x
+        at_zero = np.where(first_zero, _sums_from_here(weighted, axis), 0)
+        return (np.where(zeros_so_far == 0, before, at_zero),)
+
+    return np.cumprod(x, axis, _accumulator(x)), vjp, (x,)

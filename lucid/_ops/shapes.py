@@ -1,0 +1,163 @@
+"""Rules that rearrange, join and cut. Axes arrive checked and counted from the front."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from lucid._arrays import cast, contiguous, copy_into, empty_like
+from lucid._dtypes import result_dtype
+from lucid._rules import Array, Grads, Needs, Result, Sliced, moves_only
+
+Ints = tuple[int, ...]
+
+# From this size on, our threaded copy repays the test for whether a reshape needs one.
+_LARGE = 16384
+
+
+def _along(axis: int, index: Any) -> tuple[Any, ...]:
+    return (*[slice(None)] * axis, index, ...)
+
+
+def _can_view(x: Array, shape: Ints) -> bool:
+    """Whether `shape` only splits the runs of axes that are evenly spaced in memory."""
+    axes = [(size, stride) for size, stride in zip(x.shape, x.strides, strict=True) if size != 1]
+    cuts, count = set(accumulate(shape, lambda a, b: a * b)), 1
+    for (size, stride), (inner_size, inner_stride) in pairwise(axes):
+        count *= size
+        if stride != inner_size * inner_stride and count not in cuts:
+            return False
+    return True
+
+
+def reshaped(x: Array, shape: Ints) -> Array:
+    """`x.reshape(shape)`, with a faster copy where one is needed. `shape` holds no -1."""
+    if x.size >= _LARGE and not x.flags.c_contiguous and not _can_view(x, shape):
+        x = contiguous(x)
+    return x.reshape(shape)
+
+
+@moves_only
+def reshape(needs: Needs, x: Array, *, shape: Ints) -> Result:
+    original = x.shape
+    return reshaped(x, shape), lambda grad: (reshaped(grad, original),), ()
+
+
+@moves_only
+def transpose(needs: Needs, x: Array, *, axes: Ints) -> Result:
+    def vjp(grad: Array) -> Grads:
+        return (grad.transpose(sorted(range(len(axes)), key=axes.__getitem__)),)
+
+    return x.transpose(axes), vjp, ()
+
+
+@moves_only
+def broadcast_to(needs: Needs, x: Array, *, shape: Ints) -> Result:
+    return np.broadcast_to(x, shape), lambda grad: (grad,), ()
+
+
+@moves_only
+def flip(needs: Needs, x: Array, *, axes: Ints) -> Result:
+    def flipped(values: Array) -> Array:
+        return copy_into(empty_like(values), np.flip(values, axes))
+
+    return flipped(x), lambda grad: (flipped(grad),), ()
+
+
+@moves_only
+def roll(needs: Needs, x: Array, *, shifts: Ints, axes: Ints) -> Result:
+    back = [-shift for shift in shifts]
+    return np.roll(x, shifts, axes), lambda grad: (np.roll(grad, back, axes),), ()
+
+
+@moves_only
+def pad(needs: Needs, x: Array, *, widths: Sequence[Ints]) -> Result:
+    sizes = list(zip(x.shape, widths, strict=True))
+    inside = (*[slice(before, before + size) for size, (before, _) in sizes], ...)
+    out = copy_into(empty_like(x, shape=tuple([size + sum(width) for size, width in sizes])), 0)
+    copy_into(out[inside], x)
+    return out, lambda grad: (grad[inside],), ()
+
+
+@moves_only
+def triangle(needs: Needs, x: Array, *, diagonal: int, upper: bool) -> Result:
+    keep = np.triu if upper else np.tril
+    return keep(x, diagonal), lambda grad: (keep(grad, diagonal),), ()
+
+
+@moves_only
+def diagonal(needs: Needs, x: Array, *, offset: int, axes: Ints) -> Result:
+    shape = x.shape
+
+    def vjp(grad: Array) -> Grads:
+        total, steps = np.zeros(shape, grad.dtype), np.arange(grad.shape[-1])
+        matrices = np.moveaxis(total, axes, (-2, -1))
+        matrices[..., steps + max(-offset, 0), steps + max(offset, 0)] = grad
+        return (total,)
+
+    out = x.diagonal(offset, *axes)
+    out.flags.writeable = x.flags.writeable
+    return out, vjp, ()
+
+
+def _pieces(sizes: Sequence[int], axis: int) -> list[tuple[Any, ...]]:
+    return [_along(axis, slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def _joined(arrays: Sequence[Array], axis: int) -> Array:
+    """The arrays side by side, in the memory layout of the largest."""
+    model, dtype = max(arrays, key=np.size), result_dtype(arrays)
+    sizes = [x.shape[axis] for x in arrays]
+    shape = (*model.shape[:axis], sum(sizes), *model.shape[axis + 1 :])
+    out = empty_like(model, dtype, shape)
+    if model.size < _LARGE:
+        return np.concatenate(arrays, axis, out=out, casting="unsafe")
+    for piece, x in zip(_pieces(sizes, axis), arrays, strict=True):
+        copy_into(out[piece], cast(x, dtype))
+    return out
+
+
+@moves_only
+def concatenate(needs: Needs, *arrays: Array, axis: int) -> Result:
+    sizes = [x.shape[axis] for x in arrays]
+    return _joined(arrays, axis), lambda grad: [grad[piece] for piece in _pieces(sizes, axis)], ()
+
+
+@moves_only
+def stack(needs: Needs, *arrays: Array, axis: int) -> Result:
+    new_axis, count = _along(axis, None), len(arrays)
+
+    def vjp(grad: Array) -> Grads:
+        return [grad[_along(axis, position)] for position in range(count)]
+
+    return _joined([x[new_axis] for x in arrays], axis), vjp, ()
+
+
+def _cut(x: Array, pieces: list[tuple[Any, ...]]) -> Result:
+    shape, dtype = x.shape, x.dtype
+
+    def vjp(grads: list[Array | None]) -> Grads:
+        given = [(at, grad) for at, grad in zip(pieces, grads, strict=True) if grad is not None]
+        if len(given) == 1:
+            return (Sliced(*given[0]),)
+        model = given[0][1]
+        total = empty_like(model, dtype, shape)
+        if sum([grad.size for _, grad in given]) < math.prod(shape):
+            copy_into(total, 0)
+        for piece, grad in given:
+            copy_into(total[piece], grad)
+        return (total,)
+
+    return tuple([x[piece] for piece in pieces]), vjp, ()
+
+
+@moves_only
+def split(needs: Needs, x: Array, *, sizes: Sequence[int], axis: int) -> Result:
+    return _cut(x, _pieces(sizes, axis))
+
+
+@moves_only
+def unbind(needs: Needs, x: Array, *, axis: int) -> Result:
+    return _cut(x, [_along(axis, position) for position in range(x.shape[axis])])

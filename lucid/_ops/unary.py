@@ -1,0 +1,132 @@
+"""Elementwise rules of one operand."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lucid._arrays import cast, copy_of
+from lucid._ops import maps
+from lucid._rules import Array, Grads, Needs, Result, Rule, moves_only
+
+_Gradient = Callable[[Array, Array], Array]
+
+
+def _named(name: str, rule: Rule) -> Rule:
+    rule.__name__ = rule.__qualname__ = name
+    return rule
+
+
+def _by_input(name: str, forward: maps.Map, gradient: _Gradient) -> Rule:
+    """A rule whose gradient is `gradient(grad, x)`."""
+
+    def rule(needs: Needs, x: Array) -> Result:
+        return forward(x), lambda grad: (gradient(grad, x),), (x,)
+
+    return _named(name, rule)
+
+
+def _by_output(name: str, forward: maps.Map, gradient: _Gradient) -> Rule:
+    """A rule whose gradient is `gradient(grad, result)`, so that the input need not be kept."""
+
+    def rule(needs: Needs, x: Array) -> Result:
+        y = forward(x)
+        return y, lambda grad: (gradient(grad, y),), (y,)
+
+    return _named(name, rule)
+
+
+def _flat(grad: Array) -> Grads:
+    return (np.zeros_like(grad),)
+
+
+def _stepwise(name: str, forward: Callable[..., Array]) -> Rule:
+    """A rule that rounds: it leaves integers as they are, and its gradient is zero."""
+
+    def rule(needs: Needs, x: Array) -> Result:
+        return (copy_of(x) if x.dtype.kind in "biu" else forward(x)), _flat, ()
+
+    return _named(name, rule)
+
+
+def _cosine_of_arcsine(x: Array) -> Array:
+    return maps.sqrt(maps.multiply(maps.subtract(1, x), maps.add(1, x)))
+
+
+def _one_plus_square(x: Array) -> Array:
+    return maps.add(maps.multiply(x, x), 1)
+
+
+_sinh, _cosh = maps.on_numpy(np.sinh), maps.on_numpy(np.cosh)
+
+absolute = _by_input("abs", maps.absolute, maps.absolute_grad)
+square = _by_input("square", lambda x: maps.multiply(x, x), lambda g, x: maps.product(g, x, 2))
+cube = _by_input(
+    "cube", lambda x: maps.product(x, x, x), lambda g, x: maps.product(g, x, maps.multiply(x, 3))
+)
+sqrt = _by_output("sqrt", maps.sqrt, lambda g, y: maps.quotient_times(g, y, 0.5))
+reciprocal = _by_output(
+    "reciprocal", lambda x: maps.divide(1, x), lambda g, y: maps.product(maps.negative(g), y, y)
+)
+exp = _by_output("exp", maps.exp, maps.multiply)
+expm1 = _by_input("expm1", maps.expm1, lambda g, x: maps.multiply(g, maps.exp(x)))
+log = _by_input("log", maps.log, maps.divide)
+log2 = _by_input(
+    "log2", maps.on_numpy(np.log2), lambda g, x: maps.quotient_times(g, x, 1 / math.log(2))
+)
+log1p = _by_input("log1p", maps.log1p, lambda g, x: maps.divide(g, maps.add(x, 1)))
+sin = _by_input("sin", maps.sin, lambda g, x: maps.multiply(g, maps.cos(x)))
+cos = _by_input("cos", maps.cos, lambda g, x: maps.product(g, maps.sin(x), -1))
+tan = _by_output("tan", maps.on_numpy(np.tan), lambda g, y: maps.multiply(g, _one_plus_square(y)))
+arcsin = _by_input(
+    "arcsin", maps.on_numpy(np.arcsin), lambda g, x: maps.divide(g, _cosine_of_arcsine(x))
+)
+arccos = _by_input(
+    "arccos",
+    maps.on_numpy(np.arccos),
+    lambda g, x: maps.quotient_times(g, _cosine_of_arcsine(x), -1),
+)
+arctan = _by_input(
+    "arctan", maps.on_numpy(np.arctan), lambda g, x: maps.divide(g, _one_plus_square(x))
+)
+sinh = _by_input("sinh", _sinh, lambda g, x: maps.multiply(g, _cosh(x)))
+cosh = _by_input("cosh", _cosh, lambda g, x: maps.multiply(g, _sinh(x)))
+tanh = _by_output("tanh", maps.tanh, maps.tanh_grad)
+sigmoid = _by_output("sigmoid", maps.sigmoid, maps.sigmoid_grad)
+erf = _by_input("erf", maps.erf, maps.erf_grad)
+floor = _stepwise("floor", maps.on_numpy(np.floor))
+ceil = _stepwise("ceil", maps.on_numpy(np.ceil))
+
+
+def neg(needs: Needs, x: Array) -> Result:
+    return maps.negative(x), lambda grad: (maps.negative(grad),), ()
+
+
+def sign(needs: Needs, x: Array) -> Result:
+    if x.dtype.kind == "c":
+        raise TypeError(f"sign needs a real tensor, got {x.dtype}")
+    return (copy_of(x) if x.dtype.kind == "b" else maps.sign(x)), _flat, ()
+
+
+def round(needs: Needs, x: Array, *, decimals: int) -> Result:
+    if x.dtype.kind in "biu" and decimals >= 0:
+        return copy_of(x), _flat, ()
+    with np.errstate(all="ignore"):
+        out = np.round(x, decimals)
+    # Scaling by a power of ten overflows only for values that have no such digits.
+    return (np.where(np.isfinite(out), out, x) if decimals > 0 else out), _flat, ()
+
+
+def _unchanged(grad: Array) -> Grads:
+    return (grad,)
+
+
+@moves_only
+def astype(needs: Needs, x: Array, *, dtype: np.dtype[Any]) -> Result:
+    return cast(x, dtype), _unchanged, ()
+
+
+@moves_only
+def clone(needs: Needs, x: Array) -> Result:
+    return copy_of(x), _unchanged, ()
