@@ -1,9 +1,12 @@
 from lucid._kernels.activation import *  # noqa: F403
+from lucid._kernels.array_lists import *  # noqa: F403
 from lucid._kernels.cross_entropy import *  # noqa: F403
 from lucid._kernels.dropout import *  # noqa: F403
 from lucid._kernels.embedding import *  # noqa: F403
 from lucid._kernels.gemm import *  # noqa: F403
+from lucid._kernels.grad_clip import *  # noqa: F403
 from lucid._kernels.memory import *  # noqa: F403
 from lucid._kernels.runtime import *  # noqa: F403
 from lucid._kernels.softmax import *  # noqa: F403
+from lucid._kernels.update import *  # noqa: F403
 from lucid._kernels.writes import *  # noqa: F403

@@ -1,6 +1,6 @@
 """Layers, losses and the `Module` they are built on."""
 
-from lucid.nn import functional, init, utils
+from lucid.nn import functional, init, util, utils
 from lucid.nn._containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from lucid.nn._decorators import auto_repr, set_state_dict_pass_attr
 from lucid.nn._layers.activation import (
@@ -67,6 +67,3 @@ __all__ = [
     "util",
     "utils",
 ]
-
-# The name that lucid-dl used first.
-util = utils

@@ -1,3 +1,14 @@
 """Gradient clipping, and helpers for sequences of unequal length."""
 
-__all__ = []
+from lucid.nn.utils._clip_grad import clip_grad_norm, clip_grad_value, get_total_norm, grad_norm
+from lucid.nn.utils._clipping_policy import GradientClipping
+from lucid.nn.utils._clipping_report import ClippingReport
+
+__all__ = [
+    "ClippingReport",
+    "GradientClipping",
+    "clip_grad_norm",
+    "clip_grad_value",
+    "get_total_norm",
+    "grad_norm",
+]

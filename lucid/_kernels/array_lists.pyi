@@ -1,0 +1,23 @@
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+class Gradients:
+    def __init__(
+        self,
+        parameters: Iterable[Any],
+        names: Sequence[str] | None = None,
+        chosen: Sequence[bool] | None = None,
+        writable: bool = False,
+    ) -> None: ...
+    @property
+    def parameters(self) -> tuple[Any, ...]: ...
+    @property
+    def arrays(self) -> tuple[NDArray, ...]: ...
+    @property
+    def positions(self) -> tuple[int, ...]: ...
+    @property
+    def has_float64(self) -> bool: ...
+    def label(self, position: int) -> str: ...
+    def weights(self) -> tuple[NDArray, ...]: ...

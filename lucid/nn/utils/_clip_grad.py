@@ -1,0 +1,101 @@
+"""Gradient norms and clipping as functions.
+
+They take a module, a tensor, or an iterable of tensors or of (name, tensor) pairs. Parameters
+without a gradient are passed over, and one that is listed twice counts once.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lucid._checks import check_number
+from lucid._kernels import Clips, Gradients, measure_norms
+from lucid._tensor import Tensor, wrap
+from lucid.nn.utils._parameter_lists import Parameters, list_parameters
+
+__all__ = ["clip_grad_norm", "clip_grad_value", "get_total_norm", "grad_norm"]
+
+NORM_EPS = 1e-7
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_SMALLEST_FLOAT32 = float(np.finfo(np.float32).smallest_normal)
+
+
+def check_norm_type(norm_type: Any) -> float:
+    """Return the p of a p-norm: a positive number, or infinity, also as "inf"."""
+    if isinstance(norm_type, str) and norm_type == "inf":
+        return math.inf
+    return check_number("norm_type", norm_type, 0, open_low=True)
+
+
+def shrink_factor(norm: float, max_norm: float, eps: float) -> float:
+    """What brings `norm` down to `max_norm`: 1 if it is within the limit, and NaN if it is NaN."""
+    if norm + eps <= max_norm or max_norm == math.inf:
+        return 1.0
+    return max_norm / (norm + eps)
+
+
+def _as_tensor(norm: float, gradients: Gradients) -> Tensor:
+    needs_range = 0 < norm < _SMALLEST_FLOAT32 or _LARGEST_FLOAT32 < norm < math.inf
+    return wrap(np.array(norm, np.float64 if gradients.has_float64 or needs_range else np.float32))
+
+
+def _nonfinite_error(gradients: Gradients, norm: float) -> RuntimeError:
+    largest = measure_norms(gradients.arrays, math.inf)[1]
+    culprits = np.flatnonzero(~np.isfinite(largest))
+    if not len(culprits):
+        return RuntimeError("the gradients are finite, but their total norm overflows float64")
+    first = culprits[0]
+    others = f" (and {len(culprits) - 1} more are not finite)" if len(culprits) > 1 else ""
+    return RuntimeError(
+        f"the total norm must be finite to clip by it, got {norm}: the gradient of "
+        f"{gradients.label(gradients.positions[first])} holds {largest[first]}{others}"
+    )
+
+
+def get_total_norm(parameters: Parameters, norm_type: float = 2) -> Tensor:
+    """Return the norm of all the parameters' gradients, taken as one vector.
+
+    The result is a scalar: float64 if a gradient is, or if float32 cannot hold it, else float32.
+    Nothing overflows or underflows on the way. `norm_type` is any positive number or infinity.
+    """
+    gradients = Gradients(*list_parameters("parameters", parameters))
+    return _as_tensor(measure_norms(gradients.arrays, check_norm_type(norm_type))[0], gradients)
+
+
+def grad_norm(parameters: Parameters, norm_type: float = 2) -> Tensor:
+    """Return the norm of all the parameters' gradients; the same as `get_total_norm`."""
+    return get_total_norm(list_parameters("parameters", parameters)[0], norm_type)
+
+
+def clip_grad_norm(
+    parameters: Parameters,
+    max_norm: float,
+    norm_type: float = 2,
+    eps: float = NORM_EPS,
+    error_if_nonfinite: bool = False,
+) -> Tensor:
+    """Multiply all gradients in place by `min(1, max_norm / (norm + eps))`, and return the norm.
+
+    `norm` is `get_total_norm` before clipping. If it is NaN, every gradient becomes NaN. With
+    `error_if_nonfinite`, a NaN or infinite norm instead raises a RuntimeError that names the
+    parameter, and no gradient changes.
+    """
+    max_norm = check_number("max_norm", max_norm, 0)
+    eps = check_number("eps", eps, 0, open_high=True)
+    p = check_norm_type(norm_type)
+    gradients = Gradients(*list_parameters("parameters", parameters), writable=True)
+    norm = measure_norms(gradients.arrays, p)[0]
+    if error_if_nonfinite and not math.isfinite(norm):
+        raise _nonfinite_error(gradients, norm)
+    factor = shrink_factor(norm, max_norm, eps)
+    if factor != 1:
+        Clips(np.full(len(gradients.arrays), factor)).apply(gradients.arrays)
+    return _as_tensor(norm, gradients)
+
+
+def clip_grad_value(parameters: Parameters, clip_value: float) -> None:
+    """Clamp all gradients in place to `[-clip_value, clip_value]`. NaN stays NaN."""
+    limit = check_number("clip_value", clip_value, 0)
+    gradients = Gradients(*list_parameters("parameters", parameters), writable=True)
+    Clips(bounds=(-limit, limit)).apply(gradients.arrays)

@@ -1,0 +1,183 @@
+"""What the built-in optimizers share: one kernel call for the whole step, with clipping in it."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from lucid._checks import check_int, check_number
+from lucid._dtypes import compute_dtype
+from lucid._kernels import Gradients, UpdateRecipe, measure_norms, update_parameters
+from lucid._modes import enable_grad
+from lucid._tensor import Tensor
+from lucid.nn.utils._clipping_policy import GradientClipping, check_flag, choose, examine
+from lucid.nn.utils._clipping_report import ClippingReport
+from lucid.optim._optimizer import Group, Optimizer, Params
+
+__all__ = ["Buffers", "Checks", "Formula", "FusedOptimizer"]
+
+Checks = Mapping[str, Callable[[str, Any], Any]]
+
+# For each buffer of the rule, its state key and first value, or None if the group does without it.
+Buffers = Sequence[tuple[str, float] | None]
+
+
+class Formula(NamedTuple):
+    """The numbers of one parameter's step; csrc/kernels/update.h says how they are used."""
+
+    counters: tuple[Any, ...]
+    decay: float
+    keep: float
+    coefficients: tuple[float, ...]
+
+
+def _names_of(groups: list[Group]) -> list[str] | None:
+    """The names of all parameters, or None if a group that has some lacks them."""
+    names: list[str] = []
+    for group in groups:
+        if len(group.get("param_names", ())) != len(group["params"]):
+            return None
+        names += group.get("param_names", ())
+    return names
+
+
+def _check_policy(policy: Any) -> GradientClipping | None:
+    if policy is not None and not isinstance(policy, GradientClipping):
+        raise TypeError(f"grad_clipping must be a GradientClipping or None, got {policy!r}")
+    return policy
+
+
+class FusedOptimizer(Optimizer):
+    """An optimizer whose step is a rule of csrc/kernels/update.c.
+
+    With `grad_clipping`, the step uses the clipped gradients but leaves `.grad` as it is, and
+    `clipping_report` is the report of the last step. With `skip_nonfinite`, a step in which a
+    gradient holds NaN or an infinity changes nothing and adds one to `skipped_steps`.
+    """
+
+    _rule: ClassVar[str]
+    _checks: ClassVar[Checks]
+    _counters: ClassVar[tuple[str, ...]] = ("step",)
+    _buffer_keys: ClassVar[tuple[str, ...]]
+
+    def __init__(
+        self,
+        params: Params,
+        grad_clipping: GradientClipping | None,
+        skip_nonfinite: bool,
+        **defaults: Any,
+    ) -> None:
+        self.grad_clipping = _check_policy(grad_clipping)
+        self.skip_nonfinite = check_flag("skip_nonfinite", skip_nonfinite)
+        self.clipping_report: ClippingReport | None = None
+        self.skipped_steps = 0
+        super().__init__(params, self._settings(defaults))
+        if grad_clipping is not None:
+            choose(grad_clipping, self._parameters(), _names_of(self.param_groups))
+
+    def _buffers(self, settings: Group) -> Buffers:
+        return [(key, 0.0) for key in self._buffer_keys]
+
+    def _formula(self, settings: Group, *args: Any, **kwargs: Any) -> Formula:
+        """The step of a parameter with the given `_counters`, each None before its first step."""
+        raise NotImplementedError
+
+    def _settings(self, group: Group) -> Group:
+        """The group's hyperparameters, checked. Users and schedulers change them between steps."""
+        return {name: check(name, group[name]) for name, check in self._checks.items()}
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient.
+
+        A `closure` recomputes the loss and the gradients first, and its result is returned.
+        """
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+
+        parameters, recipes = [], []
+        for group in self.param_groups:
+            settings = self._settings(group)
+            advance = partial(self._formula, settings)
+            recipe = UpdateRecipe(self._rule, self._buffers(settings), self._counters, advance)
+            parameters += group["params"]
+            recipes += [recipe] * len(group["params"])
+        names = _names_of(self.param_groups)
+        gradients = Gradients(parameters, names)
+
+        clips = chosen = report = None
+        if policy := _check_policy(self.grad_clipping):
+            chosen = choose(policy, parameters, names)
+            covered = gradients if chosen is None else Gradients(parameters, names, chosen)
+            clips, report = examine(policy, covered, names)
+        known_finite = report is not None and chosen is None and math.isfinite(report.total_norm)
+        if self.skip_nonfinite and not known_finite and _has_nonfinite(gradients):
+            self.skipped_steps += 1
+        else:
+            update_parameters(gradients, recipes, self.state, clips, chosen)
+        self.clipping_report = report
+        return loss
+
+    def _checked_group(self, group: Group) -> Group:
+        for option in ("grad_clipping", "skip_nonfinite"):
+            if option in group:
+                raise ValueError(f"{option} must be given to the optimizer, got it in a group")
+        return group | self._settings(group)
+
+    def _checked_state(self, state: dict[str, Any], parameter: Tensor, key: Any) -> dict[str, Any]:
+        checked: dict[str, Any] = {}
+        for name, value in state.items():
+            label = f"state {name!r} of parameter {key}"
+            if value is None:
+                continue
+            if name in self._counters:
+                number = check_number(label, np.asarray(value).tolist(), 0, open_high=True)
+                checked[name] = int(number) if name == "step" else number
+            elif name in self._buffer_keys:
+                buffer = np.asarray(value)
+                if buffer.shape != parameter.shape or buffer.dtype.kind != "f":
+                    raise ValueError(
+                        f"{label} must be a float array of shape {parameter.shape}, "
+                        f"got {buffer.dtype} of shape {buffer.shape}"
+                    )
+                checked[name] = np.asarray(buffer, compute_dtype(parameter.data.dtype), order="C")
+            elif type(self).step is FusedOptimizer.step and np.ndim(value) > 0:
+                raise ValueError(
+                    f"{type(self).__name__} keeps {', '.join(self._buffer_keys)}, got {label}; "
+                    "is this another optimizer's state_dict?"
+                )
+            else:
+                checked[name] = value
+        return checked
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return a copy of all that resuming needs, with clipping and skipping if they are on."""
+        saved = super().state_dict()
+        if self.grad_clipping is not None:
+            saved["grad_clipping"] = self.grad_clipping.to_dict()
+        if self.skip_nonfinite or self.skipped_steps:
+            saved.update(skip_nonfinite=self.skip_nonfinite, skipped_steps=self.skipped_steps)
+        return saved
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take over a copy of a `state_dict()`, matching parameters by position.
+
+        Its clipping policy, if it has one, replaces this optimizer's. If it does not fit, this
+        raises and nothing changes.
+        """
+        groups, state = self._restored(state_dict)
+        policy = self.grad_clipping
+        if state_dict.get("grad_clipping") is not None:
+            policy = GradientClipping.from_dict(state_dict["grad_clipping"])
+            choose(policy, self._parameters(), _names_of(groups))
+        skips = check_flag("skip_nonfinite", state_dict.get("skip_nonfinite", self.skip_nonfinite))
+        skipped = check_int("skipped_steps", state_dict.get("skipped_steps", 0), 0)
+        self._commit(groups, state)
+        self.grad_clipping, self.skip_nonfinite, self.skipped_steps = policy, skips, skipped
+
+
+def _has_nonfinite(gradients: Gradients) -> bool:
+    return not math.isfinite(measure_norms(gradients.arrays, math.inf)[0])
