@@ -6,6 +6,7 @@ from lucid._kernels.embedding import *  # noqa: F403
 from lucid._kernels.gemm import *  # noqa: F403
 from lucid._kernels.grad_clip import *  # noqa: F403
 from lucid._kernels.memory import *  # noqa: F403
+from lucid._kernels.resample import *  # noqa: F403
 from lucid._kernels.runtime import *  # noqa: F403
 from lucid._kernels.softmax import *  # noqa: F403
 from lucid._kernels.update import *  # noqa: F403

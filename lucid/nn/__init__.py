@@ -27,6 +27,8 @@ from lucid.nn._layers.dropout import (
 from lucid.nn._layers.embedding import Embedding
 from lucid.nn._layers.linear import Linear
 from lucid.nn._layers.losses import CrossEntropyLoss, NLLLoss
+from lucid.nn._layers.resampling import Unfold, Upsample
+from lucid.nn._layers.response_norm import GlobalResponseNorm
 from lucid.nn._module import Module
 from lucid.nn._parameter import Buffer, Parameter
 
@@ -41,6 +43,7 @@ __all__ = [
     "Dropout2d",
     "Dropout3d",
     "Embedding",
+    "GlobalResponseNorm",
     "HardSigmoid",
     "HardSwish",
     "LeakyReLU",
@@ -60,6 +63,8 @@ __all__ = [
     "SiLU",
     "Softmax",
     "Swish",
+    "Unfold",
+    "Upsample",
     "auto_repr",
     "functional",
     "init",

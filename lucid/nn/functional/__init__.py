@@ -11,6 +11,7 @@ from lucid.nn.functional._activation import (
     silu,
     softmax,
 )
+from lucid.nn.functional._borders import pad, unfold
 from lucid.nn.functional._class_losses import cross_entropy, nll_loss
 from lucid.nn.functional._dropout import (
     alpha_dropout,
@@ -23,8 +24,11 @@ from lucid.nn.functional._dropout import (
 )
 from lucid.nn.functional._embedding import embedding, one_hot
 from lucid.nn.functional._linear import linear
+from lucid.nn.functional._resampling import affine_grid, grid_sample, interpolate, rotate
+from lucid.nn.functional._response_norm import global_response_norm
 
 __all__ = [
+    "affine_grid",
     "alpha_dropout",
     "cross_entropy",
     "drop_block",
@@ -34,16 +38,22 @@ __all__ = [
     "dropout2d",
     "dropout3d",
     "embedding",
+    "global_response_norm",
+    "grid_sample",
     "hardsigmoid",
     "hardswish",
+    "interpolate",
     "leaky_relu",
     "linear",
     "log_softmax",
     "mish",
     "nll_loss",
     "one_hot",
+    "pad",
     "relu",
     "relu6",
+    "rotate",
     "silu",
     "softmax",
+    "unfold",
 ]

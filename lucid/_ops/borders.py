@@ -1,0 +1,122 @@
+"""Padding the last axes, and cutting images into sliding patches."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lucid._dtypes import compute_dtype
+from lucid._ops.taps import Taps
+from lucid._rules import Array, Grads, Needs, Result
+
+__all__ = ["pad_constant", "pad_repeating", "unfold"]
+
+# What to add before and after each axis. A negative width crops.
+Widths = Sequence[tuple[int, int]]
+
+
+def _framed(x: Array, widths: Widths, value: Any) -> Array:
+    """`x` in a frame of `value`, with its axes in the same order in memory."""
+    shape, inner, kept = [], [], []
+    for size, (before, after) in zip(x.shape, widths, strict=True):
+        length = max(size + min(before, 0) + min(after, 0), 0)
+        shape.append(before + size + after)
+        inner.append(slice(max(before, 0), max(before, 0) + length))
+        kept.append(slice(max(-before, 0), max(-before, 0) + length))
+    out = np.empty_like(x, shape=shape)
+    out[tuple(inner)] = x[tuple(kept)]
+    for axis, span in enumerate(inner):
+        leading = (slice(None),) * axis
+        out[(*leading, slice(span.start))] = out[(*leading, slice(span.stop, None))] = value
+    return out
+
+
+def pad_constant(needs: Needs, x: Array, *, widths: Widths, value: Any) -> Result:
+    """Surround `x` with `value`."""
+    undone = [(-before, -after) for before, after in widths]
+    return _framed(x, widths, value), lambda grad: (_framed(grad, undone, 0),), ()
+
+
+def _border_sources(size: int, before: int, after: int, mode: str) -> Array:
+    positions = np.arange(-before, size + after)
+    if mode == "replicate":
+        return positions.clip(0, size - 1)
+    if mode == "reflect":
+        return size - 1 - np.abs(size - 1 - np.abs(positions))
+    # A circle is closed around what is left after cropping.
+    first = max(-before, 0)
+    return (positions - first) % (size - first + min(after, 0)) + first
+
+
+def pad_repeating(needs: Needs, x: Array, *, widths: Widths, mode: str) -> Result:
+    """Extend `x` with its own values: "reflect", "replicate" or "circular"."""
+    # Work on the axes in their order in memory, which keeps the layout and copies long runs.
+    order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
+    restore = [order.index(axis) for axis in range(x.ndim)]
+    steps = [
+        (restore[axis], size, _border_sources(size, *width, mode))
+        for axis, (size, width) in enumerate(zip(x.shape, widths, strict=True))
+        if any(width)
+    ]
+    out = x.transpose(order) if steps else x.transpose(order).copy()
+    for axis, _, sources in steps:
+        out = out.take(sources, axis)
+
+    def vjp(grad: Array) -> Grads:
+        if grad.dtype.kind == "c":
+            return (summed(grad.real) + 1j * summed(grad.imag),)
+        return (summed(grad),)
+
+    def summed(grad: Array) -> Array:
+        grad = grad.transpose(order).astype(compute_dtype(grad.dtype), copy=False)
+        for axis, size, sources in steps:
+            grad = Taps.picking(sources).transposed(size).along(grad, axis)
+        return grad.transpose(restore)
+
+    return out.transpose(restore), vjp, ()
+
+
+def unfold(
+    needs: Needs,
+    x: Array,
+    *,
+    kernel: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    as_rows: bool,
+) -> Result:
+    """The L patches of each image, as (N * L, C * k) rows or else as (N, C * k, L)."""
+    batch, channels = x.shape[:2]
+    padded = _framed(x, [(0, 0), (0, 0), *((width, width) for width in padding)], 0)
+    padded_shape, rank = padded.shape, len(kernel)
+    geometry = list(zip(padded_shape[2:], kernel, stride, dilation, strict=True))
+    counts = [(size - gap * (k - 1) - 1) // step + 1 for size, k, step, gap in geometry]
+    # For each place in the kernel, the part of the padded input that it sees.
+    places = [
+        [slice(i * gap, i * gap + (count - 1) * step + 1, step) for i in range(k)]
+        for (_, k, step, gap), count in zip(geometry, counts, strict=True)
+    ]
+    views: list[Any] = [(..., *place) for place in itertools.product(*places)]
+    features, length = channels * len(views), math.prod(counts)
+
+    def by_place(patches: Array) -> Array:
+        """The result, or its gradient, as (k, N, C, *counts)."""
+        if as_rows:
+            patches = patches.reshape(batch, *counts, channels, len(views))
+            return patches.transpose(-1, 0, -2, *range(1, rank + 1))
+        return np.moveaxis(patches.reshape(batch, channels, len(views), *counts), 2, 0)
+
+    out = np.empty((batch * length, features) if as_rows else (batch, features, length), x.dtype)
+    for part, view in zip(by_place(out), views, strict=True):
+        part[...] = padded[view]
+
+    def vjp(grad: Array) -> Grads:
+        total = np.zeros(padded_shape, grad.dtype)
+        for part, view in zip(by_place(grad), views, strict=True):
+            total[view] += part
+        return (total[(..., *(slice(width, -width or None) for width in padding))],)
+
+    return out, vjp, ()

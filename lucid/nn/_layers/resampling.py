@@ -1,0 +1,77 @@
+"""Layers that resize images or cut them into patches."""
+
+from collections.abc import Sequence
+
+from lucid._checks import check_int
+from lucid._tensor import Tensor
+from lucid.nn import functional as F
+from lucid.nn._module import Module
+from lucid.nn.functional._borders import Sizes, patches
+from lucid.nn.functional._image_checks import check_images, ints_per_axis, listed
+from lucid.nn.functional._resampling import check_factor, check_resizing_mode
+
+__all__ = ["Unfold", "Upsample"]
+
+
+class Upsample(Module):
+    """Resizes the axes after (N, C) to `size` or by `scale_factor`. See `F.interpolate`."""
+
+    def __init__(
+        self,
+        size: Sizes | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool = False,
+        *,
+        antialias: bool = False,
+    ) -> None:
+        super().__init__()
+        if (size is None) == (scale_factor is None):
+            raise ValueError(
+                "Upsample needs either size or scale_factor, "
+                f"got size={size!r} and scale_factor={scale_factor!r}"
+            )
+        given = scale_factor if size is None else size
+        for item in listed(given) or [given]:
+            check_factor(item) if size is None else check_int("size", item, 1)
+        check_resizing_mode(mode, antialias)
+        self.size, self.scale_factor, self.mode = size, scale_factor, mode
+        self.align_corners, self.antialias = align_corners, antialias
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.interpolate(
+            input_,
+            self.size,
+            self.mode,
+            self.align_corners,
+            scale_factor=self.scale_factor,
+            antialias=self.antialias,
+        )
+
+    def extra_repr(self) -> str:
+        target = f"scale_factor={self.scale_factor}" if self.size is None else f"size={self.size}"
+        return f"{target}, mode={self.mode!r}"
+
+
+class Unfold(Module):
+    """Cuts (N, C, H, W) into its L sliding patches of k places each, giving (N, C * k, L)."""
+
+    def __init__(
+        self, kernel_size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes = 1
+    ) -> None:
+        super().__init__()
+        self.kernel_size = ints_per_axis("kernel_size", kernel_size, 2, 1)
+        self.stride = ints_per_axis("stride", stride, 2, 1)
+        self.padding = ints_per_axis("padding", padding, 2, 0)
+        self.dilation = ints_per_axis("dilation", dilation, 2, 1)
+
+    def forward(self, input_: Tensor) -> Tensor:
+        input_ = check_images("Unfold", input_, (2,))
+        geometry = self.kernel_size, self.stride, self.padding, self.dilation
+        return patches(input_, *geometry, as_rows=False)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.kernel_size}, stride={self.stride}, padding={self.padding}, "
+            f"dilation={self.dilation}"
+        )
