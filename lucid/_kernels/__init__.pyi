@@ -6,8 +6,11 @@ from lucid._kernels.embedding import *  # noqa: F403
 from lucid._kernels.gemm import *  # noqa: F403
 from lucid._kernels.grad_clip import *  # noqa: F403
 from lucid._kernels.memory import *  # noqa: F403
+from lucid._kernels.packing import *  # noqa: F403
+from lucid._kernels.recurrent import *  # noqa: F403
 from lucid._kernels.resample import *  # noqa: F403
 from lucid._kernels.runtime import *  # noqa: F403
+from lucid._kernels.sequences import *  # noqa: F403
 from lucid._kernels.softmax import *  # noqa: F403
 from lucid._kernels.update import *  # noqa: F403
 from lucid._kernels.writes import *  # noqa: F403

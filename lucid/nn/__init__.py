@@ -27,12 +27,17 @@ from lucid.nn._layers.dropout import (
 from lucid.nn._layers.embedding import Embedding
 from lucid.nn._layers.linear import Linear
 from lucid.nn._layers.losses import CrossEntropyLoss, NLLLoss
+from lucid.nn._layers.recurrent import GRU, LSTM, RNN, RNNBase
+from lucid.nn._layers.recurrent_cells import GRUCell, LSTMCell, RNNCell
 from lucid.nn._layers.resampling import Unfold, Upsample
 from lucid.nn._layers.response_norm import GlobalResponseNorm
 from lucid.nn._module import Module
 from lucid.nn._parameter import Buffer, Parameter
 
 __all__ = [
+    "GRU",
+    "LSTM",
+    "RNN",
     "AlphaDropout",
     "Buffer",
     "CrossEntropyLoss",
@@ -43,9 +48,11 @@ __all__ = [
     "Dropout2d",
     "Dropout3d",
     "Embedding",
+    "GRUCell",
     "GlobalResponseNorm",
     "HardSigmoid",
     "HardSwish",
+    "LSTMCell",
     "LeakyReLU",
     "Linear",
     "LogSoftmax",
@@ -57,6 +64,8 @@ __all__ = [
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "RNNBase",
+    "RNNCell",
     "ReLU",
     "ReLU6",
     "Sequential",

@@ -1,5 +1,6 @@
 """Gradient clipping, and helpers for sequences of unequal length."""
 
+from lucid.nn.utils import rnn
 from lucid.nn.utils._clip_grad import clip_grad_norm, clip_grad_value, get_total_norm, grad_norm
 from lucid.nn.utils._clipping_policy import GradientClipping
 from lucid.nn.utils._clipping_report import ClippingReport
@@ -11,4 +12,5 @@ __all__ = [
     "clip_grad_value",
     "get_total_norm",
     "grad_norm",
+    "rnn",
 ]

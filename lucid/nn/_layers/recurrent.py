@@ -1,0 +1,221 @@
+"""Recurrent layers over whole sequences."""
+
+from typing import Any
+
+from lucid._checks import check_choice, check_int, check_number
+from lucid._kernels import Packing, dense_packing
+from lucid._ops.recurrent import Stack, recurrent_stack
+from lucid._tensor import Tensor, apply, check_tensor
+from lucid.nn._containers import ModuleList
+from lucid.nn._module import Module
+from lucid.nn._packed import PackedSequence, packing_of
+from lucid.nn._recurrent_weights import GATES, RecurrentWeights, check_state
+
+__all__ = ["GRU", "LSTM", "RNN", "RNNBase"]
+
+_DEFAULTS = {
+    "num_layers": 1,
+    "bias": True,
+    "batch_first": False,
+    "dropout": 0.0,
+    "bidirectional": False,
+    "proj_size": 0,
+}
+
+
+class RNNBase(Module):
+    """A stack of recurrent layers; `mode` is "RNN_TANH", "RNN_RELU", "GRU" or "LSTM".
+
+    Layer k has `layers.{k}.weight_ih` (gates * hidden_size, its input size), `weight_hh`, `bias_ih`
+    and `bias_hh`, and with `proj_size` also `weight_hr`. With `bidirectional` each has a twin whose
+    name ends in `_reverse`. All start uniform in ±1 / sqrt(hidden_size). In training, `dropout`
+    acts on the output of every layer but the last.
+    """
+
+    def __init__(
+        self,
+        mode: str,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+    ) -> None:
+        super().__init__()
+        self.mode = check_choice("mode", mode, GATES)
+        self.input_size = check_int("input_size", input_size, 1)
+        self.hidden_size = check_int("hidden_size", hidden_size, 1)
+        self.num_layers = check_int("num_layers", num_layers, 1)
+        self.bias, self.batch_first = bool(bias), bool(batch_first)
+        self.dropout = check_number("dropout", dropout, 0, 1)
+        self.bidirectional = bool(bidirectional)
+        self.proj_size = check_int("proj_size", proj_size, 0, self.hidden_size - 1)
+        if proj_size and mode != "LSTM":
+            raise ValueError(f"proj_size must be 0 except in an LSTM, got {proj_size} for {mode}")
+        between = (1 + self.bidirectional) * (self.proj_size or self.hidden_size)
+        self.layers = ModuleList(
+            RecurrentWeights(
+                mode, size, self.hidden_size, self.bias, self.proj_size, self.bidirectional
+            )
+            for size in [self.input_size] + [between] * (self.num_layers - 1)
+        )
+
+    def reset_parameters(self) -> None:
+        for layer in self.layers:
+            layer.reset_parameters()
+
+    def forward(self, input_: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        """Return the last layer's output at every step, and the final state.
+
+        `input_` is (steps, batch, input_size), with `batch_first` (batch, steps, input_size), a
+        single sequence (steps, input_size), or a `PackedSequence`. The output has the same form,
+        with the directions side by side. A state is (layers * directions, batch, size), in the
+        caller's order and without the batch axis for a single sequence. `hx` is the initial one,
+        zero if None; an LSTM's is the pair (h, c).
+        """
+        if isinstance(input_, PackedSequence):
+            packing = packing_of(input_)
+            self._check_input(input_.data, "the pack's data", {2: "rows"})
+            output, state = self._run(input_.data, packing, hx, (packing.batch,))
+            return input_._replace(data=output), state
+
+        input_ = check_tensor("input_", input_)
+        axes = "batch, steps" if self.batch_first else "steps, batch"
+        self._check_input(input_, "input_", {3: axes, 2: "steps"})
+        shape = input_.data.shape
+        if len(shape) == 2:
+            return self._run(input_, dense_packing(shape[0], 1), hx, ())
+        steps, batch = shape[1::-1] if self.batch_first else shape[:2]
+        return self._run(input_, dense_packing(steps, batch), hx, (batch,))
+
+    def _check_input(self, x: Tensor, name: str, leading_axes: dict[int, str]) -> None:
+        shape = x.data.shape
+        if len(shape) not in leading_axes or shape[-1] != self.input_size:
+            forms = " or ".join(f"({axes}, {self.input_size})" for axes in leading_axes.values())
+            raise ValueError(f"{type(self).__name__}: {name} must have shape {forms}, got {shape}")
+
+    def _run(
+        self, x: Tensor, packing: Packing, hx: Any, batch: tuple[int, ...]
+    ) -> tuple[Tensor, Any]:
+        hidden, is_lstm = self.hidden_size, self.mode == "LSTM"
+        stack = Stack(
+            self.mode,
+            len(self.layers),
+            1 + self.bidirectional,
+            self.proj_size or hidden,
+            self.dropout if self.training else 0.0,
+        )
+        leading = (stack.layers * stack.directions, *batch)
+        h0, c0 = check_state(
+            self, hx, (*leading, stack.output_size), (*leading, hidden) if is_lstm else None
+        )
+        if not batch:
+            h0, c0 = (None if state is None else state.unsqueeze(1) for state in (h0, c0))
+        weights = [weight for layer in self.layers for weight in layer._operands()]
+        output, *final = apply(
+            recurrent_stack,
+            x,
+            h0,
+            c0,
+            *weights,
+            stack=stack,
+            packing=packing,
+            batch_first=self.batch_first,
+        )
+        if not batch:
+            final = [state.squeeze(1) for state in final]
+        return output, (tuple(final) if is_lstm else final[0])
+
+    def extra_repr(self) -> str:
+        changed = [f"{k}={getattr(self, k)}" for k, v in _DEFAULTS.items() if getattr(self, k) != v]
+        return ", ".join([str(self.input_size), str(self.hidden_size), *changed])
+
+
+class RNN(RNNBase):
+    """Elman layers: `h' = f(W_ih x + b_ih + W_hh h + b_hh)`, where `f` is "tanh" or "relu".
+
+    See `RNNBase` for the weights and `RNNBase.forward` for the shapes.
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+    ) -> None:
+        mode = f"RNN_{check_choice('nonlinearity', nonlinearity, ('tanh', 'relu')).upper()}"
+        super().__init__(
+            mode, input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional
+        )
+        self.nonlinearity = nonlinearity
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, nonlinearity={self.nonlinearity!r}"
+
+
+class GRU(RNNBase):
+    """Gated recurrent layers, with gates in the order r, z, n:
+
+        r, z = sigmoid(W_i x + b_i + W_h h + b_h)
+        n = tanh(W_in x + b_in + r * (W_hn h + b_hn))
+        h' = (1 - z) * n + z * h
+
+    See `RNNBase` for the weights and `RNNBase.forward` for the shapes.
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+    ) -> None:
+        super().__init__(
+            "GRU", input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional
+        )
+
+
+class LSTM(RNNBase):
+    """Long short-term memory layers, with gates in the order i, f, g, o:
+
+        i, f, g, o = W_ih x + b_ih + W_hh h + b_hh
+        c' = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h' = sigmoid(o) * tanh(c')
+
+    With `proj_size`, `h'` is then multiplied by `weight_hr` (proj_size, hidden_size).
+    See `RNNBase` for the weights and `RNNBase.forward` for the shapes.
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+    ) -> None:
+        super().__init__(
+            "LSTM",
+            input_size,
+            hidden_size,
+            num_layers,
+            bias,
+            batch_first,
+            dropout,
+            bidirectional,
+            proj_size,
+        )

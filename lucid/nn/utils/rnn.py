@@ -1,0 +1,169 @@
+"""Padding and packing of sequences of unequal length.
+
+Every function works for any dtype and trailing shape, passes gradients, and accepts sequences
+of length zero.
+"""
+
+from collections.abc import Iterable
+from numbers import Number
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from lucid import _kernels
+from lucid._checks import check_choice, check_int
+from lucid._ops import sequences as rules
+from lucid._rules import Array
+from lucid._tensor import Tensor, apply, check_tensor, wrap
+from lucid.nn._packed import PackedSequence, check_integers, new_pack, packing_of
+
+__all__ = [
+    "PackedSequence",
+    "pack_padded_sequence",
+    "pack_sequence",
+    "pad_packed_sequence",
+    "pad_sequence",
+    "unpack_sequence",
+    "unpad_sequence",
+]
+
+_SIDES = ("right", "left")
+
+
+def _check_sequences(sequences: Iterable[Tensor]) -> tuple[list[Tensor], Array]:
+    """The sequences in one common dtype, and their lengths."""
+    if isinstance(sequences, PackedSequence) or not isinstance(sequences, Iterable):
+        raise TypeError(f"sequences must be a list of tensors, got {type(sequences).__name__}")
+    tensors = [x if type(x) is Tensor else check_tensor("each sequence", x) for x in sequences]
+    if not tensors:
+        raise ValueError("sequences must hold at least one sequence, got none")
+    arrays = [tensor.data for tensor in tensors]
+    try:
+        lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
+    except TypeError:
+        raise ValueError("each sequence must have an axis of steps, got a scalar") from None
+    if len(set(map(attrgetter("dtype"), arrays))) > 1:
+        # An empty sequence has no values, and often only a default dtype.
+        dtypes = {array.dtype for array in arrays if len(array)} or {arrays[0].dtype}
+        common = np.result_type(*([dtype for dtype in dtypes if dtype.kind in "fc"] or dtypes))
+        tensors = [tensor.astype(common) for tensor in tensors]
+    return tensors, lengths
+
+
+def _check_padded(name: str, padded: Tensor, lengths: Any, batch_first: bool) -> tuple[int, Array]:
+    """The number of steps of a padded batch, and its lengths."""
+    if padded.ndim < 2:
+        axes = "batch, steps" if batch_first else "steps, batch"
+        raise ValueError(f"{name} must have shape ({axes}, ...), got {padded.shape}")
+    steps, batch = padded.shape[1::-1] if batch_first else padded.shape[:2]
+    lengths = check_integers("lengths", lengths)
+    if len(lengths) != batch:
+        raise ValueError(
+            f"lengths must have one entry for each of the {batch} sequences, got {len(lengths)}"
+        )
+    return steps, lengths
+
+
+def _check_padding(value: Any, dtype: np.dtype[Any]) -> Array:
+    """The padding value in the sequences' dtype. Only floats may be rounded."""
+    if isinstance(value, Tensor | np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    if not isinstance(value, Number):
+        raise TypeError(f"padding_value must be a number, got {value!r}")
+    try:
+        with np.errstate(over="raise"):
+            padding = np.array(value, dtype)
+        if dtype.kind in "fc" or padding.item() == value:
+            return padding
+    except (ArithmeticError, TypeError, ValueError):
+        pass
+    raise ValueError(f"padding_value must be a value that {dtype} can hold, got {value!r}")
+
+
+def pad_sequence(
+    sequences: Iterable[Tensor],
+    batch_first: bool = False,
+    padding_value: float = 0,
+    padding_side: str = "right",
+) -> Tensor:
+    """Stack sequences (length, ...) into (steps, batch, ...), padding each to the longest.
+
+    `batch_first` gives (batch, steps, ...). `padding_side` is "right" or "left".
+    """
+    left = check_choice("padding_side", padding_side, _SIDES) == "left"
+    tensors, lengths = _check_sequences(sequences)
+    padding = _check_padding(padding_value, tensors[0].data.dtype)
+    return apply(
+        rules.pad_list,
+        *tensors,
+        lengths=lengths,
+        batch_first=batch_first,
+        left=left,
+        padding=padding,
+    )
+
+
+def unpad_sequence(
+    padded_sequences: Tensor, lengths: Any, batch_first: bool = False, padding_side: str = "right"
+) -> list[Tensor]:
+    """Undo `pad_sequence`: return each sequence, cut to its length, as a tensor of its own."""
+    left = check_choice("padding_side", padding_side, _SIDES) == "left"
+    padded = check_tensor("padded_sequences", padded_sequences)
+    _, lengths = _check_padded("padded_sequences", padded, lengths, batch_first)
+    return list(
+        apply(rules.unpad_list, padded, lengths=lengths, batch_first=batch_first, left=left)
+    )
+
+
+def pack_padded_sequence(
+    input_: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True
+) -> PackedSequence:
+    """Pack a padded batch (steps, batch, ...), or with `batch_first` (batch, steps, ...).
+
+    `lengths` is a list, array or tensor. It must not increase, unless `enforce_sorted` is False.
+    """
+    input_ = check_tensor("input_", input_)
+    steps, lengths = _check_padded("input_", input_, lengths, batch_first)
+    packing = _kernels.packing_of_lengths(lengths, steps, enforce_sorted)
+    data = apply(rules.pack_padded, input_, packing=packing, batch_first=batch_first)
+    return new_pack(data, packing)
+
+
+def pad_packed_sequence(
+    sequence: PackedSequence,
+    batch_first: bool = False,
+    padding_value: float = 0,
+    total_length: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Undo `pack_padded_sequence`: return the padded batch and its lengths, in the caller's order.
+
+    The batch has as many steps as its longest sequence, or `total_length`.
+    """
+    packing = packing_of(sequence)
+    steps = packing.steps
+    if total_length is not None:
+        steps = check_int("total_length", total_length, minimum=steps)
+    padding = _check_padding(padding_value, sequence.data.data.dtype)
+    padded = apply(
+        rules.pad_packed,
+        sequence.data,
+        packing=packing,
+        steps=steps,
+        batch_first=batch_first,
+        padding=padding,
+    )
+    return padded, wrap(packing.lengths())
+
+
+def pack_sequence(sequences: Iterable[Tensor], enforce_sorted: bool = True) -> PackedSequence:
+    """Pack sequences (length, ...), which come longest first unless `enforce_sorted` is False."""
+    tensors, lengths = _check_sequences(sequences)
+    packing = _kernels.packing_of_lengths(lengths, int(lengths.max()), enforce_sorted)
+    return new_pack(apply(rules.pack_list, *tensors, packing=packing), packing)
+
+
+def unpack_sequence(sequence: PackedSequence, batch_first: bool = False) -> list[Tensor]:
+    """Undo `pack_sequence`. `batch_first` has no effect, since a list has no batch axis."""
+    packing = packing_of(sequence)
+    return list(apply(rules.unpack_list, sequence.data, packing=packing))
