@@ -1,10 +1,13 @@
 from lucid._kernels.activation import *  # noqa: F403
 from lucid._kernels.array_lists import *  # noqa: F403
+from lucid._kernels.attention import *  # noqa: F403
+from lucid._kernels.column_sums import *  # noqa: F403
 from lucid._kernels.cross_entropy import *  # noqa: F403
 from lucid._kernels.dropout import *  # noqa: F403
 from lucid._kernels.embedding import *  # noqa: F403
 from lucid._kernels.gemm import *  # noqa: F403
 from lucid._kernels.grad_clip import *  # noqa: F403
+from lucid._kernels.layer_norm import *  # noqa: F403
 from lucid._kernels.memory import *  # noqa: F403
 from lucid._kernels.packing import *  # noqa: F403
 from lucid._kernels.recurrent import *  # noqa: F403

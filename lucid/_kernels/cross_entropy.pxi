@@ -21,9 +21,7 @@ cdef extern from "kernels/cross_entropy.h" nogil:
 
 cdef tuple cross_entropy_inputs(CrossEntropy *job, cnp.ndarray logits, labels, weight):
     """Point the job at its inputs, and return the arrays that must outlive it."""
-    if logits.ndim != 2:
-        raise ValueError(f"logits must be a matrix, got {describe(logits)}")
-    logits = dense(logits, dtype_of(precision_of(logits, "logits")), "logits")
+    logits = dense_matrix(logits, "logits")
     job.rows, job.classes = logits.shape[0], logits.shape[1]
     labels = dense(labels, INDEX_DTYPE, "labels", (job.rows,))
     weight = dense_or_none(weight, logits.descr, "weight", (job.classes,))

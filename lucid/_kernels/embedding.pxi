@@ -38,9 +38,7 @@ cdef cnp.ndarray table_indices(cnp.ndarray indices, ptrdiff_t table_rows):
 def embedding(cnp.ndarray table not None, cnp.ndarray indices not None):
     """`table[indices]` for a matrix, without negative indices."""
     cdef Precision precision = precision_of(table, "table")
-    if table.ndim != 2:
-        raise ValueError(f"table must be a matrix, got {describe(table)}")
-    table = dense(table, dtype_of(precision), "table")
+    table = dense_matrix(table, "table")
     indices = table_indices(indices, table.shape[0])
     cdef cnp.ndarray rows = empty(shape_of(indices) + (table.shape[1],), table.descr)
     cdef Lookup job = Lookup(

@@ -2,12 +2,12 @@
 
 from lucid import _kernels
 from lucid._ops.staging import computable
-from lucid._rules import Array, Grads, Needs, Result, flops
+from lucid._rules import Array, Grads, Needs, Result, moves_only
 
 __all__ = ["embedding"]
 
 
-@flops(lambda out, table, **options: 0)
+@moves_only
 def embedding(needs: Needs, table: Array, *, indices: Array, padding_idx: int | None) -> Result:
     """`table[indices]`. Row `padding_idx` gets no gradient."""
     if table.dtype.char in "fd" and table.flags.c_contiguous:

@@ -1,32 +1,58 @@
-"""The affine map of a linear layer."""
+"""The maps of linear layers. Each computes in its weight's dtype."""
 
 import math
 
+import numpy as np
+
 from lucid import _kernels
-from lucid._dtypes import compute_dtype
+from lucid._ops.staging import computable, stored_as
 from lucid._rules import Array, Grads, Needs, Result, flops
 
-__all__ = ["linear"]
+__all__ = ["bilinear", "linear"]
+
+
+def _as_rows(x: Array, weight: Array) -> Array:
+    return computable(x, weight.dtype).reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 @flops(lambda out, x, weight, bias: 2 * out.size * weight.shape[1])
 def linear(needs: Needs, x: Array, weight: Array, bias: Array | None) -> Result:
-    """`x @ weight.T + bias` over the last axis of `x`, in the weight's dtype."""
-    dtype = compute_dtype(weight.dtype)
-    out_features, in_features = weight.shape
-    shape = x.shape
-    count = math.prod(shape[:-1])
-    rows = x.reshape(count, in_features).astype(dtype, copy=False)
-    out = _kernels.matmul(rows, weight.T, bias).reshape(*shape[:-1], out_features)
-    if weight.dtype.kind == "f":
-        out = out.astype(weight.dtype, copy=False)
+    """`x @ weight.T + bias` over the last axis of `x`."""
+    shape, rows = x.shape, _as_rows(x, weight)
+    out = _kernels.matmul(rows, weight.T, bias).reshape(*shape[:-1], len(weight))
+    kept_rows = rows if needs[1] else None
 
     def vjp(grad: Array) -> Grads:
-        grad = grad.reshape(count, out_features).astype(dtype, copy=False)
+        grad = _as_rows(grad, weight)
         return (
             _kernels.matmul(grad, weight).reshape(shape) if needs[0] else None,
-            _kernels.matmul(grad.T, rows) if needs[1] else None,
-            grad if needs[2] else None,
+            None if kept_rows is None else _kernels.matmul(grad.T, kept_rows),
+            _kernels.column_sums(grad) if needs[2] else None,
         )
 
-    return out, vjp, (rows if needs[1] else None, weight if needs[0] else None)
+    return stored_as(out, weight.dtype), vjp, (kept_rows, weight if needs[0] else None)
+
+
+@flops(lambda out, x1, x2, weight, bias: 2 * out.size * weight.shape[1] * (weight.shape[2] + 1))
+def bilinear(needs: Needs, x1: Array, x2: Array, weight: Array, bias: Array | None) -> Result:
+    """`x1 @ weight[i] @ x2 + bias[i]` for each `i`, over the last axes of `x1` and `x2`."""
+    shape1, shape2 = x1.shape, x2.shape
+    left, right = _as_rows(x1, weight), _as_rows(x2, weight)
+    count, (outputs, in1, in2) = len(left), weight.shape
+    stacked = weight.reshape(outputs * in1, in2)
+    halfway = _kernels.matmul(right, stacked.T).reshape(count, outputs, in1)
+    out = _kernels.matmul(halfway, left[:, :, None]).reshape(*shape1[:-1], outputs)
+    if bias is not None:
+        out += computable(bias, out.dtype)
+
+    def vjp(grad: Array) -> Grads:
+        grad = _as_rows(grad, weight)
+        grad_halfway = np.multiply(grad[:, :, None], left[:, None]).reshape(count, outputs * in1)
+        return (
+            _kernels.matmul(grad[:, None], halfway).reshape(shape1) if needs[0] else None,
+            _kernels.matmul(grad_halfway, stacked).reshape(shape2) if needs[1] else None,
+            _kernels.matmul(grad_halfway.T, right).reshape(weight.shape) if needs[2] else None,
+            _kernels.column_sums(grad) if needs[3] else None,
+        )
+
+    return stored_as(out, weight.dtype), vjp, (left, right, weight)

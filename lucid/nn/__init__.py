@@ -15,6 +15,7 @@ from lucid.nn._layers.activation import (
     Softmax,
     Swish,
 )
+from lucid.nn._layers.attention import MultiHeadAttention, ScaledDotProductAttention
 from lucid.nn._layers.dropout import (
     AlphaDropout,
     DropBlock,
@@ -25,12 +26,16 @@ from lucid.nn._layers.dropout import (
     DropPath,
 )
 from lucid.nn._layers.embedding import Embedding
-from lucid.nn._layers.linear import Linear
+from lucid.nn._layers.layer_norm import LayerNorm, RMSNorm
+from lucid.nn._layers.linear import Bilinear, Linear
 from lucid.nn._layers.losses import CrossEntropyLoss, NLLLoss
 from lucid.nn._layers.recurrent import GRU, LSTM, RNN, RNNBase
 from lucid.nn._layers.recurrent_cells import GRUCell, LSTMCell, RNNCell
 from lucid.nn._layers.resampling import Unfold, Upsample
+from lucid.nn._layers.reshaping import Flatten, Identity
 from lucid.nn._layers.response_norm import GlobalResponseNorm
+from lucid.nn._layers.transformer import Transformer, TransformerDecoder, TransformerEncoder
+from lucid.nn._layers.transformer_layers import TransformerDecoderLayer, TransformerEncoderLayer
 from lucid.nn._module import Module
 from lucid.nn._parameter import Buffer, Parameter
 
@@ -39,6 +44,7 @@ __all__ = [
     "LSTM",
     "RNN",
     "AlphaDropout",
+    "Bilinear",
     "Buffer",
     "CrossEntropyLoss",
     "DropBlock",
@@ -48,11 +54,14 @@ __all__ = [
     "Dropout2d",
     "Dropout3d",
     "Embedding",
+    "Flatten",
     "GRUCell",
     "GlobalResponseNorm",
     "HardSigmoid",
     "HardSwish",
+    "Identity",
     "LSTMCell",
+    "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LogSoftmax",
@@ -60,18 +69,26 @@ __all__ = [
     "Module",
     "ModuleDict",
     "ModuleList",
+    "MultiHeadAttention",
     "NLLLoss",
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "RMSNorm",
     "RNNBase",
     "RNNCell",
     "ReLU",
     "ReLU6",
+    "ScaledDotProductAttention",
     "Sequential",
     "SiLU",
     "Softmax",
     "Swish",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
     "Unfold",
     "Upsample",
     "auto_repr",

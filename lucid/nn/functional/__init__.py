@@ -11,6 +11,7 @@ from lucid.nn.functional._activation import (
     silu,
     softmax,
 )
+from lucid.nn.functional._attention import scaled_dot_product_attention
 from lucid.nn.functional._borders import pad, unfold
 from lucid.nn.functional._class_losses import cross_entropy, nll_loss
 from lucid.nn.functional._dropout import (
@@ -23,13 +24,15 @@ from lucid.nn.functional._dropout import (
     dropout3d,
 )
 from lucid.nn.functional._embedding import embedding, one_hot
-from lucid.nn.functional._linear import linear
+from lucid.nn.functional._layer_norm import layer_norm, normalize, rms_norm
+from lucid.nn.functional._linear import bilinear, linear
 from lucid.nn.functional._resampling import affine_grid, grid_sample, interpolate, rotate
 from lucid.nn.functional._response_norm import global_response_norm
 
 __all__ = [
     "affine_grid",
     "alpha_dropout",
+    "bilinear",
     "cross_entropy",
     "drop_block",
     "drop_path",
@@ -43,16 +46,20 @@ __all__ = [
     "hardsigmoid",
     "hardswish",
     "interpolate",
+    "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
     "mish",
     "nll_loss",
+    "normalize",
     "one_hot",
     "pad",
     "relu",
     "relu6",
+    "rms_norm",
     "rotate",
+    "scaled_dot_product_attention",
     "silu",
     "softmax",
     "unfold",

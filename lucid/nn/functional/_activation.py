@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from lucid._checks import check_int, check_number
+from lucid._axes import check_axis
+from lucid._checks import check_number
 from lucid._ops import activation as rules
 from lucid._tensor import Tensor, apply, check_tensor, wrap
 
@@ -63,9 +64,9 @@ def mish(input_: Tensor) -> Tensor:
 
 def _softmax(input_: Tensor, axis: int, logarithm: bool) -> Tensor:
     input_ = check_tensor("input_", input_)
-    axes = input_.ndim or 1
-    axis = check_int("axis", axis, -axes, axes - 1) % axes
-    return apply(rules.softmax, input_, axis=axis, logarithm=logarithm)
+    return apply(
+        rules.softmax, input_, axis=check_axis(axis, input_.ndim or 1), logarithm=logarithm
+    )
 
 
 def softmax(input_: Tensor, axis: int = -1) -> Tensor:

@@ -1,11 +1,12 @@
 """Functions from indices to vectors."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
 from lucid import _kernels
 from lucid._checks import check_int, check_number
+from lucid._dtypes import DTypeLike, numpy_dtype
 from lucid._ops import embedding as rules
 from lucid._rules import Array
 from lucid._tensor import Tensor, apply, check_tensor, wrap
@@ -67,7 +68,7 @@ def embedding(
     return apply(rules.embedding, weight, indices=indices, padding_idx=padding_idx)
 
 
-def one_hot(input_: Tensor, num_classes: int = -1, dtype: Any = None) -> Tensor:
+def one_hot(input_: Tensor, num_classes: int = -1, dtype: DTypeLike | None = None) -> Tensor:
     """Return shape (..., num_classes), with 1 at each label of `input_` and 0 elsewhere.
 
     By default there is one class more than the largest label, and the result is int64.
@@ -82,7 +83,7 @@ def one_hot(input_: Tensor, num_classes: int = -1, dtype: Any = None) -> Tensor:
         raise IndexError(
             f"one_hot: input_ must hold labels from 0 to {num_classes - 1}, got {outside}"
         )
-    stored = Tensor(np.zeros((), np.int64), dtype=dtype).data.dtype
+    stored = numpy_dtype(int if dtype is None else dtype)
     out = _kernels.zeros((labels.size, num_classes), stored)
     out[np.arange(labels.size), labels.reshape(-1)] = 1
     return wrap(out.reshape(*labels.shape, num_classes))

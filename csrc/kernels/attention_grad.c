@@ -1,0 +1,159 @@
+/* The weights p are computed again, a block at a time. With d = dropout(p) and g = grad:
+ *
+ *   grad_v = d^T g
+ *   s = d * (g v^T) - p * (the dot product of a row of g and of out), the gradient of the scores
+ *   grad_q = scale s k
+ *   grad_k = scale s^T q */
+#include "kernels/attention_steps.h"
+#include "runtime/buffers.h"
+
+typedef struct {
+    const AttentionGrad *job;
+    _Atomic ptrdiff_t *next_task;
+} Plan;
+
+/* One head's operands, and the thread's space for a block of queries. */
+typedef struct {
+    Head at;
+    Rows q, out, grad, grad_q, grad_k, grad_v;
+    Panels keys, keys_transposed, values_transposed;
+    Rows weights, slopes;
+    real *query_space, *grad_space;
+} Operands;
+
+/* From a query's q k^T in `weights` and g v^T in `slopes`, leaves d and scale s in them. */
+static void differentiate_row(const AttentionGrad *job, Head at, ptrdiff_t query, Range keys,
+                              real *weights, real *slopes, ptrdiff_t count, real along_out) {
+    const Attention *forward = &job->forward;
+    const ptrdiff_t seen = keys_seen(forward, keys, query);
+    const ptrdiff_t number = query_number(forward, at, query);
+    const real to_scores = finish_scores(forward, at, query, keys.begin, weights, seen);
+    const real *normalizers = (const real *)forward->normalizers + 2 * number;
+    const real shift = normalizers[0], share = normalizers[1];
+    const real scale = (real)forward->scale, kept = keep_scale(forward);
+    const uint32_t bound = word_bound(forward->dropout);
+    const RandomStream stream = random_stream(forward->key, (uint64_t)number);
+    real *grad_scores = NULL;
+    if (job->grad_scores.data)
+        grad_scores = row_at(rows_of(&job->grad_scores, at), query) + keys.begin;
+
+    ptrdiff_t j = 0;
+    for (; j < seen; j += LANES) {
+        vec p = vec_exp(scores_at(weights, to_scores, j, seen) - shift) * share, d = p;
+        if (bound)
+            d = vec_select(random_hits(stream, keys.begin + j, bound), vec_zero(), p * kept);
+        vec s = d * vec_load_part(slopes + j, seen - j) - p * along_out;
+        if (grad_scores)
+            vec_store_part(grad_scores + j, s, seen - j);
+        vec_store(weights + j, d);
+        vec_store(slopes + j, s * scale);
+    }
+    for (; j < count; j += LANES) {
+        vec_store(weights + j, vec_zero());
+        vec_store(slopes + j, vec_zero());
+    }
+}
+
+static void differentiate_block(const AttentionGrad *job, const Operands *head, Range queries) {
+    const Attention *forward = &job->forward;
+    const ptrdiff_t rows = queries.end - queries.begin;
+    const ptrdiff_t width = forward->width, value_width = forward->value_width;
+    const Rows q = from_row(head->q, queries.begin), grad = from_row(head->grad, queries.begin);
+    const Panels packed_q = packed(head->query_space, as_matrix(q), rows, width);
+    const Panels packed_grad = packed(head->grad_space, as_matrix(grad), rows, value_width);
+    real along_out[GRAD_QUERY_BLOCK];
+    for (ptrdiff_t i = 0; i < rows; i++)
+        along_out[i] =
+            (real)row_dot(row_at(grad, i), 0, row_at(head->out, queries.begin + i), value_width);
+
+    for (ptrdiff_t key = 0; key < forward->keys; key += KEY_BLOCK) {
+        const Range keys = {key, min_size(key + KEY_BLOCK, forward->keys)};
+        const ptrdiff_t count = keys_seen(forward, keys, queries.end - 1);
+        if (count == 0)
+            break;
+        for (ptrdiff_t first = 0; first < rows; first += TILE_ROWS) {
+            const ptrdiff_t height = min_size(TILE_ROWS, rows - first);
+            const ptrdiff_t query = queries.begin + first;
+            const ptrdiff_t seen = keys_seen(forward, keys, query + height - 1);
+            const Rows weights = from_row(head->weights, first);
+            const Rows slopes = from_row(head->slopes, first);
+            multiply(weights, as_matrix(from_row(q, first)),
+                     panels_from(head->keys_transposed, 0, key), height, seen, width, false);
+            multiply(slopes, as_matrix(from_row(grad, first)),
+                     panels_from(head->values_transposed, 0, key), height, seen, value_width,
+                     false);
+            for (ptrdiff_t i = 0; i < height; i++)
+                differentiate_row(job, head->at, query + i, keys, row_at(weights, i),
+                                  row_at(slopes, i), count, along_out[first + i]);
+            multiply(from_row(head->grad_q, query), as_matrix(slopes),
+                     panels_from(head->keys, key, 0), height, width, seen, key > 0);
+        }
+        multiply(from_row(head->grad_v, key), transposed(head->weights), packed_grad, count,
+                 value_width, rows, true);
+        multiply(from_row(head->grad_k, key), transposed(head->slopes), packed_q, count, width,
+                 rows, true);
+    }
+}
+
+static void clear(Rows matrix, ptrdiff_t rows, ptrdiff_t cols) {
+    for (ptrdiff_t i = 0; i < rows; i++)
+        for (ptrdiff_t j = 0; j < cols; j += LANES)
+            vec_store_part(row_at(matrix, i) + j, vec_zero(), cols - j);
+}
+
+static void differentiate_part(const AttentionGrad *job, Head at, ptrdiff_t part, real *scratch) {
+    const Attention *forward = &job->forward;
+    const ptrdiff_t keys = forward->keys, width = forward->width;
+    const ptrdiff_t value_width = forward->value_width;
+    const ptrdiff_t block = round_up(even_block(forward->queries, GRAD_QUERY_BLOCK), TILE_ROWS);
+    const Head share = {part * forward->samples + at.sample, at.head};
+    const Rows k = rows_of(&forward->k, at), v = rows_of(&forward->v, at);
+    Operands head = {.at = at,
+                     .q = rows_of(&forward->q, at),
+                     .out = rows_of(&forward->out, at),
+                     .grad = rows_of(&job->grad, at),
+                     .grad_q = rows_of(&job->grad_q, at),
+                     .grad_k = rows_of(&job->grad_k, share),
+                     .grad_v = rows_of(&job->grad_v, share)};
+    head.keys = packed(carve(&scratch, packed_size(keys, width)), as_matrix(k), keys, width);
+    head.keys_transposed =
+        packed(carve(&scratch, packed_size(width, keys)), transposed(k), width, keys);
+    head.values_transposed =
+        packed(carve(&scratch, packed_size(value_width, keys)), transposed(v), value_width, keys);
+    head.weights = (Rows){carve(&scratch, block * SCORE_STRIDE), SCORE_STRIDE};
+    head.slopes = (Rows){carve(&scratch, block * SCORE_STRIDE), SCORE_STRIDE};
+    head.query_space = carve(&scratch, packed_size(block, width));
+    head.grad_space = scratch;
+
+    clear(head.grad_k, keys, width);
+    clear(head.grad_v, keys, value_width);
+    for (ptrdiff_t query = part * block; query < forward->queries; query += job->parts * block)
+        differentiate_block(job, &head, (Range){query, min_size(query + block, forward->queries)});
+}
+
+static Status run_tasks(const void *context, __attribute__((unused)) Worker worker) {
+    const Plan *plan = context;
+    const Attention *forward = &plan->job->forward;
+    const ptrdiff_t both_widths = forward->width + forward->value_width;
+    const ptrdiff_t size = packed_size(forward->keys, forward->width) +
+                           packed_size(both_widths, forward->keys) +
+                           packed_size(GRAD_QUERY_BLOCK, both_widths + TILE_COLS) +
+                           2 * round_up(GRAD_QUERY_BLOCK * SCORE_STRIDE, TILE_COLS);
+    real *scratch = buffer_take((size_t)size * sizeof(real));
+    if (!scratch)
+        return STATUS_NO_MEMORY;
+    const ptrdiff_t parts = plan->job->parts, tasks = forward->samples * forward->heads * parts;
+    for (ptrdiff_t task; (task = atomic_fetch_add(plan->next_task, 1)) < tasks;)
+        differentiate_part(plan->job, head_at(forward, task / parts), task % parts, scratch);
+    buffer_give(scratch);
+    return STATUS_OK;
+}
+
+Status KERNEL(attention_grad)(const void *arguments) {
+    const AttentionGrad *job = arguments;
+    _Atomic ptrdiff_t next_task = 0;
+    FloatMode mode = flush_subnormals();
+    Status status = pool_run(attention_threads(&job->forward), run_tasks, &(Plan){job, &next_task});
+    float_mode_set(mode);
+    return status;
+}

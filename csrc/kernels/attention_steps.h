@@ -1,0 +1,170 @@
+/* The steps that attention and its gradient share. */
+#pragma once
+
+#include <string.h>
+
+#include "kernels/attention.h"
+#include "kernels/gemm.h"
+#include "kernels/tile.h"
+#include "simd/random.h"
+#include "simd/rows.h"
+
+enum {
+    /* Keys taken at a time: a strip of their scores stays in the first-level cache. */
+    KEY_BLOCK = 256,
+    /* Not a power of two, so that a column of scores spreads over the cache's sets. */
+    SCORE_STRIDE = KEY_BLOCK + CACHE_LINE / sizeof(real),
+};
+
+typedef struct {
+    ptrdiff_t sample, head;
+} Head;
+
+INLINE Head head_at(const Attention *job, ptrdiff_t index) {
+    return (Head){index / job->heads, index % job->heads};
+}
+
+/* One head's matrix. */
+typedef struct {
+    real *data;
+    ptrdiff_t stride;
+} Rows;
+
+INLINE ptrdiff_t head_offset(const HeadMatrices *all, Head at) {
+    return at.sample * all->sample_stride + at.head / all->group * all->head_stride;
+}
+
+INLINE Rows rows_of(const HeadMatrices *all, Head at) {
+    return (Rows){(real *)all->data + head_offset(all, at), all->row_stride};
+}
+
+INLINE Rows from_row(Rows rows, ptrdiff_t first) {
+    return (Rows){rows.data + first * rows.stride, rows.stride};
+}
+
+INLINE real *row_at(Rows rows, ptrdiff_t index) {
+    return rows.data + index * rows.stride;
+}
+
+INLINE Matrix as_matrix(Rows rows) {
+    return (Matrix){rows.data, rows.stride, 1};
+}
+
+INLINE Matrix transposed(Rows rows) {
+    return (Matrix){rows.data, 1, rows.stride};
+}
+
+/* The right-hand side of a product: row k of the tile at column j is at data + k * row_step +
+ * j * panel_step. */
+typedef struct {
+    const real *data;
+    ptrdiff_t row_step, panel_step;
+} Panels;
+
+INLINE Panels packed(real *space, Matrix b, ptrdiff_t depth, ptrdiff_t cols) {
+    pack_panels(space, b.data, depth, cols, b.row_stride, b.col_stride);
+    return (Panels){space, TILE_COLS, depth};
+}
+
+/* The part from row `k` and column `j` on, where `j` is a multiple of TILE_COLS. */
+INLINE Panels panels_from(Panels b, ptrdiff_t k, ptrdiff_t j) {
+    return (Panels){b.data + k * b.row_step + j * b.panel_step, b.row_step, b.panel_step};
+}
+
+/* Cuts the next `count` values off aligned scratch memory, which stays aligned. */
+INLINE real *carve(real **scratch, ptrdiff_t count) {
+    real *piece = *scratch;
+    *scratch += round_up(count, TILE_COLS);
+    return piece;
+}
+
+/* c (rows, cols) = (accumulate ? c : 0) + a (rows, depth) b */
+static inline void multiply(Rows c, Matrix a, Panels b, ptrdiff_t rows, ptrdiff_t cols,
+                            ptrdiff_t depth, bool accumulate) {
+    const real *a_rows[TILE_ROWS];
+    real *c_rows[TILE_ROWS];
+    Tile tile = {.segments = 1,
+                 .depth = depth,
+                 .a = a_rows,
+                 .a_step = a.col_stride,
+                 .b_step = b.row_step,
+                 .c = c_rows,
+                 .accumulate = accumulate};
+    for (ptrdiff_t row = 0; row < rows; row += TILE_ROWS) {
+        tile.rows = (int)min_size(TILE_ROWS, rows - row);
+        for (int i = 0; i < tile.rows; i++)
+            a_rows[i] = (const real *)a.data + (row + i) * a.row_stride;
+        for (ptrdiff_t col = 0; col < cols; col += TILE_COLS) {
+            tile.cols = (int)min_size(TILE_COLS, cols - col);
+            tile.b = panels_from(b, 0, col).data;
+            for (int i = 0; i < tile.rows; i++)
+                c_rows[i] = row_at(c, row + i) + col;
+            tile_multiply(&tile);
+        }
+    }
+}
+
+/* How many of a block's keys the causal rule shows to a query. */
+INLINE ptrdiff_t keys_seen(const Attention *job, Range keys, ptrdiff_t query) {
+    return max_size(0, (job->causal ? min_size(keys.end, query + 1) : keys.end) - keys.begin);
+}
+
+/* Which of min(count, LANES) bytes are zero, as a mask for vec_select. */
+INLINE ivec zero_bytes(const uint8_t *bytes, ptrdiff_t count) {
+    typedef uint8_t lane_bytes __attribute__((vector_size(LANES)));
+    lane_bytes values = {0};
+    if (count >= LANES)
+        memcpy(&values, bytes, LANES);
+    else
+        memcpy(&values, bytes, (size_t)count);
+    return __builtin_convertvector(values == 0, ivec);
+}
+
+/* Turns a query's `count` products with the keys from `first_key` on into scores, once multiplied
+ * by the factor returned. Without masks, that leaves the row as it is. */
+static inline real finish_scores(const Attention *job, Head at, ptrdiff_t query,
+                                 ptrdiff_t first_key, real *row, ptrdiff_t count) {
+    real scale = (real)job->scale;
+    for (const AttentionMask *mask = job->masks; mask < job->masks + ATTENTION_MASKS; mask++) {
+        if (mask->kind == MASK_ABSENT)
+            continue;
+        ptrdiff_t start = head_offset(&mask->values, at) + query * mask->values.row_stride;
+        start += first_key;
+        if (mask->kind == MASK_ADDED) {
+            const real *added = (const real *)mask->values.data + start;
+            for (ptrdiff_t j = 0; j < count; j += LANES)
+                vec_store(row + j, vec_load(row + j) * scale + vec_load_part(added + j, count - j));
+        } else {
+            const uint8_t *flags = (const uint8_t *)mask->values.data + start;
+            lane_int flip = mask->kind == MASK_TRUE_IGNORES ? -1 : 0;
+            for (ptrdiff_t j = 0; j < count; j += LANES)
+                vec_store(row + j, vec_select(zero_bytes(flags + j, count - j) ^ flip,
+                                              vec_splat(-INFINITY), vec_load(row + j) * scale));
+        }
+        scale = 1;
+    }
+    return scale;
+}
+
+/* The scores from position j of such a row, with minus infinity from `count` on. */
+INLINE vec scores_at(const real *row, real scale, ptrdiff_t j, ptrdiff_t count) {
+    vec scores = vec_load(row + j) * scale;
+    if (__builtin_expect(count - j >= LANES, 1))
+        return scores;
+    return vec_select(lane_numbers() < (lane_int)(count - j), scores, vec_splat(-INFINITY));
+}
+
+/* A query's place in `normalizers`, and the number of its random stream. */
+INLINE ptrdiff_t query_number(const Attention *job, Head at, ptrdiff_t query) {
+    return (at.sample * job->heads + at.head) * job->queries + query;
+}
+
+INLINE real keep_scale(const Attention *job) {
+    return job->dropout < 1 ? (real)(1 / (1 - job->dropout)) : 0;
+}
+
+/* A thread pays off from about two microseconds of multiply-adds. */
+INLINE int attention_threads(const Attention *job) {
+    double scores = (double)(job->samples * job->heads) * (double)(job->queries + 8) * job->keys;
+    return threads_for(scores * (double)(job->width + job->value_width + 32), 12000 * LANES);
+}

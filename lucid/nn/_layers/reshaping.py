@@ -1,0 +1,31 @@
+"""Layers that only pass values on, in the same or another shape."""
+
+from typing import Any
+
+from lucid._checks import check_int
+from lucid._tensor import Tensor, check_tensor
+from lucid.nn._module import Module
+
+__all__ = ["Flatten", "Identity"]
+
+
+class Identity(Module):
+    """Returns its input. It stands in for a layer that is left out."""
+
+    def forward(self, input_: Any) -> Any:
+        return input_
+
+
+class Flatten(Module):
+    """Merges the axes from `start_axis` to `end_axis`, both included."""
+
+    def __init__(self, start_axis: int = 1, end_axis: int = -1) -> None:
+        super().__init__()
+        self.start_axis = check_int("start_axis", start_axis)
+        self.end_axis = check_int("end_axis", end_axis)
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return check_tensor("input_", input_).flatten(self.start_axis, self.end_axis)
+
+    def extra_repr(self) -> str:
+        return f"start_axis={self.start_axis}, end_axis={self.end_axis}"
