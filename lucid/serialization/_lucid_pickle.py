@@ -1,0 +1,86 @@
+"""The `.lcd` and `.lct` format: lucid-dl's pickle, behind a checksum that other readers skip."""
+
+import contextlib
+import itertools
+import pickle
+import pickletools
+import struct
+import zlib
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from lucid._tensor import wrap
+from lucid.serialization._numpy_pickles import NUMPY_BUILDERS
+from lucid.serialization._source import FormatError, Source, check_checksum, check_version
+from lucid.serialization._unpickler import Unpickler
+
+__all__ = ["read", "write"]
+
+FORMAT_VERSION = 1.1
+
+# Opcodes that push nine bytes, the last four a checksum, and pop them again.
+_SIGNATURE = pickle.PROTO + b"\x05" + pickle.SHORT_BINBYTES + b"\x09lucid"
+_PREFIX = struct.Struct(f"<{len(_SIGNATURE)}sIc")
+
+
+class _SummingWriter:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.checksum = 0
+
+    def write(self, data: Any) -> None:
+        self.checksum = zlib.crc32(data, self.checksum)
+        self._file.write(data)
+
+
+def write(content: Any, path: Path) -> None:
+    """Write a storable dict or array."""
+    kind = "Tensor" if isinstance(content, np.ndarray) else type(content).__name__
+    envelope = {"type": kind, "format_version": FORMAT_VERSION, "content": content}
+    with open(path, "wb") as file:
+        file.seek(_PREFIX.size)
+        writer = _SummingWriter(file)
+        pickle.dump(envelope, writer, protocol=5)
+        file.seek(0)
+        file.write(_PREFIX.pack(_SIGNATURE, writer.checksum, pickle.POP))
+
+
+def _check_leading_version(head: bytes) -> None:
+    """Refuse a newer file for its version, before its content fails for a less helpful reason."""
+    # The head ends in the middle of the pickle, and a damaged one is reported later.
+    with contextlib.suppress(ValueError, OverflowError, MemoryError):
+        opcodes = pickletools.genops(head)
+        values = (value for opcode, value, _ in opcodes if opcode.stack_after and value is not None)
+        for key, value in itertools.islice(itertools.pairwise(values), 3):
+            if key == "format_version":
+                check_version(value, FORMAT_VERSION)
+
+
+def read(source: Source) -> Any:
+    """Read a dict, or a tensor."""
+    if source.peek(1) != pickle.PROTO:
+        raise FormatError("it is not a file that lucid saved")
+    recorded = None
+    if source.peek(len(_SIGNATURE)) == _SIGNATURE:
+        _, recorded, end = _PREFIX.unpack(source.read(_PREFIX.size))
+        if end != pickle.POP:
+            raise FormatError("its first bytes are damaged")
+        source.checksum = 0
+    _check_leading_version(source.peek(128))
+
+    envelope = Unpickler(source, NUMPY_BUILDERS).load()
+    if not isinstance(envelope, dict) or not {"type", "format_version"} <= envelope.keys():
+        raise FormatError("it is a pickle, but not one that lucid saved")
+    check_version(envelope["format_version"], FORMAT_VERSION)
+    if source.left:
+        raise FormatError(f"it is damaged: {source.left} bytes follow its end")
+    check_checksum(source.checksum, recorded)
+
+    kind, content = envelope["type"], envelope["content"]
+    if kind == "Tensor" and isinstance(content, np.ndarray) and content.dtype.kind in "biufc":
+        return wrap(content.astype(content.dtype.newbyteorder("="), copy=False))
+    if kind in ("dict", "OrderedDict") and isinstance(content, dict):
+        return content
+    raise FormatError("it holds neither a tensor nor a dict")
