@@ -1,9 +1,7 @@
 """The `.lcd` and `.lct` format: lucid-dl's pickle, behind a checksum that other readers skip."""
 
-import contextlib
-import itertools
 import pickle
-import pickletools
+import re
 import struct
 import zlib
 from pathlib import Path
@@ -49,13 +47,8 @@ def write(content: Any, path: Path) -> None:
 
 def _check_leading_version(head: bytes) -> None:
     """Refuse a newer file for its version, before its content fails for a less helpful reason."""
-    # The head ends in the middle of the pickle, and a damaged one is reported later.
-    with contextlib.suppress(ValueError, OverflowError, MemoryError):
-        opcodes = pickletools.genops(head)
-        values = (value for opcode, value, _ in opcodes if opcode.stack_after and value is not None)
-        for key, value in itertools.islice(itertools.pairwise(values), 3):
-            if key == "format_version":
-                check_version(value, FORMAT_VERSION)
+    if found := re.search(rb"(?s)format_version\x94G(.{8})", head.partition(b"content")[0]):
+        check_version(struct.unpack(">d", found[1])[0], FORMAT_VERSION)
 
 
 def read(source: Source) -> Any:

@@ -79,6 +79,15 @@ def recognizes(head: bytes) -> bool:
     return head[4:9] == b"\0\0\0\0{"
 
 
+def _our_entry(metadata: dict[str, str]) -> str | None:
+    if _ENTRY in metadata:
+        return metadata[_ENTRY]
+    # With its key damaged, a checkpoint would pass for another library's flat dict.
+    start = f'{{"format_version":{FORMAT_VERSION},"content":'
+    ours = (text for text in metadata.values() if text.startswith(start))
+    return next((text for text in ours if _BEFORE_CHECKSUM in text), None)
+
+
 def read(source: Source) -> Any:
     """Read a checkpoint, or another library's file as a flat dict."""
     try:
@@ -87,7 +96,7 @@ def read(source: Source) -> Any:
         raise FormatError(f"it is damaged or is no safetensors file ({error!s:.200})") from None
     header_size = int.from_bytes(source.read(8), "little")
     header = json.loads(source.read(header_size))
-    text = (header.pop("__metadata__", None) or {}).get(_ENTRY)
+    text = _our_entry(header.pop("__metadata__", None) or {})
 
     def take_array(name: str) -> Array:
         if name not in header:
