@@ -61,9 +61,9 @@ class LRScheduler:
         groups = groups_of(optimizer)
         self.last_epoch: Any = check_int("last_epoch", last_epoch, -1)
         self.optimizer, self.verbose = optimizer, bool(verbose)
-        self.base_lrs: list[float] = [
-            group.setdefault("initial_lr", group["lr"]) for group in groups
-        ]
+        for group in groups:
+            group.setdefault("initial_lr", group["lr"])
+        self.base_lrs: list[float] = [group["initial_lr"] for group in groups]
         self._last_lr = self._current_lrs()
         self._move_to(last_epoch + 1, is_jump=last_epoch != -1)
 
