@@ -14,6 +14,14 @@ from lucid.nn.functional._activation import (
 from lucid.nn.functional._attention import scaled_dot_product_attention
 from lucid.nn.functional._borders import pad, unfold
 from lucid.nn.functional._class_losses import cross_entropy, nll_loss
+from lucid.nn.functional._conv import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
 from lucid.nn.functional._dropout import (
     alpha_dropout,
     drop_block,
@@ -24,15 +32,46 @@ from lucid.nn.functional._dropout import (
     dropout3d,
 )
 from lucid.nn.functional._embedding import embedding, one_hot
+from lucid.nn.functional._image_norm import batch_norm, group_norm, instance_norm
 from lucid.nn.functional._layer_norm import layer_norm, normalize, rms_norm
 from lucid.nn.functional._linear import bilinear, linear
+from lucid.nn.functional._pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
 from lucid.nn.functional._resampling import affine_grid, grid_sample, interpolate, rotate
 from lucid.nn.functional._response_norm import global_response_norm
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
     "affine_grid",
     "alpha_dropout",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "batch_norm",
     "bilinear",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
     "cross_entropy",
     "drop_block",
     "drop_path",
@@ -43,13 +82,18 @@ __all__ = [
     "embedding",
     "global_response_norm",
     "grid_sample",
+    "group_norm",
     "hardsigmoid",
     "hardswish",
+    "instance_norm",
     "interpolate",
     "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
     "mish",
     "nll_loss",
     "normalize",

@@ -1,0 +1,105 @@
+"""A ResNet-18 as a user would write it, for either library.
+
+`python -m bench.resnet` prints the peak memory of its training step in each.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+
+import numpy as np
+
+from bench.library import Library, noise
+
+
+def resnet18(nn, classes, small_stem=False):
+    """With `small_stem` it starts with a 3x3 convolution and no pooling, as is usual for CIFAR."""
+
+    class Block(nn.Module):
+        def __init__(self, inputs, outputs, stride):
+            super().__init__()
+            self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+            self.bn1 = nn.BatchNorm2d(outputs)
+            self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+            self.bn2 = nn.BatchNorm2d(outputs)
+            self.relu = nn.ReLU()
+            self.shortcut = nn.Sequential()
+            if stride > 1:
+                self.shortcut = nn.Sequential(
+                    nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)
+                )
+
+        def forward(self, x):
+            out = self.relu(self.bn1(self.conv1(x)))
+            return self.relu(self.bn2(self.conv2(out)) + self.shortcut(x))
+
+    window = (3, 1, 1) if small_stem else (7, 2, 3)
+    layers = [nn.Conv2d(3, 64, *window, bias=False), nn.BatchNorm2d(64), nn.ReLU()]
+    if not small_stem:
+        layers.append(nn.MaxPool2d(3, 2, 1))
+    for inputs, outputs in [(64, 64), (64, 128), (128, 256), (256, 512)]:
+        layers += [Block(inputs, outputs, outputs // inputs), Block(outputs, outputs, 1)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, classes))
+
+
+def prepared(lib, model, images, requires_grad=False):
+    """The model with its shared weights, and the images as a tensor, in the library's layout.
+
+    Images that need a gradient stand for a hidden layer's output, which in lucid is channels-last.
+    """
+    lib.fill(model)
+    if lib.variant == "channels_last":
+        model = model.to(memory_format=lib.module.channels_last)
+    if lib.variant == "channels_last" or (lib.is_lucid and requires_grad):
+        images = np.moveaxis(np.moveaxis(images, 1, -1).copy(), -1, 1)
+    return model, lib.tensor(images, requires_grad)
+
+
+def training_step(lib, small_stem):
+    model, images = prepared(lib, resnet18(lib.nn, 10, small_stem), noise(1, 32, 3, 32, 32))
+    labels = lib.tensor(np.arange(32) % 10)
+    fused = {} if lib.is_lucid else {"fused": True}
+    optimizer = lib.module.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, **fused)
+
+    def step():
+        optimizer.zero_grad()
+        loss = lib.functional.cross_entropy(model(images), labels)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return step
+
+
+def peak_megabytes():
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def report_memory(label, stem):
+    lib = Library(label, threads=2)
+    lib.module.optim.SGD(lib.nn.Linear(1, 1).parameters(), lr=1)  # Finishes the lazy imports.
+    before = peak_megabytes()
+    step = training_step(lib, small_stem=stem == "3x3")
+    for _ in range(4):
+        step()
+    peak = peak_megabytes()
+    print(f"{stem} stem, {label}: peak {peak:.0f} MB, {peak - before:.0f} MB above the imports")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench.resnet", description=__doc__)
+    parser.add_argument("--case", nargs=2, metavar=("LIBRARY", "STEM"), help="measure only this")
+    if case := parser.parse_args().case:
+        report_memory(*case)
+        return
+    for stem in ("7x7", "3x3"):
+        for label in ("lucid", "torch", "torch:channels_last"):
+            subprocess.run(
+                [sys.executable, "-m", "bench.resnet", "--case", label, stem], check=True
+            )
+
+
+if __name__ == "__main__":
+    main()

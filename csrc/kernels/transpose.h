@@ -1,0 +1,28 @@
+/* Transposes between the layouts of images and of filters. */
+#pragma once
+
+#include "runtime/kernel.h"
+
+/* Turns `count` matrices of (rows, cols) into (cols, rows). Both stacks are in C order. */
+typedef struct {
+    ptrdiff_t count, rows, cols;
+    const void *from;
+    void *to;
+} TransposeStack;
+DECLARE_KERNEL(transpose_stack)
+
+#if defined(VARIANT)
+#include "simd/vec.h"
+
+/* to[places[j] + i] = from[i * from_step + j] * scale[i], for i < rows and j < cols.
+ * Zeros fill i up to a whole vector. A negative place drops its column. `scale` may be NULL. */
+#define scatter_columns KERNEL(scatter_columns)
+void scatter_columns(real *restrict to, const ptrdiff_t *places, const real *restrict from,
+                     ptrdiff_t from_step, ptrdiff_t rows, ptrdiff_t cols, const real *scale);
+
+/* The reverse: to[i * cols + j] = from[places[j] + i], or zero for a negative place.
+ * `from` must be readable with i up to a whole vector. */
+#define gather_columns KERNEL(gather_columns)
+void gather_columns(real *restrict to, const real *restrict from, const ptrdiff_t *places,
+                    ptrdiff_t rows, ptrdiff_t cols);
+#endif

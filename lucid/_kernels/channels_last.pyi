@@ -1,0 +1,3 @@
+from numpy.typing import NDArray
+
+def channels_last(x: NDArray) -> NDArray: ...

@@ -1,0 +1,201 @@
+"""Batch, instance and group normalisation layers."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from lucid._checks import check_int, check_number
+from lucid._dtypes import default_float
+from lucid._tensor import Tensor, check_tensor
+from lucid.nn import functional as F
+from lucid.nn import init
+from lucid.nn._module import Module
+from lucid.nn._parameter import new_parameter
+
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "GroupNorm",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
+]
+
+
+class _ImageNorm(Module):
+    """A norm that may end in a learned scale and shift for each channel."""
+
+    def __init__(self, channels: int, eps: float, affine: bool) -> None:
+        super().__init__()
+        self.eps = check_number("eps", eps, 0)
+        self.affine = affine
+        self.weight = new_parameter(channels) if affine else None
+        self.bias = new_parameter(channels) if affine else None
+
+    def reset_parameters(self) -> None:
+        if self.weight is not None:
+            init.constant(self.weight, 1)
+        if self.bias is not None:
+            init.constant(self.bias, 0)
+
+
+class _TrackingNorm(_ImageNorm):
+    """A norm that can keep running statistics while it trains, for use in eval mode."""
+
+    _dims: ClassVar[int]
+    running_mean: Tensor | None
+    running_var: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+    ) -> None:
+        num_features = check_int("num_features", num_features, 1)
+        super().__init__(num_features, eps, affine)
+        self.num_features = num_features
+        self.momentum = None if momentum is None else check_number("momentum", momentum, 0, 1)
+        self.track_running_stats = track_running_stats
+        for name in ("running_mean", "running_var"):
+            values = np.empty(num_features, default_float()) if track_running_stats else None
+            self.register_buffer(name, values)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches seen so far."""
+        self.num_batches_tracked = 0
+        if self.running_mean is not None and self.running_var is not None:
+            init.constant(self.running_mean, 0)
+            init.constant(self.running_var, 1)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.reset_running_stats()
+
+    def _check_input(
+        self, input_: Tensor, allowed_axes: tuple[int, ...], channel_axis: int
+    ) -> None:
+        shape = input_.shape
+        if len(shape) not in allowed_axes or shape[channel_axis] != self.num_features:
+            raise ValueError(
+                f"{type(self).__name__}: input_ must have {' or '.join(map(str, allowed_axes))} "
+                f"axes and {self.num_features} channels, got shape {shape}"
+            )
+
+    def _normalize(self, function: Callable[..., Tensor], input_: Tensor) -> Tensor:
+        frozen = self.training and not self.track_running_stats
+        running = (None, None) if frozen else (self.running_mean, self.running_var)
+        momentum = 1 / (self.num_batches_tracked + 1) if self.momentum is None else self.momentum
+        out = function(input_, *running, self.weight, self.bias, self.training, momentum, self.eps)
+        if self.training and running[0] is not None and input_.data.size:
+            self.num_batches_tracked += 1
+        return out
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, "
+            f"affine={self.affine}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class _BatchNorm(_TrackingNorm):
+    def forward(self, input_: Tensor) -> Tensor:
+        input_ = check_tensor("input_", input_)
+        self._check_input(input_, (2, 3) if self._dims == 1 else (self._dims + 2,), 1)
+        return self._normalize(F.batch_norm, input_)
+
+
+class _InstanceNorm(_TrackingNorm):
+    def forward(self, input_: Tensor) -> Tensor:
+        input_ = check_tensor("input_", input_)
+        self._check_input(input_, (self._dims + 1, self._dims + 2), -self._dims - 1)
+        if input_.ndim == self._dims + 1:
+            return self._normalize(F.instance_norm, input_[None])[0]
+        return self._normalize(F.instance_norm, input_)
+
+
+class BatchNorm1d(_BatchNorm):
+    """Normalises each channel of (N, C) or (N, C, L) over the batch; see `F.batch_norm`.
+
+    With `momentum=None` the running statistics are the plain average over all batches.
+    """
+
+    _dims = 1
+
+
+class BatchNorm2d(_BatchNorm):
+    """Normalises each channel of (N, C, H, W) over the batch; see `F.batch_norm`.
+
+    With `momentum=None` the running statistics are the plain average over all batches.
+    """
+
+    _dims = 2
+
+
+class BatchNorm3d(_BatchNorm):
+    """Normalises each channel of (N, C, D, H, W) over the batch; see `F.batch_norm`.
+
+    With `momentum=None` the running statistics are the plain average over all batches.
+    """
+
+    _dims = 3
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Normalises each channel of each sample of ([N,] C, L); see `F.instance_norm`.
+
+    By default it is affine, and uses running statistics in eval mode.
+    """
+
+    _dims = 1
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Normalises each channel of each sample of ([N,] C, H, W); see `F.instance_norm`.
+
+    By default it is affine, and uses running statistics in eval mode.
+    """
+
+    _dims = 2
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Normalises each channel of each sample of ([N,] C, D, H, W); see `F.instance_norm`.
+
+    By default it is affine, and uses running statistics in eval mode.
+    """
+
+    _dims = 3
+
+
+class GroupNorm(_ImageNorm):
+    """Normalises each of `num_groups` groups of channels in each sample of (N, C, ...)."""
+
+    def __init__(
+        self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True
+    ) -> None:
+        num_groups = check_int("num_groups", num_groups, 1)
+        num_channels = check_int("num_channels", num_channels, 1)
+        if num_channels % num_groups:
+            raise ValueError(
+                f"GroupNorm: num_groups must divide num_channels={num_channels}, got {num_groups}"
+            )
+        super().__init__(num_channels, eps, affine)
+        self.num_groups, self.num_channels = num_groups, num_channels
+        self.reset_parameters()
+
+    def forward(self, input_: Tensor) -> Tensor:
+        shape = check_tensor("input_", input_).shape
+        if shape[1:2] != (self.num_channels,):
+            raise ValueError(
+                f"GroupNorm: input_ must have shape (N, {self.num_channels}, ...), got {shape}"
+            )
+        return F.group_norm(input_, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_groups}, {self.num_channels}, eps={self.eps}, affine={self.affine}"
