@@ -4,36 +4,31 @@ from typing import Any
 
 import numpy as np
 
+from lucid._kernels import broadcast_view, copy_into, copy_of, empty, empty_like, sum_axes
 from lucid._rules import Array
 
 __all__ = ["broadcast_view", "cast", "contiguous", "copy_into", "copy_of", "empty_like", "sum_over"]
 
-
-def empty_like(model: Array, dtype: Any = None, shape: Any = None) -> Array:
-    return np.empty_like(model, dtype, shape=shape)
-
-
-def copy_into(target: Array, source: Any) -> Array:
-    np.copyto(target, source, "unsafe")
-    return target
-
-
-def broadcast_view(x: Array, shape: tuple[int, ...]) -> Array:
-    return np.broadcast_to(x, shape)
-
-
-def copy_of(x: Array, dtype: Any = None) -> Array:
-    return copy_into(empty_like(x, dtype), x)
+_FLOAT32 = np.dtype(np.float32)
 
 
 def cast(x: Array, dtype: np.dtype[Any]) -> Array:
+    """`x` itself if it has the dtype, or a copy. A real type drops any imaginary part."""
     return x if x.dtype == dtype else copy_of(x.real if dtype.kind in "fiu" else x, dtype)
 
 
 def contiguous(x: Array) -> Array:
-    return np.asarray(x, order="C")
+    """`x` itself if it is C-ordered, or a copy that is."""
+    return x if x.flags.c_contiguous else copy_into(empty(x.shape, x.dtype), x)
 
 
 def sum_over(x: Array, axes: tuple[int, ...], divisor: float = 1) -> Array:
-    total = np.asarray(np.add.reduce(x, axes, keepdims=True))
-    return total if divisor == 1 else np.asarray(total / divisor)
+    """The sum over `axes`, which stay with size one. Only floats may have a `divisor`."""
+    code = x.dtype.char
+    if code in "fd":
+        return sum_axes(x, axes, divisor)
+    if code == "e":
+        return cast(sum_axes(cast(x, _FLOAT32), axes, divisor), x.dtype)
+    with np.errstate(all="ignore"):
+        total = np.add.reduce(x, axes, None if x.dtype.kind == "c" else np.int64, keepdims=True)
+        return np.asarray(total if divisor == 1 else total / divisor)

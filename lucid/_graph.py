@@ -8,12 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lucid._kernels import empty, owner_of, write_clock, written_since, zeros
+from lucid._arrays import cast, copy_into, copy_of, empty_like, sum_over
+from lucid._kernels import Elementwise, Node, empty, owner_of, write_clock, written_since
+from lucid._modes import modes
 from lucid._rules import Array, Grads, Sliced, Vjp
 
-__all__ = ["BackwardError", "GradHook", "Node", "no_tensor", "output_vjp", "run_backward"]
+__all__ = ["BackwardError", "GradHook", "Node", "at_end_of_pass", "no_tensor", "output_vjp", "run_backward"]
 
 GradHook = Callable[[Array], Array | None]
+
+_add = Elementwise("add", lambda a, b: np.asarray(a + b))
 
 
 class BackwardError(RuntimeError):
@@ -26,37 +30,6 @@ class BackwardError(RuntimeError):
     def __str__(self) -> str:
         result = "" if self.shape is None else f" (result of shape {self.shape})"
         return f"backward failed at {self.op}{result}" + (f": {self.reason}" if self.reason else "")
-
-
-class Node:
-    """One tensor's place in the graph.
-
-    A leaf has no edges. An op with several outputs is one joint node, whose shape is None, and a
-    node for each output that points to it.
-    """
-
-    __slots__ = ("dtype", "edges", "hooks", "name", "saved", "shape", "tensor", "time", "vjp")
-
-    def __init__(
-        self,
-        name: str,
-        vjp: Vjp | None,
-        edges: Sequence["Node | None"],
-        saved: tuple[Any, ...],
-        shape: Any,
-        dtype: Any,
-        tensor: Callable[[], Any],
-    ) -> None:
-        self.name = name
-        self.vjp = vjp
-        self.edges = edges
-        self.saved = saved
-        self.shape = shape
-        self.dtype = dtype
-        self.tensor = tensor
-        self.time = write_clock.now
-        # Each sees the whole gradient once per pass, and may return a replacement.
-        self.hooks: tuple[GradHook, ...] = ()
 
 
 def no_tensor() -> None:
@@ -133,16 +106,17 @@ def _fitted(grad: Any, node: Node) -> Array:
         if extra < 0 or any(own not in (1, size) for own, size in kept):
             raise BackwardError(node.shape, node.name, f"its gradient has shape {grad.shape}")
         axes = (*range(extra), *(extra + i for i, size in enumerate(node.shape) if size == 1))
-        grad = np.asarray(np.add.reduce(grad, axes)).reshape(node.shape)
-    if grad.dtype != node.dtype:
-        grad = (grad if node.dtype.kind == "c" else grad.real).astype(node.dtype)
-    return grad
+        grad = sum_over(grad, axes).reshape(node.shape)
+    return cast(grad, node.dtype)
 
 
-def _copied(grad: Array) -> Array:
-    copy = empty(grad.shape, grad.dtype)
-    copy[...] = grad
-    return copy
+def _c_ordered_copy(grad: Array) -> Array:
+    return copy_into(empty(grad.shape, grad.dtype), grad)
+
+
+def _add_in_place(total: Array, grad: Array) -> None:
+    if not _add.update(total, grad):
+        np.add(total, grad, total)
 
 
 def _is_unshared(grad: Array, incoming: Any, siblings: Grads) -> bool:
@@ -175,26 +149,40 @@ class _Sums:
                 total = self.grads[node] = [None] * grad.outputs
             total[grad.position] = grad.grad
         elif type(grad) is Sliced:
-            if node not in self.owned:
-                total = zeros(node.shape, node.dtype) if total is None else _copied(total)
-                self.grads[node] = total
-                self.owned.add(node)
-            if grad.repeats:
-                np.add.at(self.grads[node], grad.where, grad.values)
-            else:
-                self.grads[node][grad.where] += grad.values
+            self._add_slice(node, total, grad)
         elif total is None:
-            self.grads[node] = _fitted(grad, node)
+            fitted = self.grads[node] = _fitted(grad, node)
+            if type(grad) is np.ndarray and owner_of(fitted) is not owner_of(grad):
+                self.owned.add(node)
+        elif node in self.owned:
+            _add_in_place(total, _fitted(grad, node))
         else:
-            out = total if node in self.owned else empty(node.shape, node.dtype)
-            self.grads[node] = np.add(total, _fitted(grad, node), out)
+            self.grads[node] = _add(total, _fitted(grad, node))
             self.owned.add(node)
+
+    def _add_slice(self, node: Node, total: Array | None, grad: Sliced) -> None:
+        where, values = grad.where, np.asarray(grad.values)
+        if total is None:
+            keeps_layout = node.edges and values.ndim == len(node.shape)
+            model = values if keeps_layout else np.empty(())
+            total = copy_into(empty_like(model, node.dtype, node.shape), 0)
+        elif node not in self.owned:
+            total = copy_of(total)
+        self.grads[node] = total
+        self.owned.add(node)
+        if grad.repeats:
+            np.add.at(total, where, cast(values, node.dtype))
+            return
+        part = np.asarray(total[where])
+        _add_in_place(part, cast(values, node.dtype))
+        if owner_of(part) is not owner_of(total):
+            total[where] = part
 
 
 def _after_hooks(node: Node, grad: Array) -> Array:
     for hook in node.hooks:
         # A copy, since the buffer may be another node's gradient too and a hook may write to it.
-        grad = _copied(grad)
+        grad = copy_of(grad)
         replacement = hook(grad)
         if replacement is not None:
             if np.shape(replacement) != node.shape:
@@ -210,11 +198,21 @@ def _store(tensor: Any, grad: Array, owned: bool) -> None:
     """Add to `tensor.grad`, which ends up unshared, writable and of the tensor's dtype."""
     held = tensor.grad
     if held is None:
-        tensor.grad = grad if owned else _copied(grad)
+        tensor.grad = grad if owned and grad.flags.c_contiguous else _c_ordered_copy(grad)
+    elif np.shape(held) != grad.shape:
+        raise ValueError(f"a tensor's .grad must have shape {grad.shape}, got {np.shape(held)}")
     elif type(held) is np.ndarray and held.dtype == grad.dtype and held.flags.writeable:
-        np.add(held, grad, held)
+        _add_in_place(held, grad)
     else:
         tensor.grad = np.add(held, grad, empty(grad.shape, grad.dtype), casting="unsafe")
+
+
+def at_end_of_pass(callback: Callable[[], None]) -> None:
+    """From a hook or a listener: call `callback` once, when this backward pass has succeeded."""
+    if not modes.passes:
+        raise RuntimeError("at_end_of_pass must be called during a backward pass")
+    if callback not in modes.passes[-1]:
+        modes.passes[-1].append(callback)
 
 
 def run_backward(
@@ -231,6 +229,24 @@ def run_backward(
     `retain_grad` of all tensors. With `targets`, no `.grad` changes, and the gradients that reach
     those nodes are returned. A graph that cannot run is refused before anything changes.
     """
+    callbacks: list[Callable[[], None]] = []
+    modes.passes.append(callbacks)
+    try:
+        reached = _propagate(roots, seeds, retain_graph, retain_grad, targets)
+    finally:
+        modes.passes.pop()
+    for callback in callbacks:
+        callback()
+    return reached
+
+
+def _propagate(
+    roots: Sequence[Node],
+    seeds: Sequence[Array],
+    retain_graph: bool,
+    retain_grad: bool,
+    targets: Collection[Node] | None,
+) -> dict[Node, Array]:
     waiting = _count_consumers(roots)
     wanted = waiting if targets is None else _leading_to(targets, waiting)
     checked_at = write_clock.now
@@ -254,10 +270,12 @@ def run_backward(
                 owned.discard(node)
             if targets is not None:
                 if node in targets:
-                    reached[node] = _copied(grad)
+                    reached[node] = _c_ordered_copy(grad)
             elif (tensor := node.tensor()) is not None and tensor._node is node:
                 if not edges:
                     _store(tensor, grad, node in owned)
+                    for listener in node.listeners:
+                        listener()
                 elif retain_grad or tensor.keep_grad:
                     _store(tensor, grad, False)
         if not edges or node not in wanted:

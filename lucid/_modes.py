@@ -22,6 +22,8 @@ class _Modes(threading.local):
         self.recording = True
         self.outer_recording: list[bool] = []
         self.watchers: tuple[Watcher, ...] = ()
+        # For each backward pass under way, what to call when it ends.
+        self.passes: list[list[Callable[[], None]]] = []
 
 
 modes = _Modes()

@@ -14,6 +14,16 @@
 /* Adding this rounds a small number to a whole one, and leaves it in the low bits. */
 #define ROUNDER BY_PRECISION(0x1.8p23f, 0x1.8p52)
 
+/* The sum of coefficients[k] x^k for k < count, by Horner's rule. `count` is a constant. */
+#define POLYNOMIAL(table, x) vec_polynomial(table, sizeof table / sizeof(real), x)
+INLINE vec vec_polynomial(const real *coefficients, int count, vec x) {
+    vec sum = vec_splat(coefficients[count - 1]);
+    UNROLLED for (int power = count - 2; power >= 0; power--) {
+        sum = sum * x + coefficients[power];
+    }
+    return sum;
+}
+
 /* x * 2^n for whole n, up to twice the range of exponents. */
 INLINE vec vec_scale(vec x, vec n) {
 #if defined(__AVX512F__)
@@ -45,11 +55,7 @@ INLINE vec reduced_expm1(vec x, vec *n) {
     enum { DEGREE = BY_PRECISION(7, 13) };
     *n = (x * (real)1.4426950408889634 + ROUNDER) - ROUNDER;
     vec r = (x - *n * LN2_HIGH) - *n * LN2_LOW;
-    vec series = vec_splat(inverse_factorials[DEGREE]);
-    UNROLLED for (int power = DEGREE - 1; power >= 1; power--) {
-        series = series * r + inverse_factorials[power];
-    }
-    return series * r;
+    return vec_polynomial(inverse_factorials + 1, DEGREE, r) * r;
 }
 
 INLINE vec vec_exp(vec x) {
@@ -57,6 +63,16 @@ INLINE vec vec_exp(vec x) {
     x = vec_max(vec_splat(BY_PRECISION(-105, -747)), vec_min(vec_splat(BY_PRECISION(89, 710)), x));
     vec n, fraction = reduced_expm1(x, &n);
     return vec_scale(fraction + (real)1, n);
+}
+
+/* exp(x) - 1, which keeps its precision near zero. */
+INLINE vec vec_expm1(vec x) {
+    vec bounded = vec_max(vec_splat(-40), vec_min(vec_splat(BY_PRECISION(89, 710)), x));
+    vec n, fraction = reduced_expm1(bounded, &n);
+    /* Half the result, since 2^n alone may overflow. */
+    vec half = vec_scale(vec_splat((real)0.5), n);
+    vec y = (half * fraction + (half - (real)0.5)) * (real)2;
+    return vec_select(n == (real)0, fraction, y);
 }
 
 /* Results below the smallest normal number may come out as zero. */

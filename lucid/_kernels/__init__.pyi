@@ -11,7 +11,10 @@ from lucid._kernels.gemm import *  # noqa: F403
 from lucid._kernels.grad_clip import *  # noqa: F403
 from lucid._kernels.image_norm import *  # noqa: F403
 from lucid._kernels.layer_norm import *  # noqa: F403
+from lucid._kernels.layouts import *  # noqa: F403
+from lucid._kernels.maps import *  # noqa: F403
 from lucid._kernels.memory import *  # noqa: F403
+from lucid._kernels.nodes import *  # noqa: F403
 from lucid._kernels.packing import *  # noqa: F403
 from lucid._kernels.pooling import *  # noqa: F403
 from lucid._kernels.recurrent import *  # noqa: F403

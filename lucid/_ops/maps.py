@@ -9,32 +9,50 @@ from typing import Any
 import numpy as np
 
 from lucid._arrays import cast
-from lucid._dtypes import floating, result_dtype
+from lucid._dtypes import compute_dtype, floating, result_dtype
+from lucid._kernels import Elementwise, call_with_cache
 from lucid._rules import Array
 
 Map = Callable[..., Array]
 
 
+def _promoted(operands: tuple[Any, ...], whole: bool) -> np.dtype[Any]:
+    dtype = result_dtype(operands)
+    return dtype if whole else floating(dtype)
+
+
+def _cast_all(operands: tuple[Any, ...], dtype: np.dtype[Any]) -> list[Array]:
+    if dtype.kind == "f":
+        return [cast(np.asarray(x), dtype) for x in operands]
+    # This way round, a Python integer that does not fit is refused.
+    return [cast(x, dtype) if isinstance(x, np.ndarray) else np.array(x, dtype) for x in operands]
+
+
 def on_numpy(function: Map, *, whole: bool = False) -> Map:
+    """A map that NumPy computes. Unless `whole`, integers become the default float."""
+
+    @np.errstate(all="ignore")
     def promoted(*operands: Any) -> Array:
-        dtype = result_dtype(operands)
-        if not whole:
-            dtype = floating(dtype)
-        with np.errstate(all="ignore"):
-            return np.asarray(
-                function(
-                    *[
-                        cast(x, dtype) if isinstance(x, np.ndarray) else np.asarray(x, dtype)
-                        for x in operands
-                    ]
-                )
-            )
+        arrays = _cast_all(operands, _promoted(operands, whole))
+        return np.asarray(call_with_cache(function, *arrays))
 
     return promoted
 
 
-def _kernel(name: str, function: Map, *, whole: bool = False) -> Map:
-    return on_numpy(function, whole=whole)
+def _kernel(name: str, function: Map | None = None, *, whole: bool = False) -> Elementwise:
+    """A map that a kernel computes for floats, and `function` for integers and complex numbers."""
+    fallback = function and on_numpy(function, whole=whole)
+
+    def promoted(*operands: Any) -> Array:
+        dtype = _promoted(operands, whole)
+        if dtype.kind == "f":
+            return cast(kernel(*_cast_all(operands, compute_dtype(dtype))), dtype)
+        if fallback is None:
+            raise TypeError(f"{name} needs real operands, got {dtype}")
+        return fallback(*operands)
+
+    kernel = Elementwise(name, promoted)
+    return kernel
 
 
 add = _kernel("add", np.add, whole=True)
@@ -55,16 +73,16 @@ sin = _kernel("sin", np.sin)
 cos = _kernel("cos", np.cos)
 tanh = _kernel("tanh", np.tanh)
 sigmoid = _kernel("sigmoid", lambda x: 1 / (1 + np.exp(-x)))
-erf = _kernel("erf", lambda x: np.vectorize(__import__("math").erf, [x.dtype])(x))
+erf = _kernel("erf")
 clip = _kernel("clip", np.clip, whole=True)
 select = _kernel("select", np.where, whole=True)
 product = _kernel("product", lambda a, b, c: a * b * c, whole=True)
 quotient_times = _kernel("quotient_times", lambda a, b, c: a / b * c)
 tanh_grad = _kernel("tanh_grad", lambda grad, y: grad * (1 - y * y))
 sigmoid_grad = _kernel("sigmoid_grad", lambda grad, y: grad * (1 - y) * y)
-erf_grad = _kernel("erf_grad", lambda grad, x: grad * 1.1283791670955126 * np.exp(-x * x))
+erf_grad = _kernel("erf_grad")
 absolute_grad = _kernel("absolute_grad", lambda grad, x: grad * np.sign(x))
-larger_grad = _kernel("larger_grad", lambda g, a, b: np.where(a < b, 0, np.where(a == b, g / 2, g)))
-where_equal = _kernel("where_equal", lambda g, a, b: np.where(a == b, g, 0))
+larger_grad = _kernel("larger_grad")
+where_equal = _kernel("where_equal")
 
 power = on_numpy(np.power, whole=True)

@@ -1,0 +1,62 @@
+/* Elementwise arithmetic, functions and their gradients. */
+#pragma once
+
+#include "generic/walk.h"
+
+/* op(name, operands, cost, formula): the cost is roughly in additions, and the formula is in the
+ * vectors a, b and c. */
+/* clang-format off */
+#define EACH_ELEMENTWISE(op) \
+    op(add, 2, 1, a + b) \
+    op(subtract, 2, 1, a - b) \
+    op(multiply, 2, 1, a * b) \
+    op(divide, 2, 2, a / b) \
+    op(maximum, 2, 1, larger(a, b)) \
+    op(minimum, 2, 1, smaller(a, b)) \
+    op(negative, 1, 1, -a) \
+    op(absolute, 1, 1, vec_abs(a)) \
+    op(sign, 1, 1, sign_of(a)) \
+    op(sqrt, 1, 2, vec_sqrt(a)) \
+    op(exp, 1, 3, vec_exp(a)) \
+    op(expm1, 1, 3, vec_expm1(a)) \
+    op(log, 1, 4, vec_log(a)) \
+    op(log1p, 1, 4, vec_log1p(a)) \
+    op(sin, 1, 4, vec_sin(a)) \
+    op(cos, 1, 4, vec_cos(a)) \
+    op(tanh, 1, 4, vec_tanh(a)) \
+    op(sigmoid, 1, 4, vec_sigmoid(a)) \
+    op(erf, 1, 4, vec_erf(a)) \
+    op(clip, 3, 1, smaller(larger(a, b), c)) \
+    op(select, 3, 1, vec_select(a != (real)0, b, c)) \
+    op(product, 3, 1, a * b * c) \
+    op(quotient_times, 3, 2, a / b * c) \
+    op(where_equal, 3, 1, vec_select(b == c, a, vec_zero())) \
+    op(larger_grad, 3, 1, vec_select(b < c, vec_zero(), vec_select(b == c, a * (real)0.5, a))) \
+    op(absolute_grad, 2, 1, a * sign_of(b)) \
+    op(tanh_grad, 2, 1, a * ((real)1 - b * b)) \
+    op(sigmoid_grad, 2, 1, a * ((real)1 - b) * b) \
+    op(erf_grad, 2, 3, a * (real)1.1283791670955126 * vec_exp(-b * b))
+/* clang-format on */
+
+typedef struct {
+    const char *name;
+    int operands, cost;
+} ElementwiseOp;
+
+/* Op number `number`; past the last one, the name is NULL. */
+static inline ElementwiseOp elementwise_op(int number) {
+#define DESCRIBE(name, operands, cost, formula) {#name, operands, cost},
+    static const ElementwiseOp table[] = {EACH_ELEMENTWISE(DESCRIBE){NULL, 0, 0}};
+#undef DESCRIBE
+    return table[number];
+}
+
+/* Array 0 of the simplified walk = op(arrays 1, 2, ...), all of `real`.
+ *
+ * The result's rows are contiguous; each operand's are contiguous or repeat one value. The result
+ * may be an operand itself, but must not overlap one otherwise. Subnormal numbers are kept. */
+typedef struct {
+    Walk walk;
+    int op;
+} ElementwiseCall;
+DECLARE_KERNEL(elementwise)

@@ -1,0 +1,37 @@
+/* Logarithms, good to 2 units in the last place. Zero gives -inf; NaN and negatives give NaN. */
+#pragma once
+
+#include <float.h>
+
+#include "simd/exp.h"
+
+/* With x = 2^n (1 + f) and s = f / (2 + f), log(1 + f) = 2 atanh(s), whose series is short. */
+INLINE vec vec_log(vec x) {
+    static const real atanh_terms[] = {2.0 / 3,  2.0 / 5,  2.0 / 7,  2.0 / 9,  2.0 / 11,
+                                       2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19, 2.0 / 21};
+    ivec subnormal = (ivec)(x < BY_PRECISION(FLT_MIN, DBL_MIN));
+    uvec bits = (uvec)vec_select(subnormal, x * (real)0x1p60, x);
+
+    /* The offset moves the step between exponents, so that 1 + f is in [sqrt(1/2), sqrt(2)). */
+    uvec lowest = (uvec)vec_splat((real)0.7071067811865476);
+    bits += (uvec)vec_splat(1) - lowest;
+    vec f = (vec)((bits & (((lane_uint)1 << MANTISSA_BITS) - 1)) + lowest) - (real)1;
+    vec n = (vec)((bits >> MANTISSA_BITS) + (uvec)vec_splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS);
+    n -= vec_select(subnormal, vec_splat(60), vec_zero());
+
+    /* 2 s = f - s f, which leaves f, an exact number, as the leading term. */
+    vec s = f / (f + (real)2), square = s * s;
+    vec rest = square * vec_polynomial(atanh_terms, BY_PRECISION(4, 10), square);
+    vec y = n * LN2_HIGH + (f + (s * (rest - f) + n * LN2_LOW));
+
+    y = vec_select(x < (real)INFINITY, y, x);
+    y = vec_select(x == (real)0, vec_splat(-INFINITY), y);
+    return vec_select(x < (real)0, vec_splat(NAN), y);
+}
+
+/* log(1 + x), corrected to first order for the rounding of 1 + x. */
+INLINE vec vec_log1p(vec x) {
+    vec sum = x + (real)1, correction = (x - (sum - (real)1)) / sum;
+    vec y = vec_log(sum) + vec_select(correction == correction, correction, vec_zero());
+    return vec_select(x == (real)0, x, y);
+}
