@@ -136,7 +136,7 @@ class _List(_Container[_T]):
         return member
 
 
-class _ListOfModules(_List[Module]):
+class _ListOfModules(_List[Any]):
     def __setitem__(self, idx: int, module: Module) -> None:
         self._replace(idx, module)
 
@@ -279,7 +279,7 @@ class _Dict(_Container[_T]):
         return self._members.items()
 
 
-class ModuleDict(_Dict[Module]):
+class ModuleDict(_Dict[Any]):
     """A dict whose modules are part of the module that holds it. They are attributes too."""
 
     def __init__(self, modules: _Pairs[Module] | None = None) -> None:

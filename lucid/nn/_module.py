@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from lucid._dtypes import check_device, numpy_dtype
 from lucid._tensor import Tensor
 from lucid.nn import _hooks
 from lucid.nn._hooked_call import call_with_hooks
@@ -75,10 +76,11 @@ class Module:
     _unprefixed_child: ClassVar[str | None] = None
 
     def __init__(self) -> None:
+        # With two module bases this runs twice, and must keep what the first has registered.
         for name in (*_REGISTRIES, "_call_hooks", "_state_hooks"):
-            object.__setattr__(self, name, {})
-        object.__setattr__(self, "_non_persistent", set())
-        object.__setattr__(self, "training", True)
+            self.__dict__.setdefault(name, {})
+        self.__dict__.setdefault("_non_persistent", set())
+        self.__dict__.setdefault("training", True)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the module itself rather than this method, so that hooks run."""
@@ -269,7 +271,7 @@ class Module:
 
     def apply(self, fn: Callable[[Module], Any]) -> Self:
         """Call `fn` on this module and then on each descendant."""
-        for module in self.modules():
+        for _, module in self.named_modules():
             fn(module)
         return self
 
@@ -278,7 +280,7 @@ class Module:
         if not isinstance(mode, bool | np.bool_):
             raise TypeError(f"mode must be True or False, got {type(mode).__name__}")
         self.training = bool(mode)
-        for child in self.children():
+        for _, child in self.named_children():
             child.train(mode)
         return self
 
@@ -304,15 +306,17 @@ class Module:
 
         They stay the same objects, so ties and optimizers hold. The only device is "cpu".
         """
-        if dtype is None and not isinstance(device, str):
+        names_a_device = device is None or (isinstance(device, str) and device not in np.sctypeDict)
+        if dtype is None and not names_a_device:
             device, dtype = "cpu", device
-        target = Tensor(np.zeros(0), dtype=dtype, device=device).data.dtype
+        check_device(device)
         if dtype is None:
             return self
-        if target.kind != "f":
-            raise TypeError(f"dtype must be a floating-point type, got {target}")
+        if numpy_dtype(dtype).kind != "f":
+            raise TypeError(f"dtype must be a float type, got {dtype!r}")
         for tensor in (*self.parameters(), *self.buffers()):
             if tensor.data.dtype.kind == "f":
+                target = numpy_dtype(dtype, tensor.data.dtype)
                 tensor.data = tensor.data.astype(target, copy=False)
                 if tensor.grad is not None:
                     tensor.grad = tensor.grad.astype(target, copy=False)

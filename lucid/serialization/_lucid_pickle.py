@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from lucid._tensor import wrap
+from lucid._tensor import Tensor
 from lucid.serialization._numpy_pickles import NUMPY_BUILDERS
 from lucid.serialization._source import FormatError, Source, check_checksum, check_version
 from lucid.serialization._unpickler import Unpickler
@@ -72,8 +72,8 @@ def read(source: Source) -> Any:
     check_checksum(source.checksum, recorded)
 
     kind, content = envelope["type"], envelope["content"]
-    if kind == "Tensor" and isinstance(content, np.ndarray) and content.dtype.kind in "biufc":
-        return wrap(content.astype(content.dtype.newbyteorder("="), copy=False))
+    if kind == "Tensor" and isinstance(content, np.ndarray):
+        return Tensor(content)
     if kind in ("dict", "OrderedDict") and isinstance(content, dict):
         return content
     raise FormatError("it holds neither a tensor nor a dict")

@@ -187,9 +187,9 @@ def _read_old(source: Source) -> Any:
     _check_little_endian(system["little_endian"] is True)
     contents = _Contents(source, source)
     for key in Unpickler(source, {}).load():
-        storage = contents.storages[key]
-        if int.from_bytes(source.read(8), "little") != storage.count:
-            raise FormatError("it is damaged: a storage has the wrong size")
+        storage = contents.storages.get(key) if type(key) is str else None
+        if storage is None or int.from_bytes(source.read(8), "little") != storage.count:
+            raise FormatError("it is damaged: a storage has the wrong name or size")
         storage.values = source.read_values(storage.dtype, storage.count)
     return contents.finish()
 

@@ -2,7 +2,7 @@
 
 The standard unpickler can be kept from importing, but it still allocates whatever a file claims,
 and overflows the C stack when it hashes a deeply nested key. This one can only call the builders
-that it is given, and its time and memory are bounded by the file's size.
+that it is given, and checks every size against the file's before it allocates.
 """
 
 import functools

@@ -267,3 +267,40 @@ def test_bound_hook_and_its_handle_act_on_the_copy(clone):
     assert (original(0), twin(0)) == (1, 100)
     twin.remove()
     assert (original(0), twin(0)) == (1, 0)
+
+
+def test_lstm_reports_its_output_and_both_states():
+    lstm, seen = nn.LSTM(2, 3), []
+    lstm.register_full_backward_hook(lambda m, gi, go: seen.extend([gi, go]))
+    x, h, c = leaf(noise(0, 4, 1, 2)), leaf(noise(1, 1, 1, 3)), leaf(noise(2, 1, 1, 3))
+    out, (_, cell) = lstm(x, (h, c))
+    (out.sum() + 2 * cell.sum()).backward()
+    assert listed(seen[0]) == listed([x.grad, h.grad, c.grad])
+    assert listed(seen[1]) == listed([np.ones((4, 1, 3)), None, np.full((1, 1, 3), 2)])
+
+
+def test_packed_sequences_pass_through_every_call_hook():
+    def gradient(gru):
+        x = leaf(noise(0, 3, 2, 2))
+        packed = nn.utils.rnn.pack_padded_sequence(x, [2, 3], enforce_sorted=False)
+        nn.utils.rnn.pad_packed_sequence(gru(packed)[0])[0].backward()
+        return x.grad
+
+    gru = nn.GRU(2, 3)
+    plain = gradient(gru)
+    gru.register_forward_pre_hook(lambda m, args: args[0])
+    gru.register_backward_hook(lambda tensor, grad: grad * 2)
+    gru.register_full_backward_pre_hook(lambda m, go: (go[0] * 2, *go[1:]))
+    gru.register_full_backward_hook(lambda m, gi, go: (gi[0] * 2, None, None, None))
+    np.testing.assert_array_equal(gradient(gru), 8 * plain)
+
+
+def test_backward_hooks_cost_no_flops():
+    def flops(module):
+        with lucid.count_flops():
+            return module(leaf(noise(0, 4, 2))).flops
+
+    layer = nn.Linear(2, 3)
+    plain = flops(layer)
+    watched(layer)
+    assert flops(layer) == plain > 0

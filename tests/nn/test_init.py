@@ -42,7 +42,9 @@ def test_distribution(function, options, mean, variance, dtype):
     assert np.mean(scores**4) == pytest.approx(1.8 if "uniform" in function.__name__ else 3, 0.03)
 
 
-@pytest.mark.parametrize(("dtype", "a", "b"), [("f2", 0, 1), ("f2", 0.1, 0.3), ("f4", 1e6, 1e6 + 1)])
+@pytest.mark.parametrize(
+    ("dtype", "a", "b"), [("f2", 0, 1), ("f2", 0.1, 0.3), ("f4", 1e6, 1e6 + 1)]
+)
 def test_rounding_never_leaves_the_interval(dtype, a, b):
     values = filled(init.uniform, np.empty(50_000, dtype), a, b).astype(float)
     assert a <= values.min() < values.max() < b

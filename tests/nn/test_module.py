@@ -139,6 +139,15 @@ def test_forgetting_super_init_is_explained(use):
         use(Forgetful())
 
 
+def test_both_of_two_module_bases_keep_their_members():
+    class Both(Block, nn.ModuleDict):
+        def __init__(self):
+            Block.__init__(self)
+            nn.ModuleDict.__init__(self, {"extra": nn.Linear(1, 1)})
+
+    assert Both().parameter_size == 9
+
+
 def test_train_and_eval_reach_every_descendant_through_overrides():
     class AlwaysEvaluating(nn.Module):
         def train(self, mode=True):
@@ -204,7 +213,7 @@ def test_copy_keeps_ties_and_frozen_flags_and_trains_alone(clone):
     assert twin.second.weight is twin.first.weight is list(twin.parameters())[1]
     assert twin.again is twin.first and not twin.training
     assert [(type(p), p.requires_grad) for p in twin.parameters()] == [
-        (nn.Parameter, frozen) for frozen in (False, True, True)
+        (nn.Parameter, trained) for trained in (False, True, True)
     ]
     assert list(twin.state_dict()) == list(block.state_dict())
     assert not np.shares_memory(twin.first.weight.data, block.first.weight.data)
