@@ -1,7 +1,8 @@
 /* Each activation is a pair: `name(x, p)`, and `name_grad(x, grad, p)`. */
 #include "kernels/activation.h"
 
-#include "simd/exp.h"
+#include "simd/erf.h"
+#include "simd/log.h"
 
 /* Threads get whole blocks, so they never share a cache line. */
 enum { BLOCK = 1024, THREAD_GRAIN = 8 };
@@ -68,6 +69,23 @@ GRADIENT(hardswish) {
     return vec_select(x <= -3, vec_zero(), vec_select(x >= 3, grad, curved));
 }
 
+VALUE(elu) {
+    return vec_select(x > 0, x, p.a * vec_expm1(x)) * p.b;
+}
+
+GRADIENT(elu) {
+    return grad * vec_select(x > 0, vec_splat(1), p.a * vec_exp(x)) * p.b;
+}
+
+VALUE(softplus) {
+    vec z = x * p.a, curved = vec_max(vec_zero(), z) + vec_log1p(vec_exp(-vec_abs(z)));
+    return vec_select(z > p.b, x, curved * (1 / p.a));
+}
+
+GRADIENT(softplus) {
+    return vec_select(x * p.a > p.b, grad, grad * vec_sigmoid(x * p.a));
+}
+
 VALUE(silu) {
     return gated(x, vec_sigmoid(x));
 }
@@ -75,6 +93,19 @@ VALUE(silu) {
 GRADIENT(silu) {
     vec gate = vec_sigmoid(x);
     return grad * gate * (1 + tamed(x) * (1 - gate));
+}
+
+INLINE vec normal_distribution(vec x) {
+    return (real)0.5 + (real)0.5 * vec_erf(x * (real)0.7071067811865476);
+}
+
+VALUE(gelu) {
+    return gated(x, normal_distribution(x));
+}
+
+GRADIENT(gelu) {
+    vec density = (real)0.3989422804014327 * vec_exp((real)-0.5 * x * x);
+    return grad * (normal_distribution(x) + tamed(x) * density);
 }
 
 /* (1 + tanh(u)) / 2 is sigmoid(2 u), with 2 u = x (LINEAR + CUBIC x^2). */
@@ -103,7 +134,7 @@ GRADIENT(mish) {
     return grad * share * (n + 4 * x * (e * (e + 1) * share));
 }
 
-#define DEFINE_LOOPS(name)                                                                         \
+#define DEFINE_LOOP(name)                                                                          \
     static void name##_blocks(const void *context, ptrdiff_t begin, ptrdiff_t end) {               \
         const Activation *job = context;                                                           \
         const Parameters p = {(real)job->a, (real)job->b};                                         \
@@ -117,7 +148,7 @@ GRADIENT(mish) {
             vec_store_part(out + i, value, end - i);                                               \
         }                                                                                          \
     }
-EACH_ACTIVATION(DEFINE_LOOPS)
+EACH_ACTIVATION(DEFINE_LOOP)
 
 #define LOOP_NAME(name) name##_blocks,
 

@@ -11,7 +11,10 @@
     apply(leaky_relu) /* x > 0 ? x : a x */                                                   \
     apply(hardsigmoid) /* relu6(x + 3) / 6 */                                                  \
     apply(hardswish) /* x hardsigmoid(x) */                                                  \
+    apply(elu) /* b (x > 0 ? x : a (exp(x) - 1)) */ \
+    apply(softplus) /* a x > b ? x : log(1 + exp(a x)) / a */ \
     apply(silu) /* x sigmoid(x) */                                                      \
+    apply(gelu) /* x times the normal distribution function */ \
     apply(gelu_tanh) /* gelu, with the distribution function approximated by a tanh */       \
     apply(mish) /* x tanh(log(1 + exp(x))) */
 // clang-format on

@@ -16,6 +16,7 @@ from lucid._kernels.maps import *  # noqa: F403
 from lucid._kernels.memory import *  # noqa: F403
 from lucid._kernels.nodes import *  # noqa: F403
 from lucid._kernels.packing import *  # noqa: F403
+from lucid._kernels.pair_loss import *  # noqa: F403
 from lucid._kernels.pooling import *  # noqa: F403
 from lucid._kernels.recurrent import *  # noqa: F403
 from lucid._kernels.resample import *  # noqa: F403

@@ -12,22 +12,30 @@ cdef extern from "kernels/activation.h" nogil:
     Kernel activation_kernel(Precision)
 
 
-cdef dict activation_numbers = {}
-while activation_name(len(activation_numbers)):
-    activation_numbers.setdefault(
-        activation_name(len(activation_numbers)).decode("ascii"), len(activation_numbers)
-    )
+cdef list listed_names(const char *(*name_of)(int) noexcept nogil):
+    """The names in a C table that ends with NULL."""
+    cdef list names = []
+    while name_of(len(names)):
+        names.append(name_of(len(names)).decode("ascii"))
+    return names
+
+
+cdef int position_in(list choices, value, str name) except -1:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, got {value!r}")
+    return choices.index(value)
+
+
+cdef list activation_names = listed_names(activation_name)
 
 
 def activate(str name, cnp.ndarray x not None, grad=None, double a=0, double b=0):
     """The named function of `x`, with parameters `a` and `b`; or `grad` times its slope there."""
     cdef Precision precision = precision_of(x, "x")
-    if name not in activation_numbers:
-        raise ValueError(f"name must be one of {list(activation_numbers)}, got {name!r}")
+    cdef int function = position_in(activation_names, name, "name")
     x = dense(x, dtype_of(precision), "x")
     cdef cnp.ndarray factor = None if grad is None else dense(grad, x.descr, "grad", shape_of(x))
     cdef cnp.ndarray out = new_like(x)
-    cdef int function = activation_numbers[name]
     cdef Activation job = Activation(
         function, a, b, cnp.PyArray_SIZE(x), address(x), address(factor), address(out)
     )

@@ -1,8 +1,10 @@
 """Activation functions. Results and gradients have the memory layout of the input."""
 
+import functools
+
 from lucid import _kernels
 from lucid._ops.staging import computable, memory_order, permuted, restored, stored_as
-from lucid._rules import Array, Grads, Needs, Result, flops
+from lucid._rules import Array, Grads, Needs, Result, Rule, flops
 
 __all__ = ["activation", "softmax"]
 
@@ -10,17 +12,23 @@ __all__ = ["activation", "softmax"]
 _SLOPE_FROM_RESULT = ("relu", "relu6")
 
 
-def activation(needs: Needs, x: Array, *, name: str, a: float = 0.0, b: float = 0.0) -> Result:
-    """One of the functions in csrc/kernels/activation.h, with its parameters."""
-    order = memory_order(x)
-    values = permuted(computable(x), order)
-    out = _kernels.activate(name, values, None, a, b)
-    point = out if name in _SLOPE_FROM_RESULT else values
+@functools.cache
+def activation(name: str) -> Rule:
+    """The rule for one of the functions in csrc/kernels/activation.h."""
 
-    def vjp(grad: Array) -> Grads:
-        return (restored(_kernels.activate(name, point, permuted(grad, order), a, b), order),)
+    def rule(needs: Needs, x: Array, *, a: float = 0.0, b: float = 0.0) -> Result:
+        order = memory_order(x)
+        values = permuted(computable(x), order)
+        out = _kernels.activate(name, values, None, a, b)
+        point = out if name in _SLOPE_FROM_RESULT else values
 
-    return stored_as(restored(out, order), x.dtype), vjp, (point,)
+        def vjp(grad: Array) -> Grads:
+            return (restored(_kernels.activate(name, point, permuted(grad, order), a, b), order),)
+
+        return stored_as(restored(out, order), x.dtype), vjp, (point,)
+
+    rule.__name__ = name
+    return rule
 
 
 @flops(lambda out, x, **options: 5 * out.size)

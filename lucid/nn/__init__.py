@@ -4,6 +4,9 @@ from lucid.nn import functional, init, util, utils
 from lucid.nn._containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from lucid.nn._decorators import auto_repr, set_state_dict_pass_attr
 from lucid.nn._layers.activation import (
+    ELU,
+    GELU,
+    SELU,
     HardSigmoid,
     HardSwish,
     LeakyReLU,
@@ -11,9 +14,12 @@ from lucid.nn._layers.activation import (
     Mish,
     ReLU,
     ReLU6,
+    Sigmoid,
     SiLU,
     Softmax,
+    Softplus,
     Swish,
+    Tanh,
 )
 from lucid.nn._layers.attention import MultiHeadAttention, ScaledDotProductAttention
 from lucid.nn._layers.conv import (
@@ -55,7 +61,17 @@ from lucid.nn._layers.image_norm import (
 )
 from lucid.nn._layers.layer_norm import LayerNorm, RMSNorm
 from lucid.nn._layers.linear import Bilinear, Linear
-from lucid.nn._layers.losses import CrossEntropyLoss, NLLLoss
+from lucid.nn._layers.losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    HuberLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
 from lucid.nn._layers.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -81,9 +97,12 @@ from lucid.nn._module import Module
 from lucid.nn._parameter import Buffer, Parameter
 
 __all__ = [
+    "ELU",
+    "GELU",
     "GRU",
     "LSTM",
     "RNN",
+    "SELU",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3d",
@@ -94,6 +113,8 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "BCELoss",
+    "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
@@ -125,15 +146,19 @@ __all__ = [
     "GroupNorm",
     "HardSigmoid",
     "HardSwish",
+    "HuberLoss",
     "Identity",
     "InstanceNorm1d",
     "InstanceNorm2d",
     "InstanceNorm3d",
+    "KLDivLoss",
+    "L1Loss",
     "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LogSoftmax",
+    "MSELoss",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
@@ -156,8 +181,12 @@ __all__ = [
     "SelectiveKernel",
     "Sequential",
     "SiLU",
+    "Sigmoid",
+    "SmoothL1Loss",
     "Softmax",
+    "Softplus",
     "Swish",
+    "Tanh",
     "Transformer",
     "TransformerDecoder",
     "TransformerDecoderLayer",

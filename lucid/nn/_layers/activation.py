@@ -1,11 +1,15 @@
 """Activation functions as layers."""
 
-from lucid._checks import check_int, check_number
+from lucid._checks import check_choice, check_int, check_number
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._module import Module
+from lucid.nn.functional._activation import GELU_FORMS, check_softplus
 
 __all__ = [
+    "ELU",
+    "GELU",
+    "SELU",
     "HardSigmoid",
     "HardSwish",
     "LeakyReLU",
@@ -14,8 +18,11 @@ __all__ = [
     "ReLU",
     "ReLU6",
     "SiLU",
+    "Sigmoid",
     "Softmax",
+    "Softplus",
     "Swish",
+    "Tanh",
 ]
 
 
@@ -59,6 +66,69 @@ class HardSwish(Module):
 
     def forward(self, input_: Tensor) -> Tensor:
         return F.hardswish(input_)
+
+
+class ELU(Module):
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        super().__init__()
+        self.alpha = check_number("alpha", alpha)
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.elu(input_, self.alpha)
+
+    def extra_repr(self) -> str:
+        return f"alpha={self.alpha}"
+
+
+class SELU(Module):
+    """`1.0507 * elu(x, 1.6733)`, which keeps a mean of zero and a variance of one."""
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.selu(input_)
+
+
+class GELU(Module):
+    """`x` times the normal distribution function, or with "tanh" its approximation."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        self.approximate = check_choice("approximate", approximate, GELU_FORMS)
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.gelu(input_, self.approximate)
+
+    def extra_repr(self) -> str:
+        return f"approximate={self.approximate!r}"
+
+
+class Softplus(Module):
+    """`log(1 + exp(beta * x)) / beta`, or just `x` where `beta * x` exceeds `threshold`."""
+
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        super().__init__()
+        self.beta, self.threshold = check_softplus(beta, threshold)
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.softplus(input_, self.beta, self.threshold)
+
+    def extra_repr(self) -> str:
+        return f"beta={self.beta}, threshold={self.threshold}"
+
+
+class Sigmoid(Module):
+    """`1 / (1 + exp(-x))`."""
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.sigmoid(input_)
+
+
+class Tanh(Module):
+    """The hyperbolic tangent."""
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.tanh(input_)
 
 
 class SiLU(Module):

@@ -5,8 +5,19 @@ from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._module import Module
 from lucid.nn.functional._class_losses import REDUCTIONS, check_ignore_index, check_reduction
+from lucid.nn.functional._pair_losses import KL_REDUCTIONS
 
-__all__ = ["CrossEntropyLoss", "NLLLoss"]
+__all__ = [
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "CrossEntropyLoss",
+    "HuberLoss",
+    "KLDivLoss",
+    "L1Loss",
+    "MSELoss",
+    "NLLLoss",
+    "SmoothL1Loss",
+]
 
 
 class _Loss(Module):
@@ -71,3 +82,90 @@ class NLLLoss(_WeightedLoss):
 
     def forward(self, input_: Tensor, target: Tensor) -> Tensor:
         return F.nll_loss(input_, target, self.weight, self.reduction, self.ignore_index)
+
+
+class BCELoss(_WeightedLoss):
+    """The cross-entropy of probabilities and targets; see `functional.binary_cross_entropy`."""
+
+    def __init__(
+        self, weight: Tensor | None = None, reduction: str | None = "mean", eps: float = 1e-7
+    ) -> None:
+        super().__init__(weight, reduction)
+        self.eps = check_number("eps", eps, 0, 0.5)
+
+    def forward(self, input_: Tensor, target: Tensor) -> Tensor:
+        return F.binary_cross_entropy(input_, target, self.weight, self.reduction, self.eps)
+
+
+class BCEWithLogitsLoss(_WeightedLoss):
+    """`BCELoss` of the sigmoid of logits, which is exact, so `eps` has no effect.
+
+    `pos_weight` scales the term of the positive class.
+    """
+
+    pos_weight: Tensor | None
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        reduction: str | None = "mean",
+        eps: float = 1e-7,
+        pos_weight: Tensor | None = None,
+    ) -> None:
+        super().__init__(weight, reduction)
+        self.eps = eps
+        self.register_buffer("pos_weight", pos_weight)
+
+    def forward(self, input_: Tensor, target: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(
+            input_, target, self.weight, self.pos_weight, self.reduction
+        )
+
+
+class MSELoss(_Loss):
+    """The squared error."""
+
+    def forward(self, input_: Tensor, target: Tensor) -> Tensor:
+        return F.mse_loss(input_, target, self.reduction)
+
+
+class L1Loss(_Loss):
+    """The absolute error."""
+
+    def forward(self, input_: Tensor, target: Tensor) -> Tensor:
+        return F.l1_loss(input_, target, self.reduction)
+
+
+class HuberLoss(_Loss):
+    """`e**2 / 2` for an error `e` up to `delta`, and `delta * (e - delta / 2)` beyond."""
+
+    def __init__(self, reduction: str | None = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction)
+        self.delta = check_number("delta", delta, 0, open_low=True)
+
+    def forward(self, input_: Tensor, target: Tensor) -> Tensor:
+        return F.huber_loss(input_, target, self.delta, self.reduction)
+
+
+class SmoothL1Loss(_Loss):
+    """`e**2 / (2 * beta)` for an error `e` up to `beta`, and `e - beta / 2` beyond."""
+
+    def __init__(self, reduction: str | None = "mean", beta: float = 1.0) -> None:
+        super().__init__(reduction)
+        self.beta = check_number("beta", beta, 0)
+
+    def forward(self, input_: Tensor, target: Tensor) -> Tensor:
+        return F.smooth_l1_loss(input_, target, self.reduction, self.beta)
+
+
+class KLDivLoss(_Loss):
+    """The Kullback-Leibler divergence; see `functional.kl_div`, also for "batchmean"."""
+
+    _reductions = KL_REDUCTIONS
+
+    def __init__(self, reduction: str | None = "mean", log_target: bool = False) -> None:
+        super().__init__(reduction)
+        self.log_target = log_target
+
+    def forward(self, input_: Tensor, target: Tensor) -> Tensor:
+        return F.kl_div(input_, target, self.reduction, self.log_target)

@@ -1,6 +1,8 @@
 """The layers of `lucid.nn` as functions."""
 
 from lucid.nn.functional._activation import (
+    elu,
+    gelu,
     hardsigmoid,
     hardswish,
     leaky_relu,
@@ -8,8 +10,12 @@ from lucid.nn.functional._activation import (
     mish,
     relu,
     relu6,
+    selu,
+    sigmoid,
     silu,
     softmax,
+    softplus,
+    tanh,
 )
 from lucid.nn.functional._attention import scaled_dot_product_attention
 from lucid.nn.functional._borders import pad, unfold
@@ -35,6 +41,15 @@ from lucid.nn.functional._embedding import embedding, one_hot
 from lucid.nn.functional._image_norm import batch_norm, group_norm, instance_norm
 from lucid.nn.functional._layer_norm import layer_norm, normalize, rms_norm
 from lucid.nn.functional._linear import bilinear, linear
+from lucid.nn.functional._pair_losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    smooth_l1_loss,
+)
 from lucid.nn.functional._pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -66,6 +81,8 @@ __all__ = [
     "avg_pool3d",
     "batch_norm",
     "bilinear",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
     "conv3d",
@@ -79,14 +96,19 @@ __all__ = [
     "dropout1d",
     "dropout2d",
     "dropout3d",
+    "elu",
     "embedding",
+    "gelu",
     "global_response_norm",
     "grid_sample",
     "group_norm",
     "hardsigmoid",
     "hardswish",
+    "huber_loss",
     "instance_norm",
     "interpolate",
+    "kl_div",
+    "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
@@ -95,6 +117,7 @@ __all__ = [
     "max_pool2d",
     "max_pool3d",
     "mish",
+    "mse_loss",
     "nll_loss",
     "normalize",
     "one_hot",
@@ -104,7 +127,12 @@ __all__ = [
     "rms_norm",
     "rotate",
     "scaled_dot_product_attention",
+    "selu",
+    "sigmoid",
     "silu",
+    "smooth_l1_loss",
     "softmax",
+    "softplus",
+    "tanh",
     "unfold",
 ]

@@ -3,11 +3,13 @@
 import numpy as np
 
 from lucid._axes import check_axis
-from lucid._checks import check_number
+from lucid._checks import check_choice, check_number
 from lucid._ops import activation as rules
 from lucid._tensor import Tensor, apply, check_tensor, wrap
 
 __all__ = [
+    "elu",
+    "gelu",
     "hardsigmoid",
     "hardswish",
     "leaky_relu",
@@ -15,13 +17,21 @@ __all__ = [
     "mish",
     "relu",
     "relu6",
+    "selu",
+    "sigmoid",
     "silu",
     "softmax",
+    "softplus",
+    "tanh",
 ]
 
 
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+GELU_FORMS = ("none", "tanh")
+
+
 def _activate(name: str, input_: Tensor, a: float = 0.0, b: float = 0.0) -> Tensor:
-    return apply(rules.activation, check_tensor("input_", input_), name=name, a=a, b=b)
+    return apply(rules.activation(name), check_tensor("input_", input_), a=a, b=b)
 
 
 def relu(input_: Tensor) -> Tensor:
@@ -29,7 +39,7 @@ def relu(input_: Tensor) -> Tensor:
     input_ = check_tensor("input_", input_)
     if input_.data.dtype.kind in "iu":
         return wrap(np.asarray(np.maximum(input_.data, 0)))
-    return apply(rules.activation, input_, name="relu")
+    return apply(rules.activation("relu"), input_)
 
 
 def relu6(input_: Tensor) -> Tensor:
@@ -50,6 +60,44 @@ def hardsigmoid(input_: Tensor) -> Tensor:
 def hardswish(input_: Tensor) -> Tensor:
     """Return `x * hardsigmoid(x)`."""
     return _activate("hardswish", input_)
+
+
+def elu(input_: Tensor, alpha: float = 1.0) -> Tensor:
+    """Return `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    return _activate("elu", input_, check_number("alpha", alpha), 1.0)
+
+
+def selu(input_: Tensor) -> Tensor:
+    """Return `1.0507 * elu(x, 1.6733)`, which keeps a mean of zero and a variance of one."""
+    return _activate("elu", input_, SELU_ALPHA, SELU_SCALE)
+
+
+def gelu(input_: Tensor, approximate: str = "none") -> Tensor:
+    """Return `x` times the normal distribution function, or with "tanh" its approximation."""
+    exact = check_choice("approximate", approximate, GELU_FORMS) == "none"
+    return _activate("gelu" if exact else "gelu_tanh", input_)
+
+
+def check_softplus(beta: float, threshold: float) -> tuple[float, float]:
+    """The parameters of `softplus` as floats."""
+    if check_number("beta", beta) == 0:
+        raise ValueError(f"beta must not be zero, got {beta}")
+    return float(beta), check_number("threshold", threshold)
+
+
+def softplus(input_: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """Return `log(1 + exp(beta * x)) / beta`, or just `x` where `beta * x` exceeds `threshold`."""
+    return _activate("softplus", input_, *check_softplus(beta, threshold))
+
+
+def sigmoid(input_: Tensor) -> Tensor:
+    """Return `1 / (1 + exp(-x))`."""
+    return check_tensor("input_", input_).sigmoid()
+
+
+def tanh(input_: Tensor) -> Tensor:
+    """Return the hyperbolic tangent."""
+    return check_tensor("input_", input_).tanh()
 
 
 def silu(input_: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from lucid._checks import check_int, check_number
 from lucid._generator import generator
 from lucid._ops import dropout as rules
 from lucid._tensor import Tensor, apply, check_tensor
+from lucid.nn.functional._activation import SELU_ALPHA, SELU_SCALE
 
 __all__ = [
     "alpha_dropout",
@@ -20,7 +21,7 @@ __all__ = [
 ]
 
 # The limit of selu at minus infinity.
-_SELU_FLOOR = -1.7580993408473766
+_SELU_FLOOR = -SELU_ALPHA * SELU_SCALE
 
 
 def dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:

@@ -1,0 +1,47 @@
+"""Losses that compare each value with its own target."""
+
+import functools
+import math
+
+import numpy as np
+
+from lucid import _kernels
+from lucid._ops.staging import computable, memory_order, permuted, restored, stored_as
+from lucid._rules import Array, Grads, Needs, Result, Rule, flops
+
+__all__ = ["pair_loss"]
+
+
+@functools.cache
+def pair_loss(name: str) -> Rule:
+    """The rule for one of the losses in csrc/kernels/pair_loss.h."""
+
+    @flops(lambda out, x, target, **options: 3 * x.size)
+    def rule(
+        needs: Needs, x: Array, target: Array, *, reduction: str, a: float = 0.0, b: float = 0.0
+    ) -> Result:
+        dtype = x.dtype if x.dtype.kind == "f" else target.dtype
+        order = memory_order(x)
+        x, target = (
+            permuted(computable(x, dtype), order),
+            permuted(computable(target, dtype), order),
+        )
+        share = 1.0 if reduction != "mean" else 1 / x.size if x.size else math.nan
+        if reduction == "none":
+            out = restored(_kernels.pair_loss(name, x, target, a, b, "values"), order)
+        else:
+            out = np.array(_kernels.pair_loss(name, x, target, a, b, "sum") * share, x.dtype)
+
+        def vjp(grad: Array) -> Grads:
+            each = (permuted(grad, order), 1.0) if grad.ndim else (None, float(grad) * share)
+            return [
+                restored(_kernels.pair_loss(name, x, target, a, b, term, *each), order)
+                if needed
+                else None
+                for needed, term in zip(needs, ("slopes", "target_slopes"), strict=True)
+            ]
+
+        return stored_as(out, dtype), vjp, (x, target)
+
+    rule.__name__ = name
+    return rule

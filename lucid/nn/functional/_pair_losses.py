@@ -1,0 +1,162 @@
+"""Losses that compare each value with its own target.
+
+`reduction` is "mean", "sum", or "none" (also None) for no reduction.
+"""
+
+import math
+import warnings
+
+import numpy as np
+
+from lucid._checks import check_number
+from lucid._ops import pair_losses as rules
+from lucid._tensor import Tensor, apply, check_tensor
+from lucid.nn.functional._activation import softplus
+from lucid.nn.functional._class_losses import REDUCTIONS, check_reduction
+
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "huber_loss",
+    "kl_div",
+    "l1_loss",
+    "mse_loss",
+    "smooth_l1_loss",
+]
+
+KL_REDUCTIONS = ("batchmean", *REDUCTIONS)
+
+
+def _common_shape(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        return None
+
+
+def _paired(loss: str, input_: Tensor, target: Tensor, *, broadcast: bool) -> tuple[Tensor, Tensor]:
+    input_, target = check_tensor("input_", input_), check_tensor("target", target)
+    if input_.shape == target.shape:
+        return input_, target
+    mismatch = f"{loss}: target must have the shape of input_, {input_.shape}, got {target.shape}"
+    shape = _common_shape(input_.shape, target.shape) if broadcast else None
+    if shape is None:
+        raise ValueError(mismatch)
+    if shape != input_.shape:  # Nearly always a slip, such as (N, 1) against (N,).
+        warnings.warn(f"{mismatch}; both are broadcast to {shape}", stacklevel=3)
+    return input_.broadcast_to(shape), target.broadcast_to(shape)
+
+
+def _loss(
+    name: str, pair: tuple[Tensor, Tensor], reduction: str | None, a: float = 0.0, b: float = 0.0
+) -> Tensor:
+    return apply(rules.pair_loss(name), *pair, reduction=check_reduction(reduction), a=a, b=b)
+
+
+def mse_loss(input_: Tensor, target: Tensor, reduction: str | None = "mean") -> Tensor:
+    """Return the squared error, `(input_ - target) ** 2`, reduced."""
+    return _loss("mse_loss", _paired("mse_loss", input_, target, broadcast=True), reduction)
+
+
+def l1_loss(input_: Tensor, target: Tensor, reduction: str | None = "mean") -> Tensor:
+    """Return the absolute error, `abs(input_ - target)`, reduced."""
+    return _loss("l1_loss", _paired("l1_loss", input_, target, broadcast=True), reduction)
+
+
+def huber_loss(
+    input_: Tensor, target: Tensor, delta: float = 1.0, reduction: str | None = "mean"
+) -> Tensor:
+    """Return `e**2 / 2` for an error `e` up to `delta`, else `delta * (e - delta / 2)`, reduced."""
+    pair = _paired("huber_loss", input_, target, broadcast=True)
+    return _loss("huber_loss", pair, reduction, check_number("delta", delta, 0, open_low=True), 1)
+
+
+def smooth_l1_loss(
+    input_: Tensor, target: Tensor, reduction: str | None = "mean", beta: float = 1.0
+) -> Tensor:
+    """Return `huber_loss` with `delta=beta`, divided by `beta`. For `beta=0` it is `l1_loss`."""
+    pair = _paired("smooth_l1_loss", input_, target, broadcast=True)
+    if check_number("beta", beta, 0) == 0:
+        return _loss("l1_loss", pair, reduction)
+    return _loss("huber_loss", pair, reduction, beta, 1 / beta)
+
+
+def kl_div(
+    input_: Tensor, target: Tensor, reduction: str | None = "mean", log_target: bool = False
+) -> Tensor:
+    """Return `target * (log(target) - input_)`, reduced, for log-probabilities `input_`.
+
+    `target` holds probabilities, or with `log_target` their logarithms. "batchmean" divides the
+    sum by the size of the first axis, and so gives the mean Kullback-Leibler divergence.
+    """
+    pair = _paired("kl_div", input_, target, broadcast=True)
+    name = "kl_div_of_logs" if log_target else "kl_div"
+    if check_reduction(reduction, KL_REDUCTIONS) != "batchmean":
+        return _loss(name, pair, reduction)
+    return _loss(name, pair, "sum") / (pair[0].shape or (1,))[0]
+
+
+def _factors(loss: str, name: str, factors: Tensor, losses: Tensor) -> Tensor:
+    factors = check_tensor(name, factors)
+    if _common_shape(factors.shape, losses.shape) != losses.shape:
+        raise ValueError(
+            f"{loss}: {name} must broadcast to the shape of input_, {losses.shape}, "
+            f"got {factors.shape}"
+        )
+    return factors.astype(losses.data.dtype)
+
+
+def _weighted(loss: str, losses: Tensor, weight: Tensor | None, reduction: str | None) -> Tensor:
+    reduction = check_reduction(reduction)
+    if weight is not None:
+        losses = losses * _factors(loss, "weight", weight, losses)
+    return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
+
+
+def binary_cross_entropy(
+    input_: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    reduction: str | None = "mean",
+    eps: float = 1e-7,
+) -> Tensor:
+    """Return `-weight * (t * log(p) + (1 - t) * log(1 - p))`, reduced, for `p` and `t` in [0, 1].
+
+    `p` and `1 - p` count as at least `eps`, in the gradient too, so both stay finite. With
+    `eps=0`, the logarithms stop at -100.
+    """
+    loss = "binary_cross_entropy"
+    pair = _paired(loss, input_, target, broadcast=False)
+    for name, tensor in zip(("input_", "target"), pair, strict=True):
+        values = tensor.data
+        if values.size and (np.fmin.reduce(values, None) < 0 or np.fmax.reduce(values, None) > 1):
+            outside = values[(values < 0) | (values > 1)][0]
+            raise ValueError(f"{loss}: {name} must hold values from 0 to 1, got {outside}")
+    bounds = (eps, math.log(eps)) if check_number("eps", eps, 0, 0.5) else (1e-12, -100.0)
+    if weight is None:
+        return _loss("bce", pair, reduction, *bounds)
+    return _weighted(loss, _loss("bce", pair, None, *bounds), weight, reduction)
+
+
+def binary_cross_entropy_with_logits(
+    input_: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    pos_weight: Tensor | None = None,
+    reduction: str | None = "mean",
+) -> Tensor:
+    """Return `binary_cross_entropy` of `sigmoid(input_)`, accurate for logits of any size.
+
+    `pos_weight` scales the term of the positive class, and broadcasts as `weight` does.
+    """
+    loss = "binary_cross_entropy_with_logits"
+    logits, target = pair = _paired(loss, input_, target, broadcast=False)
+    if pos_weight is None:
+        if weight is None:
+            return _loss("bce_with_logits", pair, reduction)
+        return _weighted(loss, _loss("bce_with_logits", pair, None), weight, reduction)
+    if_negative, if_positive = softplus(logits, 1, 40), softplus(logits * -1.0, 1, 40)
+    target = target.astype(if_negative.data.dtype)
+    positive_share = target * _factors(loss, "pos_weight", pos_weight, if_positive)
+    losses = (1 - target) * if_negative + positive_share * if_positive
+    return _weighted(loss, losses, weight, reduction)
