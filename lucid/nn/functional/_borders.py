@@ -14,6 +14,7 @@ from lucid.nn.functional._image_checks import check_images, ints_per_axis, liste
 __all__ = ["pad", "unfold"]
 
 Sizes = int | Sequence[int]
+PADDING_MODES = ("constant", "reflect", "replicate", "circular")
 
 
 def check_fill(name: str, value: Any, dtype: np.dtype[Any]) -> Any:
@@ -48,7 +49,7 @@ def pad(
     "replicate" or "circular". This is PyTorch's order; `lucid.pad` has NumPy's.
     """
     input_ = check_tensor("input_", input_)
-    check_choice("mode", mode, ("constant", "reflect", "replicate", "circular"))
+    check_choice("mode", mode, PADDING_MODES)
     amounts = listed(pad)
     if amounts is None or len(amounts) % 2 or len(amounts) > 2 * input_.ndim:
         raise ValueError(

@@ -1,0 +1,3 @@
+from numpy.typing import NDArray
+
+def crop(x: NDArray, windows: NDArray, height: int, width: int, fill: float = 0) -> NDArray: ...

@@ -1,0 +1,52 @@
+"""What the image transforms do to a batch (N, C, H, W)."""
+
+import numpy as np
+
+from lucid import _kernels
+from lucid._dtypes import compute_dtype
+from lucid._rules import Array, Grads, Needs, Result
+
+__all__ = ["crop", "grayscale", "standardize"]
+
+# The shares of red, green and blue in brightness, from ITU-R BT.601.
+_LUMA = np.array([0.299, 0.587, 0.114]).reshape(3, 1, 1)
+
+
+def crop(needs: Needs, x: Array, *, windows: Array, size: tuple[int, int], fill: float) -> Result:
+    """Cut each image to `size` at its row (top, left, flip rows, flip columns) of `windows`."""
+    old_size = x.shape[2:]
+
+    def vjp(grad: Array) -> Grads:
+        # The image is a window on the result, mirrored alike.
+        corners, flips = windows[:, :2], windows[:, 2:]
+        back = np.where(flips, corners + size - old_size, -corners)
+        return (_kernels.crop(grad, np.hstack([back, flips]), *old_size),)
+
+    return _kernels.crop(x, windows, *size, fill), vjp, ()
+
+
+def standardize(needs: Needs, x: Array, *, mean: Array, std: Array) -> Result:
+    """`(x - mean) / std` with one value of each per channel. Integers become floats."""
+    dtype = compute_dtype(x.dtype)
+    divisors = std.astype(dtype).reshape(-1, 1, 1)
+    out = _kernels.empty(x.shape, dtype)
+    np.subtract(x, mean.astype(dtype).reshape(-1, 1, 1), out, dtype=dtype)
+    np.divide(out, divisors, out)
+    if x.dtype.kind == "f":
+        out = out.astype(x.dtype, copy=False)
+    return out, lambda grad: (grad / divisors,), ()
+
+
+def grayscale(needs: Needs, x: Array, *, chosen: Array) -> Result:
+    """Give all three channels of the chosen images their brightness."""
+    luma = _LUMA.astype(compute_dtype(x.dtype))
+    out = x.copy()
+    brightness = (x[chosen] * luma).sum(1, keepdims=True)
+    out[chosen] = brightness if x.dtype.kind == "f" else np.rint(brightness)
+
+    def vjp(grad: Array) -> Grads:
+        grad = grad.copy()
+        grad[chosen] = grad[chosen].sum(1, keepdims=True) * luma
+        return (grad,)
+
+    return out, vjp, ()

@@ -1,0 +1,149 @@
+"""Transforms that move pixels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lucid._checks import check_choice, check_int, check_number
+from lucid._generator import generator
+from lucid._ops import images as rules
+from lucid._tensor import Tensor, apply
+from lucid.nn import functional as F
+from lucid.nn.functional._borders import PADDING_MODES, Sizes, check_fill
+from lucid.nn.functional._image_checks import ints_per_axis, listed, per_axis
+from lucid.nn.functional._resampling import SAMPLING_MODES, check_resizing_mode
+from lucid.transforms._base import ImageTransform, SometimesTransform
+
+__all__ = [
+    "CenterCrop",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomRotation",
+    "RandomVerticalFlip",
+    "Resize",
+]
+
+
+def _cut(
+    images: Tensor,
+    size: tuple[int, ...],
+    *,
+    top: Any = 0,
+    left: Any = 0,
+    flip_rows: Any = False,
+    flip_cols: Any = False,
+    fill: float = 0,
+) -> Tensor:
+    """A window of each image. The keywords hold one value for all images, or one each."""
+    windows = np.empty((len(images), 4), np.int64)
+    for column, values in enumerate((top, left, flip_rows, flip_cols)):
+        windows[:, column] = values
+    return apply(rules.crop, images, windows=windows, size=size, fill=fill)
+
+
+class Resize(ImageTransform):
+    """Resizes to `size`, which is (H, W) or the side of a square, as `F.interpolate` does."""
+
+    def __init__(self, size: Sizes, mode: str = "bilinear", antialias: bool = False) -> None:
+        super().__init__()
+        self.size = ints_per_axis("size", size, 2, 1)
+        check_resizing_mode(mode, antialias)
+        self.mode, self.antialias = mode, antialias
+
+    def _transform(self, images: Tensor) -> Tensor:
+        return F.interpolate(images, self.size, self.mode, antialias=self.antialias)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, mode={self.mode!r}, antialias={self.antialias}"
+
+
+class CenterCrop(ImageTransform):
+    """Cuts out the middle, of `size` (H, W) or a square. A smaller image is padded with zeros."""
+
+    def __init__(self, size: Sizes) -> None:
+        super().__init__()
+        self.size = ints_per_axis("size", size, 2, 1)
+
+    def _transform(self, images: Tensor) -> Tensor:
+        # An odd margin, cut or added, is the wider one at the bottom and on the right.
+        top, left = (int((a - b) / 2) for a, b in zip(images.shape[2:], self.size, strict=True))
+        return _cut(images, self.size, top=top, left=left)
+
+    def extra_repr(self) -> str:
+        return str(self.size)
+
+
+class RandomCrop(ImageTransform):
+    """Pads each image, then cuts out `size`, (H, W) or a square, at a random place.
+
+    `padding` is one width, (left and right, top and bottom), or (left, top, right, bottom).
+    `padding_mode` is "constant", with the value `fill`, or "reflect", "replicate" or "circular".
+    """
+
+    def __init__(
+        self, size: Sizes, padding: Sizes = 0, fill: float = 0, padding_mode: str = "constant"
+    ) -> None:
+        super().__init__()
+        self.size = ints_per_axis("size", size, 2, 1)
+        widths = listed(padding) or [padding or 0]
+        if len(widths) not in (1, 2, 4):
+            raise ValueError(f"padding must be 1, 2 or 4 integers, got {padding!r}")
+        self.padding = tuple(check_int("padding", width, 0) for width in (widths * 4)[:4])
+        self.fill = check_number("fill", fill)
+        self.padding_mode = check_choice("padding_mode", padding_mode, PADDING_MODES)
+
+    def _transform(self, images: Tensor) -> Tensor:
+        left, top, right, bottom = self.padding
+        spare_rows = top + images.shape[2] + bottom - self.size[0]
+        spare_cols = left + images.shape[3] + right - self.size[1]
+        if min(spare_rows, spare_cols) < 0:
+            raise ValueError(
+                f"RandomCrop: size {self.size} is larger than images (C, H, W) of shape "
+                f"{images.shape[1:]} with padding {self.padding}"
+            )
+        fill = check_fill("fill", self.fill, images.data.dtype)
+        if self.padding_mode != "constant":
+            images = F.pad(images, (left, right, top, bottom), self.padding_mode)
+            left = top = 0
+        tops = generator().integers(spare_rows + 1, size=len(images)) - top
+        lefts = generator().integers(spare_cols + 1, size=len(images)) - left
+        return _cut(images, self.size, top=tops, left=lefts, fill=fill)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, padding={self.padding}"
+
+
+class RandomHorizontalFlip(SometimesTransform):
+    """Swaps left and right, with probability `p`."""
+
+    def _transform(self, images: Tensor) -> Tensor:
+        return _cut(images, images.shape[2:], flip_cols=self._choose(images))
+
+
+class RandomVerticalFlip(SometimesTransform):
+    """Swaps top and bottom, with probability `p`."""
+
+    def _transform(self, images: Tensor) -> Tensor:
+        return _cut(images, images.shape[2:], flip_rows=self._choose(images))
+
+
+class RandomRotation(ImageTransform):
+    """Turns by an angle from ±`degrees`, or from a range (low, high), as `F.rotate` does."""
+
+    def __init__(self, degrees: float | Sequence[float], mode: str = "nearest") -> None:
+        super().__init__()
+        low, high = (
+            check_number("degrees", bound, open_low=True, open_high=True)
+            for bound in per_axis("degrees", degrees, 2)
+        )
+        self.degrees = (low if listed(degrees) else -low, high)
+        if self.degrees[0] > high:
+            raise ValueError(f"degrees must be at least 0, or a rising range, got {degrees!r}")
+        self.mode = check_choice("mode", mode, SAMPLING_MODES)
+
+    def _transform(self, images: Tensor) -> Tensor:
+        return F.rotate(images, generator().uniform(*self.degrees, len(images)), mode=self.mode)
+
+    def extra_repr(self) -> str:
+        return f"degrees={self.degrees}, mode={self.mode!r}"
