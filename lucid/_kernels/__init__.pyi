@@ -4,6 +4,7 @@ from lucid._kernels.attention import *  # noqa: F403
 from lucid._kernels.channels_last import *  # noqa: F403
 from lucid._kernels.column_sums import *  # noqa: F403
 from lucid._kernels.conv import *  # noqa: F403
+from lucid._kernels.crop import *  # noqa: F403
 from lucid._kernels.cross_entropy import *  # noqa: F403
 from lucid._kernels.dropout import *  # noqa: F403
 from lucid._kernels.embedding import *  # noqa: F403
@@ -17,6 +18,7 @@ from lucid._kernels.memory import *  # noqa: F403
 from lucid._kernels.nodes import *  # noqa: F403
 from lucid._kernels.packing import *  # noqa: F403
 from lucid._kernels.pair_loss import *  # noqa: F403
+from lucid._kernels.pixels import *  # noqa: F403
 from lucid._kernels.pooling import *  # noqa: F403
 from lucid._kernels.recurrent import *  # noqa: F403
 from lucid._kernels.resample import *  # noqa: F403

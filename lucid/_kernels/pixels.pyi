@@ -1,0 +1,3 @@
+from numpy.typing import NDArray
+
+def gather_pixels(x: NDArray, rows: NDArray) -> NDArray: ...
