@@ -47,7 +47,9 @@ class FlopCounter:
 
     def _note(self, cost: int, operands: tuple[Any, ...], results: tuple[Array, ...]) -> None:
         op = (self, len(self._ops))
-        self._ops.append((cost, [_makers[id(x)][1] for x in operands if id(x) in _makers]))
+        # A result has a maker already if the rule got it from other ops, as a user's may.
+        sources = [_makers[id(x)][1] for x in (*operands, *results) if id(x) in _makers]
+        self._ops.append((cost, sources))
         self.total += cost
         for result in results:
             _makers[id(result)] = (ref(result, functools.partial(_makers.pop, id(result))), op)

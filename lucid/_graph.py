@@ -13,7 +13,7 @@ from lucid._kernels import Elementwise, Node, empty, owner_of, write_clock, writ
 from lucid._modes import modes
 from lucid._rules import Array, Grads, Sliced, Vjp
 
-__all__ = ["BackwardError", "GradHook", "Node", "at_end_of_pass", "no_tensor", "output_vjp", "run_backward"]
+__all__ = ["BackwardError", "GradHook", "Node", "at_end_of_pass", "count_consumers", "no_tensor", "output_vjp", "run_backward"]
 
 GradHook = Callable[[Array], Array | None]
 
@@ -63,7 +63,7 @@ def _check_runnable(node: Node) -> None:
         )
 
 
-def _count_consumers(roots: Sequence[Node]) -> dict[Node, int]:
+def count_consumers(roots: Sequence[Node]) -> dict[Node, int]:
     """For every node behind the roots, how many edges point to it."""
     counts = dict.fromkeys(roots, 0)
     stack = list(counts)
@@ -247,7 +247,7 @@ def _propagate(
     retain_grad: bool,
     targets: Collection[Node] | None,
 ) -> dict[Node, Array]:
-    waiting = _count_consumers(roots)
+    waiting = count_consumers(roots)
     wanted = waiting if targets is None else _leading_to(targets, waiting)
     checked_at = write_clock.now
     for node in wanted:

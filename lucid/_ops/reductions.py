@@ -134,6 +134,11 @@ def _products_before(x: Array) -> Array:
     return out
 
 
+def products_of_others(x: Array) -> Array:
+    """Along the last axis, the product of all other values. It divides by none, so zeros work."""
+    return _products_before(x) * _products_before(x[..., ::-1])[..., ::-1]
+
+
 @per_input_element
 @np.errstate(all="ignore")
 def prod(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
@@ -141,11 +146,9 @@ def prod(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
 
     @np.errstate(all="ignore")
     def vjp(grad: Array) -> Grads:
-        # The product of the others, with no division, so that zeros need no special case.
         last = range(x.ndim - len(axes), x.ndim)
         moved = np.moveaxis(x, axes, last)
-        rows = moved.reshape(kept.size, _count(x, axes))
-        others = _products_before(rows) * _products_before(rows[:, ::-1])[:, ::-1]
+        others = products_of_others(moved.reshape(kept.size, _count(x, axes)))
         return (np.moveaxis(others.reshape(moved.shape), last, axes) * grad.reshape(kept.shape),)
 
     return _dropped(kept, axes, keepdims), vjp, (x,)

@@ -11,10 +11,18 @@ import numpy as np
 from lucid._arrays import copy_into
 from lucid._kernels import owner_of, stamp
 from lucid._modes import modes
-from lucid._ops import aliasing, indexing
+from lucid._ops import aliasing, indexing, maps
 from lucid._tensor.elementwise import Elementwise
 from lucid._tensor.fields import Fields, Operand
 from lucid._tensor.indexing import Indexing
+
+# The methods whose kernel can write straight to the tensor.
+_ONE_PASS: dict[Any, Any] = {
+    Elementwise.add: maps.add,
+    Elementwise.sub: maps.subtract,
+    Elementwise.mul: maps.multiply,
+    Elementwise.div: maps.divide,
+}
 
 
 class InPlace(Elementwise, Indexing):
@@ -87,7 +95,7 @@ class InPlace(Elementwise, Indexing):
 
     def div_(self, b: Operand, /, floor: bool = False) -> Self:
         """Divide by `b` in place, rounding down with `floor`."""
-        return self._update(InPlace.div, b, floor)
+        return self._update(InPlace.__floordiv__ if floor else InPlace.div, b)
 
     def clip_(self, min_value: Operand | None = None, max_value: Operand | None = None) -> Self:
         """`clip` in place."""
@@ -210,10 +218,12 @@ class InPlace(Elementwise, Indexing):
     def _update(self, method: Callable[..., Any], *arguments: Any) -> Self:
         if self._records(*arguments):
             self._replace(lambda x: self._fitting(method(x, *arguments)))
-        else:
-            self._check_writable()
-            values = self._fitting(method(self, *arguments)).data
-            stamp((copy_into(self.data, values),))
+            return self
+        self._check_writable()
+        kernel = None if modes.watchers or len(arguments) != 1 else _ONE_PASS.get(method)
+        if kernel is None or not kernel.update(self.data, self._values("b", *arguments)):
+            copy_into(self.data, self._fitting(method(self, *arguments)).data)
+        stamp((self.data,))
         return self
 
     def _fitting(self, result: Any) -> Any:

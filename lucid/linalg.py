@@ -1,0 +1,144 @@
+"""Linear algebra with gradients, on matrices or stacks of them in the last two axes.
+
+Integers are computed in the default float dtype, and float16 in float32. A matrix that cannot be
+inverted or factorised raises `numpy.linalg.LinAlgError`.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lucid._axes import AxisLike, check_axes
+from lucid._checks import check_choice, check_int, check_number
+from lucid._dtypes import compute_dtype, floating, result_dtype
+from lucid._ops import linalg as rules
+from lucid._tensor import Tensor, apply, as_tensor, wrap
+
+__all__ = ["cholesky", "det", "eig", "inv", "matrix_power", "norm", "pinv", "qr", "solve", "svd"]
+
+_MATRIX_ORDERS = (1, -1, 2, -2, math.inf, -math.inf, "fro", "nuc")
+
+
+def _widened(a: Tensor) -> Tensor:
+    return a if a.data.dtype.kind == "c" else a.astype(compute_dtype(a.data.dtype))
+
+
+def _matrices(a: Any, square: bool = True) -> Tensor:
+    a = as_tensor("a", a)
+    if a.ndim < 2 or (square and a.shape[-2] != a.shape[-1]):
+        raise ValueError(f"a must have shape (..., {'n' if square else 'm'}, n), got {a.shape}")
+    return a
+
+
+def inv(a: Tensor, /) -> Tensor:
+    """Return the inverse."""
+    return apply(rules.inv, _widened(_matrices(a)))
+
+
+def det(a: Tensor, /) -> Tensor:
+    """Return the determinant. Its gradient is right for singular matrices too."""
+    return apply(rules.det, _widened(_matrices(a)))
+
+
+def solve(a: Tensor, b: Tensor, /) -> Tensor:
+    """Return the `x` with `a @ x = b`, for `b` of shape (n,) or (..., n, k)."""
+    a, b = _matrices(a), as_tensor("b", b)
+    n = a.shape[-1]
+    if b.ndim == 0 or b.shape[-2 if b.ndim > 1 else 0] != n:
+        raise ValueError(f"b must have shape ({n},) or (..., {n}, k), got {b.shape}")
+    if b.ndim == 1:
+        return solve(a, b.unsqueeze(1)).squeeze(-1)
+    dtype = result_dtype((a.data, b.data))
+    return apply(rules.solve, _widened(a.astype(dtype)), _widened(b.astype(dtype)))
+
+
+def cholesky(a: Tensor, /) -> Tensor:
+    """Return the lower triangle `L` with `L @ L.T = a`, for a symmetric positive definite `a`."""
+    return apply(rules.cholesky, _widened(_matrices(a)))[0]
+
+
+def pinv(a: Tensor, /, rcond: float = 1e-12) -> Tensor:
+    """Return the pseudo-inverse. Singular values below `rcond` times the largest count as zero."""
+    rcond = check_number("rcond", rcond, 0)
+    return apply(rules.pinv, _widened(_matrices(a, square=False)), rcond=rcond)[0]
+
+
+def qr(a: Tensor, /) -> tuple[Tensor, Tensor]:
+    """Return the reduced factors: `q` with orthonormal columns, and upper triangular `r`."""
+    return apply(rules.qr, _widened(_matrices(a, square=False)))
+
+
+def svd(a: Tensor, /, full_matrices: bool = True) -> tuple[Tensor, Tensor, Tensor]:
+    """Return `u`, the singular values from the largest down, and `vh`.
+
+    The extra vectors that `full_matrices` adds are arbitrary, and pass no gradient on.
+    """
+    return apply(rules.svd, _widened(_matrices(a, square=False)), full_matrices=full_matrices)
+
+
+def eig(a: Tensor, /, eps: float = 1e-12) -> tuple[Tensor, Tensor]:
+    """Return the eigenvalues, and unit eigenvectors as columns. They are complex only if needed.
+
+    The gradient treats eigenvalues that are closer than `eps` as equal.
+    """
+    return apply(rules.eig, _widened(_matrices(a)), eps=check_number("eps", eps, 0))
+
+
+def matrix_power(a: Tensor, /, n: int) -> Tensor:
+    """Multiply a matrix by itself `n` times. A negative `n` takes powers of the inverse."""
+    a, n = _matrices(a), check_int("n", n)
+    if n == 0:
+        # Filling, rather than a new tensor, keeps the result in the graph.
+        return a.masked_fill(True, wrap(np.eye(a.shape[-1], dtype=a.data.dtype)))
+    base = inv(a) if n < 0 else a
+    result = base.clone()
+    for bit in f"{abs(n):b}"[1:]:
+        result = result @ result @ base if bit == "1" else result @ result
+    return result
+
+
+def norm(a: Tensor, /, ord: Any = 2, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
+    """Return the vector norm along one axis, or the matrix norm over two.
+
+    Without `axis`, a matrix gets its matrix norm and anything else the norm of all its elements.
+    A vector takes any number as `ord`. A matrix takes 1, -1, inf, -inf, "fro", "nuc", and 2 or -2
+    for its largest or smallest singular value. `ord=None` is the root of the sum of squares.
+    """
+    a = as_tensor("a", a)
+    axes, x = check_axes(axis, a.ndim), _widened(a)
+    if axis is not None and len(axes) not in (1, 2):
+        raise ValueError(f"axis must name one or two axes, got {axis}")
+    if ord is None or ord == "fro":
+        out = _vector_norm(x, 2, axes)
+    elif len(axes) == 2:
+        order = ord if isinstance(ord, str) else check_number("ord", ord)
+        out = _matrix_norm(x, order, axes)
+    else:
+        out = _vector_norm(x, check_number("ord", ord), axes)
+    if a.data.dtype.kind != "c":
+        out = out.astype(floating(a.data.dtype))
+    return out if keepdims else out.squeeze(axes)
+
+
+def _vector_norm(x: Tensor, order: float, axes: tuple[int, ...]) -> Tensor:
+    if order == 0:
+        return x.abs().sign().sum(axes, True)
+    if order == 1:
+        return x.abs().sum(axes, True)
+    if math.isinf(order):
+        return x.abs().max(axes, True) if order > 0 else x.abs().min(axes, True)
+    real = x.abs() if x.data.dtype.kind == "c" else x
+    return apply(rules.vector_norm, real, axes=axes, order=order)
+
+
+def _matrix_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
+    if order not in _MATRIX_ORDERS:
+        check_choice("a matrix's ord", order, _MATRIX_ORDERS)
+    if order in (2, -2, "nuc"):
+        others = [axis for axis in range(x.ndim) if axis not in axes]
+        values = svd(x.transpose([*others, *axes]), full_matrices=False)[1]
+        out = values.sum(-1) if order == "nuc" else values[..., 0 if order > 0 else -1]
+        return out.unsqueeze(axes)
+    summed, compared = axes if abs(order) == 1 else axes[::-1]
+    return _vector_norm(x.abs().sum(summed, True), order * math.inf, (compared,))
