@@ -87,7 +87,11 @@ def test_elementwise(lib, measure, case):
 @pytest.mark.row("batched matmul, forward and backward")
 @pytest.mark.parametrize(
     "shapes",
-    [((8, 6, 197, 64), (8, 6, 64, 197)), ((256, 16, 16), (256, 16, 16)), ((16, 100, 256), (256, 250))],
+    [
+        ((8, 6, 197, 64), (8, 6, 64, 197)),
+        ((256, 16, 16), (256, 16, 16)),
+        ((16, 100, 256), (256, 250)),
+    ],
     ids=str,
 )
 def test_batched_matmul(lib, measure, shapes):

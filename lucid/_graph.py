@@ -13,7 +13,16 @@ from lucid._kernels import Elementwise, Node, empty, owner_of, write_clock, writ
 from lucid._modes import modes
 from lucid._rules import Array, Grads, Sliced, Vjp
 
-__all__ = ["BackwardError", "GradHook", "Node", "at_end_of_pass", "count_consumers", "no_tensor", "output_vjp", "run_backward"]
+__all__ = [
+    "BackwardError",
+    "GradHook",
+    "Node",
+    "at_end_of_pass",
+    "count_consumers",
+    "no_tensor",
+    "output_vjp",
+    "run_backward",
+]
 
 GradHook = Callable[[Array], Array | None]
 

@@ -70,20 +70,22 @@ static void copy_bits(const Block *block) {
 }
 
 /* The loop of constant length is one that compilers vectorise. */
-#define DEFINE_CONVERSION(name, type, conversion) \
-    INLINE void name##_run(real *restrict to, const type *restrict from) { \
-        for (int k = 0; k < SQUARE; k++) \
-            to[k] = conversion(from[k]); \
-    } \
-    static void name(const Block *block) { \
-        bool dense = block->col_stride[0] == ITEM && block->col_stride[1] == sizeof(type); \
-        for (ptrdiff_t i = 0; i < block->rows; i++) { \
-            ptrdiff_t j = 0; \
-            for (; dense && j + SQUARE <= block->cols; j += SQUARE) \
-                name##_run((real *)element(block, 0, i, j), (const type *)element(block, 1, i, j)); \
-            for (; j < block->cols; j++) \
-                *(real *)element(block, 0, i, j) = conversion(*(const type *)element(block, 1, i, j)); \
-        } \
+#define DEFINE_CONVERSION(name, type, conversion)                                                  \
+    INLINE void name##_run(real *restrict to, const type *restrict from) {                         \
+        for (int k = 0; k < SQUARE; k++)                                                           \
+            to[k] = conversion(from[k]);                                                           \
+    }                                                                                              \
+    static void name(const Block *block) {                                                         \
+        bool dense = block->col_stride[0] == ITEM && block->col_stride[1] == sizeof(type);         \
+        for (ptrdiff_t i = 0; i < block->rows; i++) {                                              \
+            ptrdiff_t j = 0;                                                                       \
+            for (; dense && j + SQUARE <= block->cols; j += SQUARE)                                \
+                name##_run((real *)element(block, 0, i, j),                                        \
+                           (const type *)element(block, 1, i, j));                                 \
+            for (; j < block->cols; j++)                                                           \
+                *(real *)element(block, 0, i, j) =                                                 \
+                    conversion(*(const type *)element(block, 1, i, j));                            \
+        }                                                                                          \
     }
 #define TRUTH(byte) (real)(int32_t)(uint8_t)((byte) != 0)
 

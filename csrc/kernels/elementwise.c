@@ -17,7 +17,8 @@ INLINE vec smaller(vec a, vec b) {
 }
 
 INLINE vec sign_of(vec x) {
-    return vec_select(x > (real)0, vec_splat(1), vec_select(x < (real)0, vec_splat(-1), vec_abs(x)));
+    return vec_select(x > (real)0, vec_splat(1),
+                      vec_select(x < (real)0, vec_splat(-1), vec_abs(x)));
 }
 
 typedef struct {
@@ -47,13 +48,13 @@ INLINE void map_block(const Block *block, int operands, vec (*formula)(vec, vec,
     }
 }
 
-#define DEFINE(name, operands, cost, formula) \
-    static inline vec name##_formula(vec a, vec b, vec c) { \
-        (void)b, (void)c; \
-        return formula; \
-    } \
-    __attribute__((flatten)) static void name##_block(const Block *block) { \
-        map_block(block, operands, name##_formula); \
+#define DEFINE(name, operands, cost, formula)                                                      \
+    static inline vec name##_formula(vec a, vec b, vec c) {                                        \
+        (void)b, (void)c;                                                                          \
+        return formula;                                                                            \
+    }                                                                                              \
+    __attribute__((flatten)) static void name##_block(const Block *block) {                        \
+        map_block(block, operands, name##_formula);                                                \
     }
 EACH_ELEMENTWISE(DEFINE)
 

@@ -90,7 +90,8 @@ static void sum_tasks(const void *context, ptrdiff_t begin, ptrdiff_t end) {
         }
         for (ptrdiff_t j = 0; j < cols; j += LANES) {
             wide total = sum->divisor == 1 ? totals[j / LANES] : totals[j / LANES] / sum->divisor;
-            vec_store_part((real *)sum->out + at + j, __builtin_convertvector(total, vec), cols - j);
+            vec_store_part((real *)sum->out + at + j, __builtin_convertvector(total, vec),
+                           cols - j);
         }
     }
 }

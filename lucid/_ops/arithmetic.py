@@ -100,8 +100,7 @@ def power(needs: Needs, a: Any, b: Any) -> Result:
             lowered = maps.power(a, np.where(b == 0, 0, cast(b, grad.dtype) - 1))
             grad_a = maps.product(grad, lowered, b)
         elif needs[0]:
-            lowered = a if b == 2 else _raised(a, b - 1) if b else 0
-            grad_a = maps.product(grad, lowered, b)
+            grad_a = maps.product(grad, a if b == 2 else _raised(a, b - 1) if b else 0, b)
         if result is not None:
             # 0**y is constant for y >= 0.
             base = np.where((a == 0) & (b.real >= 0), 1, a).astype(grad.dtype)

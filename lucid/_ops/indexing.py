@@ -78,7 +78,7 @@ def setitem(needs: Needs, x: Array, values: Any, *, index: Index) -> Result:
 
 def along_axis(positions: Array, axis: int) -> Index:
     """The index that takes `positions` along one axis and counts along each of the others."""
-    index = list(np.indices(positions.shape, sparse=True))
+    index: list[Array] = list(np.indices(positions.shape, sparse=True))
     index[axis] = positions
     return tuple(index)
 

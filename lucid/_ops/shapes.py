@@ -75,7 +75,7 @@ def roll(needs: Needs, x: Array, *, shifts: Ints, axes: Ints) -> Result:
 @moves_only
 def pad(needs: Needs, x: Array, *, widths: Sequence[Ints]) -> Result:
     sizes = list(zip(x.shape, widths, strict=True))
-    inside = (*[slice(before, before + size) for size, (before, _) in sizes], ...)
+    inside: Any = (*[slice(before, before + size) for size, (before, _) in sizes], ...)
     out = copy_into(empty_like(x, shape=tuple([size + sum(width) for size, width in sizes])), 0)
     copy_into(out[inside], x)
     return out, lambda grad: (grad[inside],), ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
 import numpy as np
@@ -15,6 +15,9 @@ from lucid._ops import aliasing, indexing, maps
 from lucid._tensor.elementwise import Elementwise
 from lucid._tensor.fields import Fields, Operand
 from lucid._tensor.indexing import Indexing
+
+if TYPE_CHECKING:
+    from lucid._tensor.core import Tensor
 
 # The methods whose kernel can write straight to the tensor.
 _ONE_PASS: dict[Any, Any] = {
@@ -43,25 +46,25 @@ class InPlace(Elementwise, Indexing):
             self.data[index] = self._values("value", value)
             stamp((self.data,))
 
-    def __iadd__(self, b: Operand, /) -> Self:
+    def __iadd__(self, b: Operand, /) -> Tensor:
         return self._augment(InPlace.add, b)
 
-    def __isub__(self, b: Operand, /) -> Self:
+    def __isub__(self, b: Operand, /) -> Tensor:
         return self._augment(InPlace.sub, b)
 
-    def __imul__(self, b: Operand, /) -> Self:
+    def __imul__(self, b: Operand, /) -> Tensor:
         return self._augment(InPlace.mul, b)
 
-    def __itruediv__(self, b: Operand, /) -> Self:
+    def __itruediv__(self, b: Operand, /) -> Tensor:
         return self._augment(InPlace.div, b)
 
-    def __ifloordiv__(self, b: Operand, /) -> Self:
+    def __ifloordiv__(self, b: Operand, /) -> Tensor:
         return self._augment(InPlace.__floordiv__, b)
 
-    def __imod__(self, b: Operand, /) -> Self:
+    def __imod__(self, b: Operand, /) -> Tensor:
         return self._augment(InPlace.__mod__, b)
 
-    def __ipow__(self, b: Operand, /) -> Self:
+    def __ipow__(self, b: Operand, /) -> Tensor:
         return self._augment(InPlace.power, b)
 
     def zero(self) -> None:
@@ -209,7 +212,7 @@ class InPlace(Elementwise, Indexing):
         nodes = (x._node for x in (self, self._live_base()) if x is not None)
         return any(node is not None and not node.edges for node in nodes)
 
-    def _augment(self, method: Callable[..., Any], b: Operand) -> Self:
+    def _augment(self, method: Callable[..., Any], b: Operand) -> Any:
         # A leaf must keep the value that its gradient refers to, so only the name is rebound.
         if modes.recording and self._shares_a_leaf():
             return method(self, b)

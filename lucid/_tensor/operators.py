@@ -134,8 +134,8 @@ class Operators(Fields):
         return (self @ columns.flatten(1)).reshape(*self.shape[:-1], *columns.shape[1:])
 
     def _factor(self, b: Operand) -> Tensor:
-        b = self._operand("b", b)
-        return b if isinstance(b, Fields) else self._wrap(np.asarray(b))  # type: ignore[return-value]
+        other: Any = self._operand("b", b)
+        return other if hasattr(other, "data") else self._wrap(np.asarray(other))
 
     def _logic(self, function: np.ufunc, b: Any) -> Tensor:
         return self._unrecorded(function, self._values("b", b))

@@ -60,12 +60,12 @@ class Reductions(Fields):
         return self._reduce(reductions.var, axis, keepdims, correction=correction, root=True)
 
     def argmax(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        """Return the index of the first largest value along an axis, or in the flattened tensor."""
+        """Return the index of the first largest value along an axis, or as if flattened."""
         axis = None if axis is None else check_axis(axis, self.ndim)
         return self._unrecorded(np.ndarray.argmax, axis, keepdims=keepdims)
 
     def argmin(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        """Return the index of the first smallest value along an axis, or in the flattened tensor."""
+        """Return the index of the first smallest value along an axis, or as if flattened."""
         axis = None if axis is None else check_axis(axis, self.ndim)
         return self._unrecorded(np.ndarray.argmin, axis, keepdims=keepdims)
 

@@ -5,4 +5,12 @@ from lucid.autograd._function import Function, FunctionContext
 from lucid.autograd._gradcheck import GradcheckError, gradcheck
 from lucid.autograd._passes import backward, grad
 
-__all__ = ["Function", "FunctionContext", "GradcheckError", "backward", "detect_anomaly", "grad", "gradcheck"]
+__all__ = [
+    "Function",
+    "FunctionContext",
+    "GradcheckError",
+    "backward",
+    "detect_anomaly",
+    "grad",
+    "gradcheck",
+]

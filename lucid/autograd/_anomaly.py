@@ -17,7 +17,9 @@ from lucid._rules import Grads, Needs, Result, Rule, Sliced
 def _any_nan(values: Iterable[Any]) -> bool:
     arrays = (value.values if type(value) is Sliced else value for value in values)
     return any(
-        np.isnan(x).any() for x in arrays if isinstance(x, np.ndarray | np.inexact | float | complex)
+        np.isnan(x).any()
+        for x in arrays
+        if isinstance(x, np.ndarray | np.inexact | float | complex)
     )
 
 

@@ -25,7 +25,7 @@ def _numeric_jacobian(outputs: Callable[[], list[Tensor]], x: Array, eps: float)
 
     slopes = []
     for index in np.ndindex(x.shape):
-        middle = x[index]
+        middle = float(x[index])
         try:
             above, below = values_at(index, middle + eps), values_at(index, middle - eps)
         finally:

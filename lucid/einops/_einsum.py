@@ -79,7 +79,9 @@ def _axis_sizes(terms: list[_Term]) -> dict[str, int]:
             if sizes.get(name, 1) == 1:
                 sizes[name] = size
             elif size not in (1, sizes[name]):
-                raise ValueError(f"einsum axis {name} must have one size, got {sizes[name]}, {size}")
+                raise ValueError(
+                    f"einsum axis {name} must have one size, got {sizes[name]}, {size}"
+                )
     return sizes
 
 

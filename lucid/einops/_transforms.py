@@ -43,7 +43,7 @@ def reduce(
         reduction = getattr(Tensor, check_choice("reduction", reduction, _REDUCTIONS))
     x, steps = _begin("reduce", a, pattern, shapes)
     if steps.reduced:
-        x = reduction(x, steps.reduced)  # type: ignore[operator]
+        x = reduction(x, steps.reduced)
     return x.transpose(steps.order).reshape(steps.merged)
 
 

@@ -113,7 +113,9 @@ def channels_last(x):
     return x.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
 
 
-@pytest.mark.parametrize("other", [(5, 37, 1, 1), (37, 1, 1), (5, 1, 23, 29), (29,), (), (5, 37, 23, 29)])
+@pytest.mark.parametrize(
+    "other", [(5, 37, 1, 1), (37, 1, 1), (5, 1, 23, 29), (29,), (), (5, 37, 23, 29)]
+)
 def test_threads_and_broadcasts_keep_channels_last(isa, dtype, other):
     a, b = channels_last(noise(1, 5, 37, 23, 29, dtype=dtype)), noise(2, *other, dtype=dtype)
     out = on_each_thread_count(lambda: kernel("subtract")(a, b))
@@ -125,7 +127,13 @@ def awkward_copies(x):
     misaligned = np.zeros(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
     misaligned[...] = x
     swapped = x.astype(x.dtype.newbyteorder())
-    return [misaligned, swapped, x.T.copy().T, x[::-1, ::-1].copy()[::-1, ::-1], x.repeat(2, 1)[:, ::2]]
+    return [
+        misaligned,
+        swapped,
+        x.T.copy().T,
+        x[::-1, ::-1].copy()[::-1, ::-1],
+        x.repeat(2, 1)[:, ::2],
+    ]
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (40, 50), (0, 4), (1, 1)])
@@ -140,7 +148,13 @@ def test_any_array_is_read_correctly(dtype, shape):
 
 @pytest.mark.parametrize(
     "operands",
-    [(1.0, 2.0), (np.ones(2), np.ones(2, "f")), (np.ones(2, int), 1), (np.ones(2), 1j), (np.ones(2), None)],
+    [
+        (1.0, 2.0),
+        (np.ones(2), np.ones(2, "f")),
+        (np.ones(2, int), 1),
+        (np.ones(2), 1j),
+        (np.ones(2), None),
+    ],
 )
 def test_other_operands_are_passed_on(operands):
     assert kernel("add")(*operands) == "declined"
