@@ -44,6 +44,26 @@ def test_round_trip_through_a_file(tmp_path):
     assert target.norm.num_batches_tracked == 1
 
 
+@pytest.mark.parametrize(
+    ("build", "counters"),
+    [
+        (lambda: nn.GlobalResponseNorm(4), set()),
+        (lambda: nn.DepthSeparableConv2d(4, 4, 3), set()),
+        (lambda: nn.SEModule(4, 2), set()),
+        (lambda: nn.ConvBNReLU2d(4, 4, 3), {"bn.num_batches_tracked"}),
+        (
+            lambda: nn.SelectiveKernel(4, 4, [1, 3], reduction=2),
+            {"attention.2.num_batches_tracked"},
+        ),
+    ],
+)
+def test_blocks_that_pytorch_lacks_convert_as_their_parts_do(build, counters):
+    source, target = build(), build()
+    assert set(torch_state(source)) == set(source.state_dict()) | counters
+    load_torch_state(target, torch_state(source))
+    assert_same(target.state_dict(), source.state_dict())
+
+
 def test_values_pickle_and_compute_as_plain_arrays():
     weight = torch_state(nn.Linear(2, 2))["weight"]
     assert type(pickle.loads(pickle.dumps(weight))) is type(weight * 2) is np.ndarray

@@ -113,6 +113,10 @@ class _List(_Container[_T]):
     def __iter__(self) -> Iterator[_T]:
         return iter(tuple(self._members.values()))
 
+    def __contains__(self, member: object) -> bool:
+        # By identity, since parameters compare element by element.
+        return any(member is own for own in self)
+
     def _extend(self, members: Iterable[_T]) -> Self:
         for _, member in self._unnamed(members):
             number = len(self)
@@ -168,7 +172,7 @@ class Sequential(_ListOfModules):
             for name, module in args[0].items():
                 self._put(check_name(name), self._checked(module))
         else:
-            self._extend(args)  # type: ignore[arg-type]
+            self._extend(args)
 
     @classmethod
     def from_modules(cls, *modules: Module) -> Self:
@@ -239,8 +243,10 @@ _Pairs = Mapping[str, _T] | Iterable[tuple[str, _T]]
 class _Dict(_Container[_T]):
     def _update(self, members: _Pairs[_T]) -> None:
         pairs = members.items() if isinstance(members, Mapping | _Dict) else members
-        if not isinstance(pairs, Iterable):
-            raise TypeError(f"expected a dict or (key, value) pairs, got {type(members).__name__}")
+        pairs = list(pairs) if isinstance(pairs, Iterable) else [pairs]
+        for pair in pairs:
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise TypeError(f"expected a dict or (key, value) pairs, got {type(pair).__name__}")
         for key, member in [(check_name(key), self._checked(member)) for key, member in pairs]:
             self._put(key, member)
 

@@ -78,9 +78,10 @@ def _fill(array: Array, draw: Callable[[Array], None]) -> None:
 def constant(tensor: Tensor, val: float) -> None:
     """Fill the tensor with `val`."""
     array = check_tensor("tensor", tensor).data
-    if not isinstance(val, int | float | complex | np.number | np.bool_):
+    number = np.asarray(val.data if isinstance(val, Tensor) else val)
+    if number.size != 1 or number.dtype.kind not in "biufc":
         raise TypeError(f"val must be a number, got {val!r}")
-    array[...] = val
+    array[...] = number.item()
     _kernels.stamp((array,))
 
 
@@ -100,8 +101,9 @@ def normal(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> None:
 def uniform(tensor: Tensor, a: float = 0, b: float = 1) -> None:
     """Fill the tensor from the uniform distribution on [a, b)."""
     array = _float_array(tensor)
-    a = _finite("a", a)
-    b = _finite("b", b, a)
+    largest = float(np.finfo(array.dtype).max)
+    a = check_number("a", a, -largest, largest)
+    b = check_number("b", b, a, min(largest, a + float(np.finfo(compute_dtype(array.dtype)).max)))
     # Rounding could carry a value out of the interval.
     low, high = array.dtype.type(a), array.dtype.type(b)
     if float(low) < a:

@@ -107,6 +107,7 @@ def test_parameter_containers_make_parameters_of_tensors():
     model.named = nn.ParameterDict({"w": lucid.Tensor(np.ones(3))})
     assert list(model.state_dict()) == ["listed.0", "named.w"]
     assert all(p.requires_grad for p in model.parameters())
+    assert model.listed[0] in model.listed and model.named.w not in model.listed
     assert "(w): Parameter of shape (3,)" in repr(model)
 
 
@@ -121,6 +122,7 @@ def test_parameter_containers_make_parameters_of_tensors():
         (nn.ParameterDict(), lambda c: c.update({"a": parameter(), "b": 1.0}), TypeError),
         (nn.ModuleDict(), lambda c: c.update({"a": nn.Module(), "b.c": nn.Module()}), ValueError),
         (nn.ModuleDict(), lambda c: c.update({1: nn.Module()}), TypeError),
+        (nn.ModuleDict(), lambda c: c.update([("a", nn.Module()), nn.Module()]), TypeError),
     ],
 )
 def test_bad_member_is_refused_and_none_is_added(container, edit, error):

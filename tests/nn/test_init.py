@@ -77,6 +77,7 @@ def test_edge_shapes_and_empty_intervals():
     assert filled(init.uniform, np.empty(()), 0.1, 0.1) == 0.1
     assert filled(init.normal, np.empty(2), 4, 0).tolist() == [4, 4]
     assert filled(init.constant, np.empty(2, np.int8), 3).tolist() == [3, 3]
+    assert filled(init.constant, np.empty(2), lucid.Tensor([0.5])).tolist() == [0.5, 0.5]
 
 
 @pytest.mark.parametrize("shape", [(3, 7), (7, 3), (4, 2, 2)])
@@ -99,6 +100,8 @@ def test_backward_notices_that_a_saved_weight_was_filled(fill):
     [
         (lambda t: init.uniform(t, 1, 0), ValueError, "b must be"),
         (lambda t: init.uniform(t, 0, math.inf), ValueError, "b must be"),
+        (lambda t: init.uniform(t, -1e308, 1e308), ValueError, "b must be"),
+        (lambda t: init.uniform(t.half(), -1e6), ValueError, "a must be"),
         (lambda t: init.normal(t, std=-1), ValueError, "std must be"),
         (lambda t: init.normal(t, math.nan), ValueError, "mean must be"),
         (lambda t: init.constant(t, None), TypeError, "val must be"),

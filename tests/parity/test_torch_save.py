@@ -78,6 +78,14 @@ def test_whole_module_is_refused_with_advice(through_torch_save):
         through_torch_save(torch.nn.Linear(2, 2))
 
 
+@pytest.mark.parametrize("kind", ["sparse", "float8"])
+def test_tensor_that_numpy_cannot_hold_is_refused(tmp_path, kind):
+    tensor = torch.eye(2).to_sparse() if kind == "sparse" else torch.eye(2).to(torch.float8_e5m2)
+    torch.save({"w": tensor}, tmp_path / "m.pt")
+    with pytest.raises(ValueError, match=rf"m\.pt.*{kind}"):
+        lucid.load(tmp_path / "m.pt")
+
+
 def test_safetensors_files_go_both_ways(tmp_path):
     from safetensors.torch import load_file, save_file
 

@@ -1,6 +1,7 @@
 import json
 import pickle
 import tracemalloc
+import zlib
 from collections import OrderedDict, defaultdict, namedtuple
 
 import numpy as np
@@ -115,6 +116,14 @@ def test_outline_is_standard_json(tmp_path):
         document = json.loads(file.metadata()["lucid"], parse_constant=pytest.fail)
         assert_same(file.get_tensor("optimizer.state.1.exp_avg"), np.float32([0.5, -0.0]))
     assert list(document) == ["format_version", "content", "crc32"]
+
+
+def test_checksum_is_the_documented_one(tmp_path):
+    start = '{"format_version":1,"content":{"dict":[["w",{"array":"w"}]]}'
+    values = np.float32([[1, 2]])
+    checksum = zlib.crc32(f"{start}float32[1,2]".encode() + values.tobytes())
+    with safetensors.safe_open(lucid.save({"w": values}, tmp_path / "m", True), "numpy") as file:
+        assert file.metadata() == {"lucid": f'{start},"crc32":{checksum}}}'}
 
 
 def test_lcd_file_is_the_pickle_that_lucid_dl_reads(tmp_path):
