@@ -13,6 +13,7 @@ typedef struct {
     double *norms;
     bool *outside;
     const ListNorms *request;
+    FloatMode exact_mode;
 } PieceResults;
 
 static void measure_piece(const void *context, Piece piece) {
@@ -21,7 +22,7 @@ static void measure_piece(const void *context, Piece piece) {
     const void *values = piece_within(piece.span->data, piece);
     Precision precision = piece.span->precision;
     p_norm_kernel(precision)(
-        &(PNorm){values, piece.size, request->p, &results->norms[piece.number]});
+        &(PNorm){values, piece.size, request->p, results->exact_mode, &results->norms[piece.number]});
     if (request->outside)
         find_outside_kernel(precision)(&(FindOutside){
             values, piece.size, request->low, request->high, &results->outside[piece.number]});
@@ -33,8 +34,9 @@ Status list_norms(const void *arguments) {
     double *piece_norms = buffer_take((size_t)(list->pieces + 1) * (sizeof(double) + sizeof(bool)));
     if (!piece_norms)
         return STATUS_NO_MEMORY;
-    PieceResults results = {piece_norms, (bool *)(piece_norms + list->pieces), request};
+    PieceResults results = {piece_norms, (bool *)(piece_norms + list->pieces), request, flush_subnormals()};
     for_each_piece(list, SCAN_GRAIN, FIRST_TO_LAST, measure_piece, &results);
+    float_mode_set(results.exact_mode);
 
     for (ptrdiff_t i = 0; i < list->count; i++) {
         const Span *span = &list->spans[i];

@@ -72,15 +72,16 @@ static double careful_norm(const real *values, ptrdiff_t count, double p) {
 Status KERNEL(p_norm)(const void *arguments) {
     const PNorm *job = arguments;
     if (job->p == 1 || job->p == 2) {
-        FloatMode mode = flush_subnormals();
         double sum = job->p == 1 ? sum_of(SIZES, job->values, job->count, 1, 1)
                                  : sum_of(SQUARES, job->values, job->count, 1, 2);
-        float_mode_set(mode);
         if (sum >= SMALLEST_SAFE_SUM && isfinite(sum)) {
             *job->norm = job->p == 1 ? sum : sqrt(sum);
             return STATUS_OK;
         }
     }
+    FloatMode mode = float_mode_get();
+    float_mode_set(job->exact_mode);
     *job->norm = careful_norm(job->values, job->count, job->p);
+    float_mode_set(mode);
     return STATUS_OK;
 }

@@ -94,6 +94,34 @@ cdef ArrayList array_list(tuple arrays, bint per_unit, bint written):
 
 
 @cython.final
+@cython.internal
+cdef class AddressSet:
+    """Up to `capacity` addresses. A Python set would cost more than clipping a small tensor."""
+
+    cdef const void **slots
+    cdef size_t mask
+
+    def __cinit__(self, size_t capacity):
+        while self.mask < 2 * capacity:
+            self.mask = 2 * self.mask + 1
+        self.slots = <const void **>take_records(self.mask + 1, sizeof(void *))
+        memset(self.slots, 0, (self.mask + 1) * sizeof(void *))
+
+    def __dealloc__(self):
+        PyMem_Free(self.slots)
+
+    cdef bint add(self, const void *pointer) noexcept:
+        """Whether the address is new."""
+        cdef size_t i = (<size_t>pointer * 0x9E3779B97F4A7C15ULL >> 32) & self.mask
+        while self.slots[i] != NULL:
+            if self.slots[i] == pointer:
+                return False
+            i = (i + 1) & self.mask
+        self.slots[i] = pointer
+        return True
+
+
+@cython.final
 cdef class Gradients:
     """The parameters that have a gradient, each once, their gradients and their places in the list.
 
@@ -107,13 +135,15 @@ cdef class Gradients:
 
     def __cinit__(self, parameters, names=None, chosen=None, bint writable=False):
         cdef list found = [], arrays = [], positions = []
-        cdef set seen = set()
+        cdef tuple listed = tuple(parameters)
+        cdef AddressSet seen = AddressSet(len(listed))
+        cdef Py_ssize_t position
         self.names = names
-        for position, parameter in enumerate(parameters):
+        for position, parameter in enumerate(listed):
             if chosen is not None and not chosen[position]:
                 continue
             grad = self.gradient_of(parameter, position)
-            if grad is not None and is_first_sight(seen, <void *>parameter):
+            if grad is not None and seen.add(<void *>parameter):
                 found.append(parameter)
                 arrays.append(grad)
                 positions.append(position)
@@ -122,7 +152,7 @@ cdef class Gradients:
             make_own_and_writable(found, arrays)
         self.parameters, self.arrays, self.positions = tuple(found), tuple(arrays), tuple(positions)
 
-    cdef gradient_of(self, parameter, position):
+    cdef gradient_of(self, parameter, Py_ssize_t position):
         try:
             grad = parameter.grad
         except AttributeError:
@@ -132,49 +162,48 @@ cdef class Gradients:
         if grad is None or is_float_array(grad):
             return grad
         if isinstance(grad, (np.float16, np.float32, np.float64)):
-            return np.array(grad)  # Arithmetic on a 0-d array gives a scalar.
+            # Arithmetic on a 0-d array gives a scalar, which cannot be changed in place.
+            grad = parameter.grad = np.array(grad)
+            return grad
         raise TypeError(
             f"the gradient of {self.label(position)} must be a float16, float32 or float64 array, "
             f"got {describe(grad)}"
         )
 
-    cpdef str label(self, position):
-        """How a message refers to the parameter at this place in the list."""
+    cdef str label(self, position):
         return f"parameter {position if self.names is None else repr(self.names[position])}"
+
+    cpdef str label_of(self, index):
+        """How a message refers to `parameters[index]`."""
+        return self.label(self.positions[index])
 
     cpdef tuple weights(self):
         """The values of the parameters, checked to be floats in the shape of their gradients."""
         cdef list weights = []
-        for parameter, grad, position in zip(self.parameters, self.arrays, self.positions):
-            data = parameter.data
+        cdef Py_ssize_t i
+        for i, parameter in enumerate(self.parameters):
+            data, grad = parameter.data, self.arrays[i]
             if not isinstance(data, cnp.ndarray) and isinstance(data, np.floating):
                 data = parameter.data = np.array(data)
             if not is_float_array(data):
                 raise TypeError(
-                    f"{self.label(position)} must be float16, float32 or float64, "
+                    f"{self.label_of(i)} must be float16, float32 or float64, "
                     f"got {describe(data)}"
                 )
             if not cnp.PyArray_SAMESHAPE(data, grad):
                 raise ValueError(
-                    f"the gradient of {self.label(position)} must have shape {data.shape}, "
+                    f"the gradient of {self.label_of(i)} must have shape {data.shape}, "
                     f"got {grad.shape}"
                 )
             weights.append(data)
         return tuple(weights)
 
 
-cdef bint is_first_sight(set seen, const void *pointer) except -1:
-    cdef Py_ssize_t before = len(seen)
-    seen.add(<size_t>pointer)
-    return len(seen) > before
-
-
 cdef int make_own_and_writable(list parameters, list grads) except -1:
-    cdef set seen = set()
+    cdef AddressSet seen = AddressSet(len(grads))
     cdef Py_ssize_t i
     for i in range(len(grads)):
-        grad = grads[i]
-        if not (cnp.PyArray_ISWRITEABLE(grad) and is_first_sight(seen, address(grad))):
-            grad = grads[i] = grad.copy()
-        parameters[i].grad = grad
+        grad = <cnp.ndarray>grads[i]
+        if not (cnp.PyArray_ISWRITEABLE(grad) and seen.add(address(grad))):
+            parameters[i].grad = grads[i] = grad.copy()
     return 0

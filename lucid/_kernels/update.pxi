@@ -41,6 +41,7 @@ cdef class UpdateRecipe:
     cdef tuple buffers, counters, before, after
     cdef object advance
     cdef UpdateFormula formula
+    cdef bint has_state
 
     def __cinit__(self, str rule not None, buffers, counters, advance):
         self.buffers, self.counters, self.advance = tuple(buffers), tuple(counters), advance
@@ -49,12 +50,22 @@ cdef class UpdateRecipe:
         if len(self.buffers) > UPDATE_BUFFERS:
             raise ValueError(f"a rule has at most {UPDATE_BUFFERS} buffers, got {len(buffers)}")
         self.formula.rule = UPDATE_RULES[rule]
+        self.has_state = len(self.counters) > 0 or any(self.buffers)
+
+    cdef bint is_prepared_for(self, dict state) except -1:
+        if self.before is None:
+            return False
+        cdef Py_ssize_t j
+        for j, key in enumerate(self.counters):
+            if state.get(key) != self.before[j]:
+                return False
+        return True
 
     cdef int prepare(self, dict state) except -1:
         """Set `formula` and `after` for a parameter with this state."""
-        cdef tuple before = tuple([state.get(key) for key in self.counters])
-        if before == self.before:
+        if self.is_prepared_for(state):
             return 0
+        cdef tuple before = tuple([state.get(key) for key in self.counters])
         after, self.formula.decay, self.formula.keep, given = self.advance(*before)
         cdef tuple coefficients = tuple(given)
         self.before, self.after = None, tuple(after)
@@ -88,13 +99,16 @@ cdef class PendingStep:
     def __dealloc__(self):
         PyMem_Free(self.updates)
 
+    cdef str next_label(self):
+        return self.gradients.label_of(self.weights.spans.count)
+
     cdef int assign_later(self, target, key, value) except -1:
         self.entries.append(target)
         self.entries.append(key)
         self.entries.append(value)
         return 0
 
-    cdef void *buffer_of(self, dict state, entry, cnp.ndarray weight, position) except? NULL:
+    cdef void *buffer_of(self, dict state, entry, cnp.ndarray weight) except? NULL:
         cdef Precision precision = working_precision(weight)
         key, first_value = entry
         buffer = state.get(key)
@@ -108,7 +122,7 @@ cdef class PendingStep:
             and cnp.PyArray_ISWRITEABLE(buffer)
         ):
             raise ValueError(
-                f"state {key!r} of {self.gradients.label(position)} must be a writable float "
+                f"state {key!r} of {self.next_label()} must be a writable float "
                 f"array of shape {shape_of(weight)}, got {describe(buffer)}"
             )
         return self.weights.values_of(buffer, precision, True)
@@ -118,25 +132,24 @@ cdef class PendingStep:
     ) except -1:
         """Add the next parameter of `gradients`."""
         cdef Py_ssize_t j, index = self.weights.spans.count
-        parameter, position = self.gradients.parameters[index], self.gradients.positions[index]
+        parameter = self.gradients.parameters[index]
         if not cnp.PyArray_ISWRITEABLE(weight):
-            raise ValueError(f"{self.gradients.label(position)} must be writable, got read-only")
+            raise ValueError(f"{self.next_label()} must be writable, got read-only")
         cdef dict state = states.get(parameter)
         if state is None:
             state = {}
-            if recipe.counters or any(recipe.buffers):
+            if recipe.has_state:
                 self.assign_later(states, parameter, state)
         recipe.prepare(state)
-        for j in range(len(recipe.counters)):
-            self.assign_later(state, recipe.counters[j], recipe.after[j])
+        for j, key in enumerate(recipe.counters):
+            self.assign_later(state, key, recipe.after[j])
 
         cdef SpanUpdate *update = &self.updates[index]
         update.formula, update.clips = recipe.formula, clips
-        for j in range(UPDATE_BUFFERS):
-            entry = recipe.buffers[j] if j < len(recipe.buffers) else None
-            update.buffers[j] = (
-                NULL if entry is None else self.buffer_of(state, entry, weight, position)
-            )
+        memset(update.buffers, 0, UPDATE_BUFFERS * sizeof(void *))
+        for j, entry in enumerate(recipe.buffers):
+            if entry is not None:
+                update.buffers[j] = self.buffer_of(state, entry, weight)
         grad = self.gradients.arrays[index]
         update.grads = self.weights.values_of(grad, working_precision(weight), False)
         return self.weights.append(weight, units, True)
@@ -160,7 +173,9 @@ def update_parameters(Gradients gradients not None, recipes, states, Clips clips
     cdef tuple weights = gradients.weights()
     cdef ptrdiff_t units, clipped_units = 0
     cdef UnitClips own
-    for weight, position in zip(weights, gradients.positions):
+    cdef Py_ssize_t i
+    for i, weight in enumerate(weights):
+        position = gradients.positions[i]
         recipe = recipes[position]
         if not isinstance(recipe, UpdateRecipe):
             raise TypeError(f"recipes must hold UpdateRecipe objects, got {describe(recipe)}")

@@ -73,7 +73,7 @@ class FusedOptimizer(Optimizer):
         self.skip_nonfinite = check_flag("skip_nonfinite", skip_nonfinite)
         self.clipping_report: ClippingReport | None = None
         self.skipped_steps = 0
-        super().__init__(params, self._settings(defaults))
+        super().__init__(params, {name: check(name, defaults[name]) for name, check in self._checks.items()})
         if grad_clipping is not None:
             choose(grad_clipping, self._parameters(), _names_of(self.param_groups))
 
@@ -86,7 +86,11 @@ class FusedOptimizer(Optimizer):
 
     def _settings(self, group: Group) -> Group:
         """The group's hyperparameters, checked. Users and schedulers change them between steps."""
-        return {name: check(name, group[name]) for name, check in self._checks.items()}
+        settings = {}
+        for name, check in self._checks.items():
+            value = group[name]
+            settings[name] = value if value is self.defaults[name] else check(name, value)
+        return settings
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient.

@@ -49,7 +49,7 @@ def _nonfinite_error(gradients: Gradients, norm: float) -> RuntimeError:
     others = f" (and {len(culprits) - 1} more are not finite)" if len(culprits) > 1 else ""
     return RuntimeError(
         f"the total norm must be finite to clip by it, got {norm}: the gradient of "
-        f"{gradients.label(gradients.positions[first])} holds {largest[first]}{others}"
+        f"{gradients.label_of(first)} holds {largest[first]}{others}"
     )
 
 
