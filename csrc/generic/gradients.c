@@ -21,8 +21,8 @@ static void measure_piece(const void *context, Piece piece) {
     const ListNorms *request = results->request;
     const void *values = piece_within(piece.span->data, piece);
     Precision precision = piece.span->precision;
-    p_norm_kernel(precision)(
-        &(PNorm){values, piece.size, request->p, results->exact_mode, &results->norms[piece.number]});
+    p_norm_kernel(precision)(&(PNorm){values, piece.size, request->p, results->exact_mode,
+                                      &results->norms[piece.number]});
     if (request->outside)
         find_outside_kernel(precision)(&(FindOutside){
             values, piece.size, request->low, request->high, &results->outside[piece.number]});
@@ -34,7 +34,8 @@ Status list_norms(const void *arguments) {
     double *piece_norms = buffer_take((size_t)(list->pieces + 1) * (sizeof(double) + sizeof(bool)));
     if (!piece_norms)
         return STATUS_NO_MEMORY;
-    PieceResults results = {piece_norms, (bool *)(piece_norms + list->pieces), request, flush_subnormals()};
+    PieceResults results = {piece_norms, (bool *)(piece_norms + list->pieces), request,
+                            flush_subnormals()};
     for_each_piece(list, SCAN_GRAIN, FIRST_TO_LAST, measure_piece, &results);
     float_mode_set(results.exact_mode);
 
@@ -89,7 +90,10 @@ static void update_piece(const void *context, Piece piece) {
 Status list_update(const void *arguments) {
     const ListUpdate *request = arguments;
     FloatMode mode = flush_subnormals();
-    for_each_piece(request->list, UPDATE_GRAIN, LAST_TO_FIRST, update_piece, request);
+    if (request->in_turn)
+        for_each_piece(request->list, PTRDIFF_MAX, FIRST_TO_LAST, update_piece, request);
+    else
+        for_each_piece(request->list, UPDATE_GRAIN, LAST_TO_FIRST, update_piece, request);
     float_mode_set(mode);
     return STATUS_OK;
 }

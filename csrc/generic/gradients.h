@@ -37,9 +37,11 @@ typedef struct {
 } SpanUpdate;
 
 /* Clips the gradients as it reads them, and updates the weights in `list` and their buffers.
- * Subnormal numbers count as zero. */
+ * Subnormal numbers count as zero. With `in_turn`, spans may overlap: one thread takes them in
+ * order. */
 typedef struct {
     const SpanList *list;
     const SpanUpdate *updates;
+    bool in_turn;
 } ListUpdate;
 Status list_update(const void *arguments);

@@ -19,6 +19,7 @@ cdef extern from "generic/gradients.h" nogil:
     ctypedef struct ListUpdate:
         const SpanList *list
         const SpanUpdate *updates
+        bint in_turn
     Status list_update(const void *) noexcept
 
 cdef dict UPDATE_RULES = {
@@ -154,11 +155,30 @@ cdef class PendingStep:
         update.grads = self.weights.values_of(grad, working_precision(weight), False)
         return self.weights.append(weight, units, True)
 
-    cdef int run(self) except -1:
+    cdef bint has_tied_weights(self, tuple weights) except -1:
+        """Whether two parameters wrap the same values, as after `a.data = b.data`."""
+        cdef AddressSet seen = AddressSet(len(weights))
+        cdef list tied = [
+            <size_t>address(weight)
+            for weight in weights
+            if not seen.add(address(weight)) and cnp.PyArray_SIZE(weight) > 0
+        ]
+        for array, _ in self.weights.copied:
+            if <size_t>address(array) in tied:  # Copying one back would undo the other's step.
+                raise ValueError(
+                    "parameters that share memory must be C-ordered float32 or float64, "
+                    f"got {describe(array)} with strides {array.strides}"
+                )
+        return len(tied) > 0
+
+    cdef int run(self, tuple weights) except -1:
+        cdef ListUpdate request = ListUpdate(
+            &self.weights.spans, self.updates, self.has_tied_weights(weights)
+        )
+        stamp(weights)
         cdef Py_ssize_t i
         for i in range(0, len(self.entries), 3):
             self.entries[i][self.entries[i + 1]] = self.entries[i + 2]
-        cdef ListUpdate request = ListUpdate(&self.weights.spans, self.updates)
         launch(list_update, &request, self.weights.spans.values)
         return self.weights.copy_back()
 
@@ -188,5 +208,4 @@ def update_parameters(Gradients gradients not None, recipes, states, Clips clips
         step.add(weight, recipe, states, own, units)
     if clips is not None:
         clips.check_units(clipped_units)
-    stamp(weights)
-    step.run()
+    step.run(weights)

@@ -73,7 +73,9 @@ class FusedOptimizer(Optimizer):
         self.skip_nonfinite = check_flag("skip_nonfinite", skip_nonfinite)
         self.clipping_report: ClippingReport | None = None
         self.skipped_steps = 0
-        super().__init__(params, {name: check(name, defaults[name]) for name, check in self._checks.items()})
+        super().__init__(
+            params, {name: check(name, defaults[name]) for name, check in self._checks.items()}
+        )
         if grad_clipping is not None:
             choose(grad_clipping, self._parameters(), _names_of(self.param_groups))
 

@@ -126,6 +126,19 @@ def test_parameter_keeps_its_dtype_and_float16_gets_float32_state():
     np.testing.assert_allclose([p.data[0] for p in parameters], 0.75, 1e-4)
 
 
+def test_parameters_over_one_array_each_take_their_step():
+    first, second = (with_grad(np.ones((500, 500))) for _ in range(2))
+    second.data = first.data
+    optimizer = optim.SGD([first, second], lr=1)
+    lucid.set_num_threads(2)
+    for _ in range(50):
+        optimizer.step()
+    second.data = first.data.T
+    with pytest.raises(ValueError, match="share memory"):
+        optimizer.step()
+    assert (first.data == -100).all()
+
+
 def test_infinite_weight_stays_infinite():
     parameter = with_grad([0], weights=[-np.inf])
     optim.Adam([parameter]).step()
@@ -266,6 +279,14 @@ def test_state_dict_resumes_bit_for_bit(configuration, dtype):
         np.testing.assert_equal(snapshot(optimizer), snapshot(original))
         assert (optimizer.skipped_steps, optimizer.skip_nonfinite) == (2, True)
     np.testing.assert_equal(saved, untouched)
+
+
+def test_state_dict_survives_a_file(tmp_path):
+    original = optim.NAdam(named_parameters(), grad_clipping=POLICIES[0], skip_nonfinite=True)
+    train(original, [1, 2])
+    resumed = optim.NAdam(named_parameters())
+    resumed.load_state_dict(lucid.load(lucid.save(original.state_dict(), tmp_path / "state.lcd")))
+    np.testing.assert_equal(resumed.state_dict(), original.state_dict())
 
 
 def test_state_dict_without_newer_keys_loads():

@@ -11,6 +11,7 @@ from lucid.optim._optimizer import Group, Optimizer, plain_copy
 __all__ = ["LRScheduler", "check_callable", "cosine_between", "groups_of", "per_group"]
 
 _T = TypeVar("_T")
+_UNSAVED = ("optimizer", "verbose")
 
 
 def groups_of(optimizer: Any) -> list[Group]:
@@ -120,7 +121,7 @@ class LRScheduler:
 
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the settings and the progress, without the optimizer and functions."""
-        own = {k: v for k, v in vars(self).items() if k != "optimizer" and not _holds_code(v)}
+        own = {k: v for k, v in vars(self).items() if k not in _UNSAVED and not _holds_code(v)}
         return {**self._saved(own), "kind": type(self).__name__, "group_lrs": self._current_lrs()}
 
     def _saved(self, attributes: dict[str, Any]) -> dict[str, Any]:
