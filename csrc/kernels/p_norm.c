@@ -1,9 +1,9 @@
 #include "kernels/p_norm.h"
 
 #include "runtime/sizes.h"
-#include "simd/exp.h"
+#include "simd/log.h"
 
-/* A lane adds up DEPTH terms before its sum moves into a double, which bounds the rounding. */
+/* After each block the lanes' sums move into a double, which bounds the rounding error. */
 enum { CHAINS = 4, DEPTH = 16, STRIDE = CHAINS * LANES, BLOCK = DEPTH * STRIDE };
 
 /* Beside a sum of this size, terms that were flushed to zero are below the rounding error. */
@@ -19,17 +19,16 @@ INLINE vec term_of(Terms terms, vec x, real largest, real p) {
         return vec_abs(x);
     if (terms != SQUARES)
         x = vec_abs(x) / largest;
-    (void)p;
-    return x * x;
+    return terms == RELATIVE_POWERS ? vec_exp(p * vec_log(x)) : x * x;
 }
 
 INLINE double sum_of(Terms terms, const real *values, ptrdiff_t count, real largest, real p) {
-    int chains = terms == SIZES || terms == SQUARES ? CHAINS : 1;
+    bool unroll = terms == SIZES || terms == SQUARES; /* The others wait on division anyway. */
     double total = 0;
     for (ptrdiff_t i = 0; i < count;) {
         ptrdiff_t end = min_size(count, i + BLOCK);
         vec sums[CHAINS] = {{0}};
-        for (; chains == CHAINS && i + STRIDE <= end; i += STRIDE) {
+        for (; unroll && i + STRIDE <= end; i += STRIDE) {
             UNROLLED for (int chain = 0; chain < CHAINS; chain++) {
                 sums[chain] += term_of(terms, vec_load(values + i + chain * LANES), largest, p);
             }
@@ -60,7 +59,7 @@ static double careful_norm(const real *values, ptrdiff_t count, double p) {
     double sum = 0;
     if (p == 2) {
         sum = sum_of(RELATIVE_SQUARES, values, count, largest, 2);
-    } else if (p < 0) {
+    } else if (p >= SMALLEST_VECTOR_P) {
         sum = sum_of(RELATIVE_POWERS, values, count, largest, (real)p);
     } else {
         for (ptrdiff_t i = 0; i < count; i++)
