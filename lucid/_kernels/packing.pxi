@@ -57,7 +57,7 @@ cdef class Packing:
     def piece(self, Py_ssize_t start, Py_ssize_t stop):
         """The first row of step `start`, and the sorted packing of the steps up to `stop`."""
         if not 0 <= start <= stop <= self.steps:
-            raise ValueError(f"start and stop must be within {self.steps} steps, got {start}, {stop}")
+            raise ValueError(f"start and stop must be from 0 to {self.steps}, got {start}, {stop}")
         cdef Packing part = dense_packing(stop - start, self.batch)
         if self.offsets is not None:
             part.offsets = self.offsets[start:stop + 1] - self.offset(start)
@@ -103,7 +103,8 @@ def checked_packing(batch_sizes, order, Py_ssize_t rows):
             raise ValueError(f"batch_sizes must be positive, got {sizes[step]} at step {step}")
         if step and sizes[step] > sizes[step - 1]:
             raise ValueError(
-                f"batch_sizes must not grow, got {sizes[step - 1]} then {sizes[step]} at step {step}"
+                f"batch_sizes must not grow, got {sizes[step - 1]} then {sizes[step]} "
+                f"at step {step}"
             )
         offsets[step + 1] = offsets[step] + min(sizes[step], rows + 1)
     if offsets[steps] != rows:
@@ -121,13 +122,13 @@ def checked_packing(batch_sizes, order, Py_ssize_t rows):
     return packing
 
 
-cdef cnp.ndarray checked_lengths(lengths, Py_ssize_t most):
-    cdef cnp.ndarray checked = private_integers(lengths, "lengths")
+cdef cnp.ndarray checked_lengths(lengths, Py_ssize_t most, str name="lengths"):
+    cdef cnp.ndarray checked = private_integers(lengths, name)
     cdef Py_ssize_t b
     for b in range(checked.shape[0]):
         if not 0 <= int64_data(checked)[b] <= most:
             raise ValueError(
-                f"lengths must be from 0 to the {most} steps of the input, "
+                f"{name} must be from 0 to the padded length {most}, "
                 f"got {int64_data(checked)[b]} for sequence {b}"
             )
     return checked

@@ -40,6 +40,7 @@ from lucid.nn._layers.conv_blocks import (
     SelectiveKernel,
     SEModule,
 )
+from lucid.nn._layers.ctc import CTCLoss
 from lucid.nn._layers.dropout import (
     AlphaDropout,
     DropBlock,
@@ -120,6 +121,7 @@ __all__ = [
     "BatchNorm3d",
     "Bilinear",
     "Buffer",
+    "CTCLoss",
     "Conv1d",
     "Conv2d",
     "Conv3d",

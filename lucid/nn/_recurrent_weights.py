@@ -56,7 +56,7 @@ class RecurrentWeights(Module):
         return f"{self.input_size}, {self.hidden_size}"
 
     def _operands(self) -> list[Tensor | None]:
-        """The weights in the order that the rules take them, checked since users can replace them."""
+        """The weights in the rules' order, checked because users can replace them."""
         weights = []
         for name, shape in self._shapes.items():
             weight = getattr(self, name)

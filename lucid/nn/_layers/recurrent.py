@@ -1,6 +1,7 @@
 """Recurrent layers over whole sequences."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, cast
 
 from lucid._checks import check_choice, check_int, check_number
 from lucid._kernels import Packing, dense_packing
@@ -114,7 +115,8 @@ class RNNBase(Module):
         )
         if not batch:
             h0, c0 = (None if state is None else state.unsqueeze(1) for state in (h0, c0))
-        weights = [weight for layer in self.layers for weight in layer._operands()]
+        layers = cast("Iterable[RecurrentWeights]", self.layers)
+        weights = [weight for layer in layers for weight in layer._operands()]
         output, *final = apply(
             recurrent_stack,
             x,

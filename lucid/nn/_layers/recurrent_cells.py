@@ -71,7 +71,7 @@ class GRUCell(_Cell):
 
 
 class LSTMCell(_Cell):
-    """One step of an `LSTM`: `cell(x, (h, c))` returns the next pair. Weights are as in one layer."""
+    """One step of an `LSTM`: `cell(x, (h, c))` returns the next pair. Weights as in one layer."""
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool = True) -> None:
         super().__init__("LSTM", input_size, hidden_size, bias)

@@ -28,6 +28,7 @@ from lucid.nn.functional._conv import (
     conv_transpose2d,
     conv_transpose3d,
 )
+from lucid.nn.functional._ctc import ctc_loss
 from lucid.nn.functional._dropout import (
     alpha_dropout,
     drop_block,
@@ -90,6 +91,7 @@ __all__ = [
     "conv_transpose2d",
     "conv_transpose3d",
     "cross_entropy",
+    "ctc_loss",
     "drop_block",
     "drop_path",
     "dropout",
