@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/column_sums.h"
+#include "kernels/sum.h"
 #include "runtime/buffers.h"
 #include "simd/rows.h"
 
@@ -120,6 +120,12 @@ static void row_grad(const LayerNorm *job, ptrdiff_t row, real *affine) {
     }
 }
 
+/* The gradients of weight and bias are summed in chunks of rows: enough of them for the threads,
+ * and few beside the rows. The count depends on the shape alone. */
+static ptrdiff_t row_chunks(ptrdiff_t rows) {
+    return max_size(1, min_size(rows / 8, max_size(32, rows / 512)));
+}
+
 /* Here `grad_affine` holds (2, cols) for each chunk. */
 static void grad_chunks(const void *context, ptrdiff_t begin, ptrdiff_t end) {
     const LayerNorm *job = context;
@@ -143,10 +149,12 @@ Status KERNEL(layer_norm_grad)(const void *arguments) {
         if (!by_chunk.grad_affine)
             return STATUS_NO_MEMORY;
     }
-    ptrdiff_t chunk_size = job->rows / max_size(chunks, 1) * (job->cols + 4 * LANES);
+    ptrdiff_t chunk_size = job->rows / chunks * (job->cols + 4 * LANES);
     parallel_for(chunks, THREAD_GRAIN / (chunk_size + 1), grad_chunks, &by_chunk);
+    Status status = STATUS_OK;
     if (job->grad_affine)
-        add_chunks(&(ColumnSums){chunks, 2 * job->cols, by_chunk.grad_affine, job->grad_affine});
+        status = KERNEL(axis_sum)(
+            &(AxisSum){by_chunk.grad_affine, job->grad_affine, 1, chunks, 2 * job->cols, 1});
     buffer_give(by_chunk.grad_affine);
-    return STATUS_OK;
+    return status;
 }

@@ -3,9 +3,8 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from lucid import _kernels
+from lucid._arrays import broadcast_view
 from lucid._ops.dropout import draw_key
 from lucid._ops.staging import computable, stored_as
 from lucid._rules import Array, Grads, Needs, Result, flops
@@ -20,11 +19,11 @@ def _with_four_axes(array: Array, stack: tuple[int, ...]) -> Array:
     if len(stack) <= 2:
         return array
     tail = array.shape[-3:]
-    return np.broadcast_to(array, stack[:-1] + tail).reshape(math.prod(stack[:-1]), *tail)
+    return broadcast_view(array, stack[:-1] + tail).reshape(math.prod(stack[:-1]), *tail)
 
 
 def _stretched(array: Array, shape: tuple[int, ...]) -> Array:
-    return array if array.shape == shape else np.broadcast_to(array, shape)
+    return array if array.shape == shape else broadcast_view(array, shape)
 
 
 def _count_flops(out: Array, q: Array, k: Array, *others: Array, **options: object) -> int:

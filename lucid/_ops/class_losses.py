@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lucid import _kernels
+from lucid._arrays import contiguous
 from lucid._ops.staging import computable, stored_as
 from lucid._rules import Array, Grads, Needs, Result, flops
 
@@ -14,10 +15,10 @@ __all__ = ["cross_entropy", "nll_loss", "soft_cross_entropy"]
 def _as_rows(scores: Array) -> Array:
     """Scores of shape (classes,) or (batch, classes, ...) as a matrix with a row for each label."""
     if scores.ndim == 2:
-        return scores
+        return contiguous(scores)
     if scores.ndim > 2:
         scores = scores.transpose(0, *range(2, scores.ndim), 1)
-    return scores.reshape(math.prod(scores.shape[:-1]), scores.shape[-1])
+    return contiguous(scores).reshape(math.prod(scores.shape[:-1]), scores.shape[-1])
 
 
 def _from_rows(rows: Array, shape: tuple[int, ...]) -> Array:

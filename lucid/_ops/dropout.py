@@ -1,9 +1,9 @@
 """Dropout. Results and gradients have the memory layout of the input."""
 
-import numpy as np
-
 from lucid import _kernels
+from lucid._arrays import cast
 from lucid._generator import generator
+from lucid._ops import maps
 from lucid._ops.staging import computable, memory_order, permuted, restored, stored_as
 from lucid._rules import Array, Grads, Needs, Result
 
@@ -36,13 +36,11 @@ def dropout(
 
 def apply_mask(needs: Needs, x: Array, *, factors: Array) -> Result:
     """`x * factors`, for constant factors that have the axes of `x` and broadcast along some."""
-    order = memory_order(x)
     values = computable(x)
-    dtype = values.dtype
-    factors = permuted(factors, order).astype(dtype, order="C")
+    factors = cast(factors, values.dtype)
+    order = memory_order(x)
 
     def masked(array: Array) -> Array:
-        array = permuted(array, order)
-        return restored(np.multiply(array, factors, _kernels.empty(array.shape, dtype)), order)
+        return restored(maps.multiply(permuted(array, order), permuted(factors, order)), order)
 
     return stored_as(masked(values), x.dtype), lambda grad: (masked(grad),), ()

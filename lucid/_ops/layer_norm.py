@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lucid import _kernels
+from lucid._arrays import contiguous
 from lucid._ops.staging import computable, stored_as
 from lucid._rules import Array, Grads, Needs, Result, flops
 
@@ -26,14 +27,14 @@ def layer_norm(
     shape, dtype = x.shape, x.dtype if weight is None else weight.dtype
     tail = shape[len(shape) - axes :]
     matrix = math.prod(shape[: len(shape) - axes]), math.prod(tail)
-    rows = computable(x, dtype).reshape(matrix)
+    rows = contiguous(computable(x, dtype)).reshape(matrix)
     if axes != 1:
         weight, bias = (None if array is None else array.reshape(-1) for array in (weight, bias))
     out, moments = _kernels.layer_norm(rows, weight, bias, eps, centered)
 
     def vjp(grad: Array) -> Grads:
         grad_rows, affine = _kernels.layer_norm_grad(
-            rows, weight, moments, grad.reshape(matrix), centered, needs[1] or needs[2]
+            rows, weight, moments, contiguous(grad).reshape(matrix), centered, needs[1] or needs[2]
         )
         if affine is None:
             return grad_rows.reshape(shape), None, None

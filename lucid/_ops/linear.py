@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from lucid import _kernels
+from lucid._arrays import sum_over
+from lucid._ops.shapes import reshaped
 from lucid._ops.staging import computable, stored_as
 from lucid._rules import Array, Grads, Needs, Result, flops
 
@@ -12,7 +14,8 @@ __all__ = ["bilinear", "linear"]
 
 
 def _as_rows(x: Array, weight: Array) -> Array:
-    return computable(x, weight.dtype).reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    x = computable(x, weight.dtype)
+    return x if x.ndim == 2 else reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
 @flops(lambda out, x, weight, bias: 2 * out.size * weight.shape[1])
@@ -27,7 +30,7 @@ def linear(needs: Needs, x: Array, weight: Array, bias: Array | None) -> Result:
         return (
             _kernels.matmul(grad, weight).reshape(shape) if needs[0] else None,
             None if kept_rows is None else _kernels.matmul(grad.T, kept_rows),
-            _kernels.column_sums(grad) if needs[2] else None,
+            sum_over(grad, (0,))[0] if needs[2] else None,
         )
 
     return stored_as(out, weight.dtype), vjp, (kept_rows, weight if needs[0] else None)
@@ -52,7 +55,7 @@ def bilinear(needs: Needs, x1: Array, x2: Array, weight: Array, bias: Array | No
             _kernels.matmul(grad[:, None], halfway).reshape(shape1) if needs[0] else None,
             _kernels.matmul(grad_halfway, stacked).reshape(shape2) if needs[1] else None,
             _kernels.matmul(grad_halfway.T, right).reshape(weight.shape) if needs[2] else None,
-            _kernels.column_sums(grad) if needs[3] else None,
+            sum_over(grad, (0,))[0] if needs[3] else None,
         )
 
     return stored_as(out, weight.dtype), vjp, (left, right, weight)

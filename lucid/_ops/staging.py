@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lucid._arrays import cast, contiguous
 from lucid._dtypes import compute_dtype
 from lucid._rules import Array
 
@@ -11,6 +12,8 @@ __all__ = ["Order", "computable", "memory_order", "permuted", "restored", "store
 
 # The axes from the outermost in memory to the innermost; None for C order.
 Order = list[int] | None
+
+_FLOAT16 = np.dtype(np.float16)
 
 
 def computable(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
@@ -21,12 +24,12 @@ def computable(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
         return array
     if own.kind not in "fiub":
         raise TypeError(f"this layer takes real numbers, got a tensor of {own}")
-    return array.astype(wanted, copy=False)
+    return cast(array, wanted)
 
 
 def stored_as(result: Array, dtype: np.dtype[Any]) -> Array:
     """A kernel's result for operands of `dtype`, which is float16 again if they were."""
-    return result.astype(np.float16) if dtype.char == "e" else result
+    return cast(result, _FLOAT16) if dtype.char == "e" else result
 
 
 def memory_order(array: Array) -> Order:
@@ -39,8 +42,8 @@ def memory_order(array: Array) -> Order:
 
 
 def permuted(array: Array, order: Order) -> Array:
-    """A view with its axes in that order."""
-    return array if order is None else array.transpose(order)
+    """The array with its axes in that order, copied only if it is not contiguous then."""
+    return contiguous(array if order is None else array.transpose(order))
 
 
 def restored(array: Array, order: Order) -> Array:

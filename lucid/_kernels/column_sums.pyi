@@ -1,3 +1,0 @@
-from numpy.typing import NDArray
-
-def column_sums(x: NDArray) -> NDArray: ...
