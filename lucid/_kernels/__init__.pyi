@@ -2,7 +2,6 @@ from lucid._kernels.activation import *  # noqa: F403
 from lucid._kernels.array_lists import *  # noqa: F403
 from lucid._kernels.attention import *  # noqa: F403
 from lucid._kernels.channels_last import *  # noqa: F403
-from lucid._kernels.column_sums import *  # noqa: F403
 from lucid._kernels.conv import *  # noqa: F403
 from lucid._kernels.crop import *  # noqa: F403
 from lucid._kernels.cross_entropy import *  # noqa: F403

@@ -44,7 +44,7 @@ cdef class AttentionCall:
     cdef Attention job
     cdef cnp.dtype dtype
     cdef Precision precision
-    cdef list arrays  # All that `job` points to.
+    cdef list arrays  # All that `job` points to, beginning with q, k and v.
     cdef readonly cnp.ndarray out
 
     def __cinit__(
@@ -89,7 +89,7 @@ cdef class AttentionCall:
         normalizers = empty((job.samples, job.heads, job.queries, 2), self.dtype)
         self.arrays.append(normalizers)
         job.normalizers = address(normalizers)
-        self.out = self.new_result(&job.out, job.samples, job.queries, job.value_width)
+        self.out = self.new_result(&job.out, job.samples, job.queries, job.value_width, True)
         if self.work() > 0:
             launch(attention_kernel(self.precision), job, self.work())
 
@@ -114,7 +114,7 @@ cdef class AttentionCall:
             )
         if not is_readable_as(array, dtype) or (cols > 1 and array.strides[3] != dtype.itemsize):
             array = copy_as(array, dtype, name)
-        self.arrays.append(array)
+        self.arrays.append(array.view())  # Nobody can reshape this before `gradients` reads it.
         return self.matrices(array)
 
     cdef HeadMatrices matrices(self, cnp.ndarray array) noexcept:
@@ -127,14 +127,22 @@ cdef class AttentionCall:
         return HeadMatrices(address(array), strides[0], strides[1], strides[2], group)
 
     cdef cnp.ndarray new_result(
-        self, HeadMatrices *place, ptrdiff_t samples, ptrdiff_t rows, ptrdiff_t cols
+        self, HeadMatrices *place, ptrdiff_t samples, ptrdiff_t rows, ptrdiff_t cols, bint by_row
     ):
-        """A row's heads lie side by side, so joining them needs no copy."""
-        shape = (samples, rows, self.job.heads, cols)
+        """With `by_row`, a row's heads lie side by side, so that joining them needs no copy."""
+        cdef ptrdiff_t heads = self.job.heads
+        shape = (samples, rows, heads, cols) if by_row else (samples, heads, rows, cols)
         array = empty(shape, self.dtype) if self.work() > 0 else zeros(shape, self.dtype)
-        array = array.swapaxes(1, 2)
+        if by_row:
+            array = cnp.PyArray_SwapAxes(array, 1, 2)
         place[0] = self.matrices(array)
         return array
+
+    cdef cnp.ndarray new_grad(self, HeadMatrices *place, ptrdiff_t samples, int position):
+        """A gradient for q, k or v, in its layout."""
+        cdef cnp.ndarray model = self.arrays[position]
+        cdef bint by_row = model.strides[1] < model.strides[2]
+        return self.new_result(place, samples, model.shape[2], model.shape[3], by_row)
 
     def gradients(self, cnp.ndarray grad not None, bint of_scores):
         """The gradients of `q`, `k` and `v` for every sample and head, from that of `out`.
@@ -149,9 +157,9 @@ cdef class AttentionCall:
         if not is_readable_as(grad, self.dtype) or grad.strides[3] != self.dtype.itemsize:
             grad = copy_as(grad, self.dtype, "grad")
         job.forward, job.parts, job.grad = self.job, parts, self.matrices(grad)
-        grad_q = self.new_result(&job.grad_q, samples, forward.queries, forward.width)
-        grad_k = self.new_result(&job.grad_k, parts * samples, forward.keys, forward.width)
-        grad_v = self.new_result(&job.grad_v, parts * samples, forward.keys, forward.value_width)
+        grad_q = self.new_grad(&job.grad_q, samples, 0)
+        grad_k = self.new_grad(&job.grad_k, parts * samples, 1)
+        grad_v = self.new_grad(&job.grad_v, parts * samples, 2)
         grad_scores, job.grad_scores.data = None, NULL
         if of_scores:
             grad_scores = zeros((samples, forward.heads, forward.queries, forward.keys), self.dtype)

@@ -48,12 +48,14 @@ def attention(
 
     Along the last of those axes, a key or value may also serve a group of neighbouring queries.
     """
-    dtype, keys = q.dtype, k.shape[-2]
-    grid = math.prod(stack[:-1]), stack[-1] if stack else 1
-    q = _stretched(_with_four_axes(computable(q), stack), grid + q.shape[-2:])
-    k, v = _with_four_axes(k, stack), _with_four_axes(v, stack)
-    masks = tuple([_with_four_axes(mask, stack) for mask in masks])
-    masks = tuple([_stretched(mask, (*mask.shape[:3], keys)) for mask in masks])
+    dtype, q = q.dtype, computable(q)
+    grid = stack if len(stack) == 2 else (math.prod(stack[:-1]), stack[-1] if stack else 1)
+    if not (q.ndim == k.ndim == v.ndim == 4 and q.shape[:2] == stack):
+        q = _stretched(_with_four_axes(q, stack), grid + q.shape[-2:])
+        k, v = _with_four_axes(k, stack), _with_four_axes(v, stack)
+    if masks:
+        masks = tuple([_with_four_axes(mask, stack) for mask in masks])
+        masks = tuple([_stretched(mask, (*mask.shape[:3], k.shape[2])) for mask in masks])
     key = draw_key() if dropout else 0
     call = _kernels.AttentionCall(q, k, v, masks, true_ignores, causal, scale, dropout, key)
     out = call.out
@@ -61,6 +63,8 @@ def attention(
     def unstacked(array: Array, heads: int) -> Array:
         if 1 < heads < grid[1]:
             array = array.reshape(grid[0], heads, grid[1] // heads, *array.shape[2:]).sum(2)
+        if grid is stack:
+            return array
         leading = (*stack[:-1], array.shape[1]) if stack else ()
         return array.reshape(leading + array.shape[2:])
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from lucid import _kernels
 from lucid._arrays import sum_over
+from lucid._ops.dropout import draw_key, keep_scale
 from lucid._ops.shapes import reshaped
 from lucid._ops.staging import computable, stored_as
 from lucid._rules import Array, Grads, Needs, Result, flops
 
-__all__ = ["bilinear", "linear"]
+__all__ = ["bilinear", "feed_forward", "linear"]
 
 
 def _as_rows(x: Array, weight: Array) -> Array:
@@ -59,3 +60,30 @@ def bilinear(needs: Needs, x1: Array, x2: Array, weight: Array, bias: Array | No
         )
 
     return stored_as(out, weight.dtype), vjp, (left, right, weight)
+
+
+def _count_feed_forward(out: Array, x: Array, w1: Array, *others: Array, p: float) -> int:
+    return math.prod(x.shape[:-1]) * len(w1) * (2 * x.shape[-1] + 2 * out.shape[-1] + 1 + (p > 0))
+
+
+@flops(_count_feed_forward)
+def feed_forward(
+    needs: Needs, x: Array, w1: Array, b1: Array | None, w2: Array, b2: Array | None, *, p: float
+) -> Result:
+    """`linear(dropout(relu(linear(x))))` for float32 or float64 weights.
+
+    The wide hidden layer is changed in place, in one pass each way, and is kept only once.
+    """
+    hidden, first_vjp, first_saved = linear(needs[:3], x, w1, b1)
+    _kernels.gate_and_drop(hidden, hidden, draw_key() if p else 0, p, keep_scale(p))
+    out, second_vjp, second_saved = linear((any(needs[:3]), *needs[3:]), hidden, w2, b2)
+
+    def vjp(grad: Array) -> Grads:
+        grad_hidden, *second = second_vjp(grad)
+        if not isinstance(grad_hidden, np.ndarray):
+            return None, None, None, *second
+        # A dropped value is zero in `hidden`, so the gate stands for both masks.
+        _kernels.gate_and_drop(grad_hidden, hidden, 0, 0.0, keep_scale(p))
+        return *first_vjp(grad_hidden), *second
+
+    return out, vjp, (*first_saved, *second_saved)

@@ -90,7 +90,7 @@ from lucid.nn._layers.pooling import (
 from lucid.nn._layers.recurrent import GRU, LSTM, RNN, RNNBase
 from lucid.nn._layers.recurrent_cells import GRUCell, LSTMCell, RNNCell
 from lucid.nn._layers.resampling import Unfold, Upsample
-from lucid.nn._layers.reshaping import Flatten, Identity
+from lucid.nn._layers.reshaping import Flatten, Identity, Rearrange
 from lucid.nn._layers.response_norm import GlobalResponseNorm
 from lucid.nn._layers.transformer import Transformer, TransformerDecoder, TransformerEncoder
 from lucid.nn._layers.transformer_layers import TransformerDecoderLayer, TransformerEncoderLayer
@@ -178,6 +178,7 @@ __all__ = [
     "RNNCell",
     "ReLU",
     "ReLU6",
+    "Rearrange",
     "SEModule",
     "ScaledDotProductAttention",
     "SelectiveKernel",

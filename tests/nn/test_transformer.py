@@ -152,6 +152,28 @@ def test_custom_stacks_are_used_as_they_are():
     assert_close(model(src, tgt), expected)
 
 
+@pytest.mark.parametrize("frozen", [[], ["linear1"], ["linear2"]])
+@pytest.mark.parametrize("p", [0.0, 0.3, 1.0])
+def test_fused_feed_forward_equals_its_parts(isa, dtype, p, frozen):
+    layer = nn.TransformerEncoderLayer(8, 2, 67, p).to("cpu", dtype).requires_grad_(False)
+    layer.dropout2.eval()
+    for name in {"linear1", "linear2"} - set(frozen):
+        layer.get_submodule(name).requires_grad_()
+
+    def train():
+        lucid.random.seed(4)
+        layer.zero_grad()
+        with lucid.count_flops() as counter:
+            out = layer(noise(0, 3, 100, 8))
+        out.backward(gradient=noise(1, *out.shape))
+        grads = [each.grad for each in layer.parameters() if each.requires_grad]
+        return [out, np.array(counter.total), *grads]
+
+    fused = on_each_thread_count(train)
+    layer.activation = lambda x: F.relu(x)
+    assert_all_close(fused, train())
+
+
 def test_hooks_of_every_part_run():
     layer, called = nn.TransformerDecoderLayer(4, 2, 8), []
     for module in layer.modules():

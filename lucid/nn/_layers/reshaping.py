@@ -4,9 +4,10 @@ from typing import Any
 
 from lucid._checks import check_int
 from lucid._tensor import Tensor, check_tensor
+from lucid.einops import rearrange
 from lucid.nn._module import Module
 
-__all__ = ["Flatten", "Identity"]
+__all__ = ["Flatten", "Identity", "Rearrange"]
 
 
 class Identity(Module):
@@ -29,3 +30,21 @@ class Flatten(Module):
 
     def extra_repr(self) -> str:
         return f"start_axis={self.start_axis}, end_axis={self.end_axis}"
+
+
+class Rearrange(Module):
+    """`lucid.einops.rearrange` with a fixed pattern, such as "n c h w -> n (h w) c"."""
+
+    def __init__(self, pattern: str, **shapes: int) -> None:
+        super().__init__()
+        if not isinstance(pattern, str):
+            raise TypeError(f"pattern must be a string, got {pattern!r}")
+        self.pattern = pattern
+        self.shapes = {name: check_int(name, size, 0) for name, size in shapes.items()}
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return rearrange(input_, self.pattern, **self.shapes)
+
+    def extra_repr(self) -> str:
+        sizes = "".join(f", {name}={size}" for name, size in self.shapes.items())
+        return f"{self.pattern!r}{sizes}"

@@ -12,8 +12,10 @@ __all__ = ["scaled_dot_product_attention"]
 
 _NAME = "scaled_dot_product_attention"
 
+_Shape = tuple[int, ...]
 
-def check_mask(layer: str, mask: Tensor, scores: tuple[int, ...]) -> Tensor:
+
+def check_mask(layer: str, mask: Tensor, scores: _Shape) -> Tensor:
     """Return `attn_mask` as a tensor, if it is boolean or float and broadcasts to the scores."""
     mask = check_tensor("attn_mask", mask)
     if mask.data.dtype.kind not in "bf":
@@ -26,9 +28,11 @@ def check_mask(layer: str, mask: Tensor, scores: tuple[int, ...]) -> Tensor:
     return mask
 
 
-def _common_stack(shapes: list[tuple[int, ...]], grouped: bool) -> tuple[int, ...] | None:
-    """What the leading axes of query, key and value broadcast to, or None."""
-    stacks = [shape[:-2] for shape in shapes]
+def _common_stack(q: _Shape, k: _Shape, v: _Shape, grouped: bool) -> _Shape | None:
+    """What the leading axes of query, key and value broadcast to; None if the shapes do not fit."""
+    stacks = [q[:-2], k[:-2], v[:-2]]
+    if len(q) < 2 or len(k) < 2 or len(v) < 2 or q[-1] != k[-1] or k[-2] != v[-2]:
+        return None
     if stacks[0] == stacks[1] == stacks[2]:
         return stacks[0]
     if grouped and all(stack and stack[-1] for stack in stacks):
@@ -63,16 +67,16 @@ def scaled_dot_product_attention(
     """
     query, key = check_tensor("query", query), check_tensor("key", key)
     value = check_tensor("value", value)
-    shapes = q_shape, k_shape, v_shape = [query.shape, key.shape, value.shape]
-    fit = min(map(len, shapes)) >= 2 and q_shape[-1] == k_shape[-1] and k_shape[-2] == v_shape[-2]
-    stack = _common_stack(shapes, enable_gqa) if fit else None
+    q_shape, k_shape, v_shape = query.data.shape, key.data.shape, value.data.shape
+    stack = _common_stack(q_shape, k_shape, v_shape, enable_gqa)
     if stack is None:
         raise ValueError(
             f"{_NAME}: query, key and value must have shapes (..., L, E), (..., S, E) and "
             f"(..., S, V) whose leading axes broadcast, got {q_shape}, {k_shape} and {v_shape}"
         )
-    scores = (*stack, q_shape[-2], k_shape[-2])
-    masks = () if attn_mask is None else (check_mask(_NAME, attn_mask, scores),)
+    masks = []
+    if attn_mask is not None:
+        masks.append(check_mask(_NAME, attn_mask, (*stack, q_shape[-2], k_shape[-2])))
     return apply(
         rules.attention,
         query,
