@@ -1,5 +1,6 @@
 """Checks of axes and shapes. Each error names the argument, what was expected and what came."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,16 @@ import numpy as np
 
 from lucid._checks import check_int
 
-__all__ = ["AxisLike", "Sizes", "check_axes", "check_axis", "check_ints", "check_shape", "unpacked"]
+__all__ = [
+    "AxisLike",
+    "Sizes",
+    "broadcast_axes",
+    "check_axes",
+    "check_axis",
+    "check_ints",
+    "check_shape",
+    "unpacked",
+]
 
 AxisLike = int | Sequence[int] | None
 Sizes = int | Sequence[int]
@@ -46,6 +56,15 @@ def check_ints(name: str, value: Any, minimum: int | None = None) -> tuple[int, 
 def check_shape(shape: Any, name: str = "shape") -> tuple[int, ...]:
     """Return a size, or a sequence of them, as a shape."""
     return check_ints(name, shape, 0)
+
+
+@functools.lru_cache(maxsize=1024)
+def broadcast_axes(shape: tuple[int, ...], wider: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The axes of `wider` along which `shape` is broadcast to it, or None if it cannot be."""
+    extra = len(wider) - len(shape)
+    if extra < 0 or any(n not in (1, m) for n, m in zip(shape, wider[extra:], strict=True)):
+        return None
+    return (*range(extra), *(extra + axis for axis, size in enumerate(shape) if size == 1))
 
 
 def unpacked(args: tuple[Any, ...]) -> Any:

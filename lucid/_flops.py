@@ -25,6 +25,8 @@ class FlopCounter:
 
     def __init__(self) -> None:
         self.total = 0
+        # Of nested counters, only the outermost keeps track of which op made which array.
+        self._is_outermost = not flops_enabled()
         self._ops: list[tuple[int, list[_Op]]] = []
 
     def __call__(self, rule: Rule) -> Rule:
@@ -40,7 +42,9 @@ class FlopCounter:
             results = tuple(map(np.asarray, out if type(out) is tuple else (out,)))
             out = results if type(out) is tuple else results[0]
             cost = cost_of(out, *arrays, **options) if cost_of else sum(x.size for x in results)
-            self._note(int(cost), arrays, results)
+            self.total += int(cost)
+            if self._is_outermost:
+                self._note(int(cost), arrays, results)
             return out, vjp, saved
 
         return counted
@@ -50,7 +54,6 @@ class FlopCounter:
         # A result has a maker already if the rule got it from other ops, as a user's may.
         sources = [_makers[id(x)][1] for x in (*operands, *results) if id(x) in _makers]
         self._ops.append((cost, sources))
-        self.total += cost
         for result in results:
             _makers[id(result)] = (ref(result, functools.partial(_makers.pop, id(result))), op)
 

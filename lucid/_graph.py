@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lucid._arrays import cast, copy_into, copy_of, empty_like, sum_over
+from lucid._axes import broadcast_axes
 from lucid._kernels import Elementwise, Node, empty, owner_of, write_clock, written_since
 from lucid._modes import modes
 from lucid._rules import Array, Grads, Sliced, Vjp
@@ -110,11 +111,9 @@ def _fitted(grad: Any, node: Node) -> Array:
     """The gradient in the node's shape and dtype, summed over the axes that were broadcast."""
     grad = np.asarray(grad)
     if grad.shape != node.shape:
-        extra = grad.ndim - len(node.shape)
-        kept = zip(node.shape, grad.shape[extra:], strict=False)
-        if extra < 0 or any(own not in (1, size) for own, size in kept):
+        axes = broadcast_axes(node.shape, grad.shape)
+        if axes is None:
             raise BackwardError(node.shape, node.name, f"its gradient has shape {grad.shape}")
-        axes = (*range(extra), *(extra + i for i, size in enumerate(node.shape) if size == 1))
         grad = sum_over(grad, axes).reshape(node.shape)
     return cast(grad, node.dtype)
 

@@ -2,8 +2,9 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from types import GeneratorType
 from typing import Any, ParamSpec, TypeVar
 
 from lucid._rules import Rule
@@ -41,11 +42,27 @@ class _GradMode:
 
     def __call__(self, function: Callable[_P, _T]) -> Callable[_P, _T]:
         @functools.wraps(function)
-        def in_mode(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        def in_mode(*args: _P.args, **kwargs: _P.kwargs) -> Any:
             with self:
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
+            return self._resumed(result) if isinstance(result, GeneratorType) else result
 
         return in_mode
+
+    def _resumed(self, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """The generator, with its body in this mode and its caller in the caller's own."""
+        resume: Callable[[Any], Any] = generator.send
+        message = None
+        while True:
+            try:
+                with self:
+                    item = resume(message)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, message = generator.send, (yield item)
+            except BaseException as error:
+                resume, message = generator.throw, error
 
 
 class no_grad(_GradMode):

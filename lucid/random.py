@@ -220,9 +220,8 @@ def multinomial(probs: Any, num_samples: int = 1, replacement: bool = False) -> 
     fewest = np.count_nonzero(rows, 1).min(initial=needed)
     if fewest < needed:
         raise ValueError(f"probs must have {needed} positive weights in each row, got {fewest}")
-    rows = rows / rows.max(1, keepdims=True, initial=0)
     if count == 1 or replacement:
-        totals = rows.cumsum(1)
+        totals = (rows / rows.max(1, keepdims=True, initial=0)).cumsum(1)
         points = generator().random((len(rows), count)) * totals[:, -1:]
         picks = [total.searchsorted(at, "right") for total, at in zip(totals, points, strict=True)]
     else:

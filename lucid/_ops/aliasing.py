@@ -1,7 +1,11 @@
-"""Rules that carry a recorded write between a view and the tensor that it was taken from."""
+"""Rules that carry a recorded write between a tensor and the views that were taken from it."""
+
+from typing import Any
 
 import numpy as np
 
+from lucid._arrays import copy_into
+from lucid._kernels import empty, owner_of
 from lucid._rules import Array, Grads, Needs, Result, moves_only
 
 
@@ -10,41 +14,45 @@ class Window:
 
     def __init__(self, base: Array, view: Array) -> None:
         low, high = np.lib.array_utils.byte_bounds(base)
-        self._span = (high - low) // base.itemsize
-        self._layouts = [(x.shape, x.ctypes.data - low, x.strides) for x in (base, view)]
-        self._dtype = base.dtype
+        self._span, self._dtype = (high - low) // base.itemsize, base.dtype
+        self._base = (base.shape, base.ctypes.data - low, base.strides)
+        self._view = (view.shape, view.ctypes.data - base.ctypes.data, view.strides)
 
-    def lay_out(self, values: Array | float) -> list[Array]:
-        """A new base that holds `values`, and the same view of it."""
-        memory = np.empty(self._span, self._dtype)
-        arrays: list[Array] = [
-            np.ndarray(shape, self._dtype, memory, offset, strides)
-            for shape, offset, strides in self._layouts
-        ]
-        arrays[0][...] = values
-        return arrays
+    def new_base(self, values: Any) -> Array:
+        """A new array with the base's strides, holding `values`."""
+        shape, offset, strides = self._base
+        memory = empty((self._span,), self._dtype)
+        return copy_into(np.ndarray(shape, self._dtype, memory, offset, strides), values)
+
+    def view_of(self, base: Array) -> Array:
+        """The same view of a new array that has the base's strides."""
+        shape, offset, strides = self._view
+        memory = owner_of(base).ravel("K")
+        offset += base.ctypes.data - memory.ctypes.data
+        return np.ndarray(shape, self._dtype, memory, offset, strides)
 
 
 @moves_only
 def read_view(needs: Needs, base: Array, *, window: Window) -> Result:
     def vjp(grad: Array) -> Grads:
-        grad_base, part = window.lay_out(0)
-        part[...] = grad
+        grad_base = window.new_base(0)
+        copy_into(window.view_of(grad_base), grad)
         return (grad_base,)
 
-    return window.lay_out(base)[1], vjp, ()
+    return window.view_of(base), vjp, ()
 
 
 @moves_only
 def write_view(needs: Needs, base: Array, values: Array, *, window: Window) -> Result:
-    """A copy of the base with `values` in the view's place, and that view of the copy."""
-    out, view = window.lay_out(base)
-    view[...] = values
+    """A copy of the base, with its strides, that has `values` in the view's place."""
+    out = window.new_base(base)
+    copy_into(window.view_of(out), values)
 
-    def vjp(grads: list[Array | None]) -> Grads:
-        grad_base, part = window.lay_out(0 if grads[0] is None else grads[0])
-        grad_values = part.copy() if grads[1] is None else part + grads[1]
-        part[...] = 0
+    def vjp(grad: Array) -> Grads:
+        grad_base = window.new_base(grad)
+        part = window.view_of(grad_base)
+        grad_values = part.copy()
+        copy_into(part, 0)
         return grad_base, grad_values
 
-    return (out, view), vjp, ()
+    return out, vjp, ()

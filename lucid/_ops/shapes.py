@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import cast, contiguous, copy_into, empty_like
+from lucid._arrays import broadcast_view, cast, contiguous, copy_into, empty_like
 from lucid._dtypes import result_dtype
 from lucid._rules import Array, Grads, Needs, Result, Sliced, moves_only
 
@@ -55,7 +55,7 @@ def transpose(needs: Needs, x: Array, *, axes: Ints) -> Result:
 
 @moves_only
 def broadcast_to(needs: Needs, x: Array, *, shape: Ints) -> Result:
-    return np.broadcast_to(x, shape), lambda grad: (grad,), ()
+    return broadcast_view(x, shape), lambda grad: (grad,), ()
 
 
 @moves_only

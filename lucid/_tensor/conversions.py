@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from lucid._arrays import contiguous, copy_of
-from lucid._dtypes import DTypeLike, UnknownDeviceError, numpy_dtype, public_dtype
+from lucid._dtypes import DTypeLike, check_device, numpy_dtype, public_dtype
 from lucid._ops import unary
 from lucid._rules import Array
 from lucid._tensor.fields import Fields
@@ -59,11 +59,13 @@ class Conversions(Fields):
 
     def to(self, device_or_dtype: DTypeLike) -> Tensor:
         """Cast to a dtype, or stay on the device "cpu"."""
-        if isinstance(device_or_dtype, str) and device_or_dtype not in np.sctypeDict:
-            if device_or_dtype != "cpu":
-                raise UnknownDeviceError(device_or_dtype)
-            device_or_dtype = self.data.dtype
-        return self.astype(device_or_dtype)
+        try:
+            return self.astype(device_or_dtype)
+        except TypeError:
+            if not isinstance(device_or_dtype, str):
+                raise
+        check_device(device_or_dtype)
+        return self.astype(self.data.dtype)
 
     def bool(self) -> Tensor:
         """Cast to `bool`."""

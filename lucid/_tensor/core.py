@@ -162,6 +162,8 @@ class Tensor(InPlace, Reductions, Shapes, Conversions):
     __module__ = "lucid"
 
     keep_grad: bool = False
+    # A frozen leaf's node, so that its hooks are back when it requires a gradient again.
+    _frozen_node: Node | None = None
 
     _apply = staticmethod(apply)
     _wrap = staticmethod(wrap)
@@ -191,12 +193,16 @@ class Tensor(InPlace, Reductions, Shapes, Conversions):
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
         if not wanted:
+            if self.is_leaf:
+                self._frozen_node = self._node
             self._node = None
         elif self._node is None:
             data = self.data
             if data.dtype.kind not in "fc":
                 raise TypeError(f"requires_grad needs a float or complex tensor, got {data.dtype}")
-            self._node = Node("leaf", None, (), (), data.shape, data.dtype, ref(self))
+            self._node = self._frozen_node or Node(
+                "leaf", None, (), (), data.shape, data.dtype, ref(self)
+            )
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Set `requires_grad`, and return the tensor."""
@@ -257,7 +263,8 @@ class Tensor(InPlace, Reductions, Shapes, Conversions):
 
     def __reduce__(self) -> tuple[Any, ...]:
         grad = self.grad if self.keep_grad else None
-        return _new_tensor, (type(self),), (self.data, self.requires_grad, grad, vars(self))
+        attributes = {name: x for name, x in vars(self).items() if name != "_frozen_node"}
+        return _new_tensor, (type(self),), (self.data, self.requires_grad, grad, attributes)
 
     def __setstate__(self, state: tuple[Array, bool, Array | None, dict[str, Any]]) -> None:
         data, requires_grad, self.grad, attributes = state

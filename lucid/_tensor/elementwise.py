@@ -173,7 +173,9 @@ class Elementwise(Operators):
     def masked_fill(self, mask: Operand, value: Operand) -> Tensor:
         """Return a copy, of the same dtype, with `value` wherever `mask` is true."""
         condition = np.asarray(self._values("mask", mask), bool)
-        filled = self._apply(
-            arithmetic.where, self._operand("value", value), self, condition=condition
-        )
-        return filled.astype(self.data.dtype)
+        filler, dtype = self._operand("value", value), self.data.dtype
+        if hasattr(filler, "astype"):
+            filler = filler.astype(dtype)
+        elif dtype.kind in "biu":
+            filler = np.array(filler, dtype)
+        return self._apply(arithmetic.where, filler, self, condition=condition)

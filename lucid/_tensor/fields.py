@@ -21,13 +21,14 @@ Operand: TypeAlias = "Tensor | Array | np.number[Any] | complex | list[Any] | tu
 class Fields:
     """A tensor's state, and the functions of `core` that its methods need."""
 
-    __slots__ = ("__dict__", "__weakref__", "_base", "_node", "data", "grad")
+    __slots__ = ("__dict__", "__weakref__", "_base", "_node", "_views", "data", "grad")
 
     data: Array
     grad: Array | None
     _node: Node | None
-    # For a view: the tensor whose memory it shares, and that tensor's array at the time.
-    _base: tuple[ref[Any], Array] | None
+    # A view knows the tensor whose memory it shares. That one gets `_views` with its first view.
+    _base: Fields | None
+    _views: set[ref[Any]]
 
     _apply: ClassVar[staticmethod[..., Any]]
     _wrap: ClassVar[staticmethod[[Array], Tensor]]
@@ -49,11 +50,24 @@ class Fields:
         return self.data.size
 
     def _mark_view(self, result: Tensor) -> Tensor:
-        """Note if `result` shares this tensor's memory, so that writes to it reach here."""
+        """Note if `result` shares this tensor's memory, so that a recorded write reaches both."""
         if owner_of(result.data) is owner_of(self.data):
-            base = self._base
-            result._base = base if base and base[0]() is not None else (ref(self), self.data)
+            base = result._base = self if self._base is None else self._memory_holder()
+            views = getattr(base, "_views", None)
+            if views is None:
+                views = base._views = set()
+            views.add(ref(result, views.discard))
         return result
+
+    def _memory_holder(self) -> Any:
+        """The tensor that this one is a view of, or this one. Replacing `.data` parts the two."""
+        base = self._base
+        shares = base is not None and owner_of(base.data) is owner_of(self.data) and self.data.size
+        return base if shares else self
+
+    def _live_views(self) -> list[Any]:
+        views = [reference() for reference in tuple(getattr(self, "_views", ()))]
+        return [view for view in views if view is not None and view._memory_holder() is self]
 
     def _values(self, name: str, operand: Any) -> Any:
         """The array or the Python number in an operand."""

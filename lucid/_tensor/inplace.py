@@ -9,7 +9,7 @@ from weakref import ref
 import numpy as np
 
 from lucid._arrays import copy_into
-from lucid._kernels import owner_of, stamp
+from lucid._kernels import stamp
 from lucid._modes import modes
 from lucid._ops import aliasing, indexing, maps
 from lucid._tensor.elementwise import Elementwise
@@ -32,7 +32,8 @@ class InPlace(Elementwise, Indexing):
     """Writes.
 
     With nothing to record, a write goes to the tensor's own memory. A recorded write gives the
-    tensor new memory instead, so that the values which the graph has saved stay intact.
+    tensor and its views new memory instead, so that the values which the graph has saved stay
+    intact.
     """
 
     __slots__ = ()
@@ -66,6 +67,15 @@ class InPlace(Elementwise, Indexing):
 
     def __ipow__(self, b: Operand, /) -> Tensor:
         return self._augment(InPlace.power, b)
+
+    def __iand__(self, b: Operand, /) -> Tensor:
+        return self._augment(InPlace.__and__, b)
+
+    def __ior__(self, b: Operand, /) -> Tensor:
+        return self._augment(InPlace.__or__, b)
+
+    def __ixor__(self, b: Operand, /) -> Tensor:
+        return self._augment(InPlace.__xor__, b)
 
     def zero(self) -> None:
         """Set every element to zero. This is not recorded."""
@@ -202,15 +212,8 @@ class InPlace(Elementwise, Indexing):
         if not self.data.flags.writeable:
             raise ValueError("cannot write to a read-only or broadcast tensor; clone() it first")
 
-    def _live_base(self) -> Any:
-        """The tensor that this one is a view of, if anybody can still see it."""
-        if self._base is None or owner_of(self.data) is not owner_of(self._base[1]):
-            return None
-        return self._base[0]() if self.data.size else None
-
     def _shares_a_leaf(self) -> bool:
-        nodes = (x._node for x in (self, self._live_base()) if x is not None)
-        return any(node is not None and not node.edges for node in nodes)
+        return any(x._node is not None and not x._node.edges for x in (self, self._memory_holder()))
 
     def _augment(self, method: Callable[..., Any], b: Operand) -> Any:
         # A leaf must keep the value that its gradient refers to, so only the name is rebound.
@@ -246,17 +249,22 @@ class InPlace(Elementwise, Indexing):
                 "cannot record a write to a leaf that requires a gradient, or to a view of one; "
                 "write under lucid.no_grad(), or to a clone()"
             )
-        base = self._live_base()
-        if base is None or self._base is None:
-            self._become(compute(self))
-            return
         self._check_writable()
-        window = aliasing.Window(self._base[1], self.data)
-        current = self._apply(aliasing.read_view, base, window=window)
-        new_base, view = self._apply(aliasing.write_view, base, compute(current), window=window)
-        base._become(new_base)
-        self._become(view)
-        self._base = (ref(base), base.data)
+        result, base = compute(self), self._memory_holder()
+        views = [(view, aliasing.Window(base.data, view.data)) for view in base._live_views()]
+        if base is not self or (views and result.data.strides != base.data.strides):
+            window = aliasing.Window(base.data, self.data)
+            result = self._apply(aliasing.write_view, base, result, window=window)
+        was_recorded = base._node is not None
+        base._become(result)
+        for view, window in views:
+            moved = self._apply(aliasing.read_view, base, window=window)
+            # A view that was cut off from the graph, or made a leaf, stays so.
+            is_apart = was_recorded if view._node is None else not view._node.edges
+            if is_apart and view is not self:
+                view.data = moved.data
+            else:
+                view._become(moved)
 
     def _become(self, result: Fields) -> None:
         self.data, self._node = result.data, result._node

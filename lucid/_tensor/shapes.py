@@ -86,11 +86,7 @@ class Shapes(Fields):
 
     def broadcast_to(self, shape: Sizes) -> Tensor:
         """Return a read-only view that repeats the elements to fill `shape`."""
-        shape = check_shape(shape)
-        pairs = zip(reversed(self.shape), reversed(shape), strict=False)
-        if len(shape) < self.ndim or any(own not in (1, size) for own, size in pairs):
-            raise ValueError(f"shape must be one that {self.shape} broadcasts to, got {shape}")
-        return self._apply(shapes.broadcast_to, self, shape=shape)
+        return self._apply(shapes.broadcast_to, self, shape=check_shape(shape))
 
     def flip(self, axis: AxisLike = None) -> Tensor:
         """Return a copy that is reversed along the given axes, or all."""

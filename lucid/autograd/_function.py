@@ -1,10 +1,12 @@
 """Ops whose gradient the user writes."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lucid._arrays import copy_of
+from lucid._axes import broadcast_axes
 from lucid._graph import BackwardError
 from lucid._modes import no_grad
 from lucid._rules import Array, Grads, Needs, Result
@@ -77,7 +79,8 @@ class Function:
             constant.extend([any(x is marked for marked in ctx._constants) for x in values])
             outputs = tuple([as_tensor(f"a result of {cls.__name__}", x).data for x in values])
             layouts = [(out.shape, out.dtype) for out in outputs]
-            return outputs, lambda grads: _run_backward(cls, ctx, grads, layouts), ctx._saved
+            shapes = [x.shape if needed else None for x, needed in zip(arrays, needs, strict=True)]
+            return outputs, partial(_run_backward, cls, ctx, layouts, shapes), ctx._saved
 
         rule.__name__ = cls.__name__
         results = apply(rule, *args)
@@ -90,8 +93,9 @@ class Function:
 def _run_backward(
     function: type[Function],
     ctx: FunctionContext,
-    grads: list[Array | None],
     layouts: list[tuple[Any, Any]],
+    shapes: list[tuple[int, ...] | None],
+    grads: list[Array | None],
 ) -> Grads:
     # Copies both ways: the user's code may write to what it gets and keep what it returns.
     given = [
@@ -101,11 +105,16 @@ def _run_backward(
     with no_grad():
         returned = function.backward(ctx, *given)
     values = returned if isinstance(returned, tuple) else (returned,)
-    needs, name = ctx.needs_input_grad, function.__name__
-    if len(values) < len(needs) or any(x is not None for x in values[len(needs) :]):
-        reason = f"backward must return {len(needs)} gradients, got {len(values)}"
+    name = function.__name__
+    if len(values) < len(shapes) or any(x is not None for x in values[len(shapes) :]):
+        reason = f"backward must return {len(shapes)} gradients, got {len(values)}"
         raise BackwardError(None, name, reason)
-    return [
-        copy_of(as_tensor(f"a gradient from {name}", x).data) if needed and x is not None else None
-        for x, needed in zip(values, needs, strict=False)
-    ]
+    results: list[Array | None] = [None] * len(shapes)
+    for position, (value, shape) in enumerate(zip(values, shapes, strict=False)):
+        if value is None or shape is None:
+            continue
+        result = results[position] = copy_of(as_tensor(f"a gradient from {name}", value).data)
+        if broadcast_axes(shape, result.shape) is None:
+            reason = f"the gradient of argument {position} must have shape {shape}"
+            raise BackwardError(None, name, f"{reason}, got {result.shape}")
+    return results
