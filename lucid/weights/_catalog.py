@@ -1,0 +1,123 @@
+"""Where the published weights are, and what their users need to know."""
+
+import enum
+import functools
+from importlib import resources
+from pathlib import Path
+
+from lucid.weights._preprocessing import Preprocessing
+
+__all__ = [
+    "HUB_FILE",
+    "ResNet_18_Weights",
+    "ResNet_50_Weights",
+    "ViT_Base_Weights",
+    "Weights",
+    "find",
+    "list_available",
+]
+
+HUB_FILE = "model.safetensors"
+
+_TIMM_A1 = Preprocessing(224, 235, "bicubic", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_GOOGLE_VIT = Preprocessing(224, None, "bilinear", (0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+
+
+@functools.cache
+def _imagenet_classes() -> tuple[str, ...]:
+    text = resources.files("lucid.weights").joinpath("imagenet_classes.txt").read_text("utf-8")
+    return tuple(line for line in text.splitlines() if not line.startswith("#"))
+
+
+class Weights(enum.Enum):
+    """One set of published weights for a model.
+
+    `repo_id` names it on the Hugging Face Hub, `license` is an SPDX identifier, and
+    `preprocess(image)` turns a picture into the input that the weights were trained for.
+    """
+
+    def __init__(self, repo_id: str, license: str, preprocess: Preprocessing) -> None:
+        self.repo_id = repo_id
+        self.license = license
+        self.preprocess = preprocess
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    @property
+    def source(self) -> str:
+        """The address of the publisher's page."""
+        return f"https://huggingface.co/{self.repo_id}"
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The name of the class for each logit."""
+        return _imagenet_classes()
+
+    def download(self) -> Path:
+        """Return the file's path in huggingface_hub's cache, fetching it if it is not there."""
+        by_hand = f"download {HUB_FILE} from {self.source} and pass its path as `weights`"
+        try:
+            import huggingface_hub
+        except ImportError as error:
+            raise ImportError(
+                f"downloading {self} needs huggingface_hub. Run `pip install huggingface_hub` "
+                f'(it is lucid\'s extra "weights"), or {by_hand}'
+            ) from error
+        try:
+            return Path(huggingface_hub.hf_hub_download(self.repo_id, HUB_FILE))
+        except Exception as error:  # The errors of its HTTP clients share no narrower base.
+            raise OSError(
+                f"cannot download {self}. Check the network and that HF_HUB_OFFLINE is not set, "
+                f"or {by_hand}.\nThe cause was {type(error).__name__}: {error}"
+            ) from error
+
+
+class ResNet_18_Weights(Weights):
+    """For `resnet_18`: trained on ImageNet-1k with the A1 recipe of Wightman et al. (2021)."""
+
+    IMAGENET1K = ("timm/resnet18.a1_in1k", "Apache-2.0", _TIMM_A1)
+    DEFAULT = IMAGENET1K
+
+
+class ResNet_50_Weights(Weights):
+    """For `resnet_50`: trained on ImageNet-1k with the A1 recipe of Wightman et al. (2021)."""
+
+    IMAGENET1K = ("timm/resnet50.a1_in1k", "Apache-2.0", _TIMM_A1)
+    DEFAULT = IMAGENET1K
+
+
+class ViT_Base_Weights(Weights):
+    """For `vit_base`: trained by its authors on ImageNet-21k and fine-tuned on ImageNet-1k."""
+
+    IMAGENET1K = ("google/vit-base-patch16-224", "Apache-2.0", _GOOGLE_VIT)
+    DEFAULT = IMAGENET1K
+
+
+_BY_MODEL: dict[str, type[Weights]] = {
+    "resnet_18": ResNet_18_Weights,
+    "resnet_50": ResNet_50_Weights,
+    "vit_base": ViT_Base_Weights,
+}
+
+
+def list_available(model_key: str) -> list[str]:
+    """Return the names of the weights published for a model such as "resnet_18", if any.
+
+    The model's factory takes each of them as `weights`.
+    """
+    if not isinstance(model_key, str):
+        raise TypeError(f"model_key must be a model's name, got {model_key!r}")
+    return list(_BY_MODEL[model_key].__members__) if model_key in _BY_MODEL else []
+
+
+def find(model_key: str, name: str) -> Weights | None:
+    """The weights that `list_available(model_key)` calls `name`, or None for any other name."""
+    if name in list_available(model_key):
+        return _BY_MODEL[model_key][name]
+    if name == "DEFAULT":
+        raise ValueError(
+            f"no weights are published for {model_key}, only for {', '.join(_BY_MODEL)}; "
+            "pass the path of a file as `weights`"
+        )
+    return None
