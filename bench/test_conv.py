@@ -36,14 +36,23 @@ def test_resnet_inference(lib, measure):
         measure(lambda: model(image))
 
 
-@pytest.mark.row(
-    "depthwise-separable block, forward and backward (batch, in, out, size, stride)",
-    target=1.5,
-    peers=PEERS,
-)
-@pytest.mark.parametrize(
-    "shape", [(32, 64, 128, 32, 1), (16, 144, 24, 56, 2), (32, 256, 256, 14, 1)], ids=str
-)
+SEPARABLE = [(32, 64, 128, 32, 1), (16, 144, 24, 56, 2), (32, 256, 256, 14, 1)]
+SEPARABLE_CASE = "forward and backward (batch, in, out, size, stride)"
+
+
+@pytest.mark.row(f"depthwise-separable convolution, {SEPARABLE_CASE}", target=1.5, peers=PEERS)
+@pytest.mark.parametrize("shape", SEPARABLE, ids=str)
+def test_separable_conv(lib, measure, shape):
+    batch, inputs, outputs, size, stride = shape
+    nn = lib.nn
+    block = nn.Sequential(
+        nn.Conv2d(inputs, inputs, 3, stride, 1, groups=inputs), nn.Conv2d(inputs, outputs, 1)
+    )
+    measure(forward_and_backward(lib, block, (batch, inputs, size, size)))
+
+
+@pytest.mark.row(f"the same with batch norm and ReLU, {SEPARABLE_CASE}", target=1.5, peers=PEERS)
+@pytest.mark.parametrize("shape", SEPARABLE, ids=str)
 def test_separable_block(lib, measure, shape):
     batch, inputs, outputs, size, stride = shape
     nn = lib.nn

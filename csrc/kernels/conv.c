@@ -35,11 +35,18 @@ typedef struct {
     const real *packed;
 } Panel;
 
+/* The memory of a tile of pixels divided among a block's panels, and the bytes to fetch per term.
+ */
+typedef struct {
+    ptrdiff_t source_bytes, target_bytes, step;
+} Lookahead;
+
 /* What one thread has packed, and its scratch memory. */
 typedef struct {
     Panel panels[MAX_BLOCK_PANELS];
     ptrdiff_t panel_count;
     Range channels;
+    Lookahead ahead;
     real *packed;
     ptrdiff_t *places;
     Tap *taps;
@@ -74,6 +81,15 @@ static Panel pack_panel(const Job *job, const Block *block, ptrdiff_t index, rea
     return panel;
 }
 
+static Lookahead plan_lookahead(const Job *job, ptrdiff_t panels, ptrdiff_t terms) {
+    const AxisPlan *axis = &job->plan.axes[2];
+    const ptrdiff_t bytes = TILE_ROWS * (ptrdiff_t)sizeof(real);
+    ptrdiff_t source = bytes * axis->source_step * job->source_channels / panels;
+    ptrdiff_t target = bytes * axis->target_step * job->target_channels / panels;
+    ptrdiff_t step = divide_up(max_size(source, target), max_size(terms, 1));
+    return (Lookahead){source, target, min_size(step, CACHE_LINE)};
+}
+
 static void pack_block(const Job *job, Block *block, Range panels, Range channels) {
     const RegionPlan *plan = &job->plan;
     ptrdiff_t depth = channels.end - channels.begin, *place = block->places;
@@ -84,6 +100,7 @@ static void pack_block(const Job *job, Block *block, Range panels, Range channel
         }
     block->channels = channels;
     block->panel_count = panels.end - panels.begin;
+    block->ahead = plan_lookahead(job, block->panel_count, plan->slots * depth);
     for (ptrdiff_t i = 0; i < block->panel_count; i++)
         block->panels[i] = pack_panel(job, block, panels.begin + i,
                                       block->packed + i * plan->slots * depth * job->panel_width);
@@ -121,6 +138,25 @@ static void point_at_sources(const Job *job, const real **rows, Segments segment
     }
 }
 
+/* Fetches one panel's share of the pixels that lie two tiles on. The tile has one stream for that,
+ * which goes to the side with more memory. */
+static void look_ahead(const Job *job, const Block *block, Segments segments, Tile *tile,
+                       ptrdiff_t target_pixel, ptrdiff_t panel) {
+    const Lookahead *ahead = &block->ahead;
+    uintptr_t source = (uintptr_t)block->rows[(segments.count - 1) * TILE_ROWS];
+    source += (2 * block->panel_count + panel) * ahead->source_bytes;
+    tile->upcoming = (const void *)source;
+    tile->upcoming_step = ahead->step;
+    if (ahead->target_bytes > ahead->source_bytes) {
+        uintptr_t target =
+            (uintptr_t)((real *)job->conv->target + target_pixel * job->target_channels);
+        tile->upcoming =
+            (const void *)(target + (2 * block->panel_count + panel) * ahead->target_bytes);
+        for (ptrdiff_t offset = 0; offset < ahead->source_bytes; offset += CACHE_LINE)
+            prefetch_far((const void *)(source + offset));
+    }
+}
+
 static void multiply_pixels(const Job *job, const Block *block, Segments segments,
                             const Pixel *pixels, int height) {
     const Conv *conv = job->conv;
@@ -142,6 +178,7 @@ static void multiply_pixels(const Job *job, const Block *block, Segments segment
                 memcpy(targets[i], (const real *)conv->residual + at, panel->cols * sizeof(real));
         }
         tile.cols = (int)panel->cols;
+        look_ahead(job, block, segments, &tile, pixels[0].target, panel - block->panels);
         tile.accumulate = !opening || conv->residual;
         /* One call covers segments whose weights follow one another. */
         for (ptrdiff_t first = 0, next = 1; first < segments.count; first = next++) {
@@ -191,8 +228,8 @@ static int panel_parts(const Job *job, int threads) {
     int best = 1;
     double least = INFINITY;
     for (int parts = 1; parts <= threads; parts++) {
-        double vecs = (double)(divide_up(groups * job->group_panels, parts) * job->panel_width);
-        vecs /= LANES;
+        double vecs = (double)(divide_up(groups * job->group_panels, parts) *
+                               divide_up(job->cols, job->group_panels * LANES));
         double pixel_share = 1.0 / (threads / parts);
         double cost = vecs * (plan->products * pixel_share + FETCH_COST * (double)plan->taps) +
                       FETCH_COST * (double)(plan->pixels * groups) * pixel_share / LANES;
@@ -238,7 +275,7 @@ static Status run_share(const void *context, Worker worker) {
 static void choose_blocks(Job *job) {
     ptrdiff_t slots = max_size(job->plan.slots, 1), vecs = divide_up(job->cols, LANES);
     job->group_panels = divide_up(vecs, TILE_VECS);
-    job->panel_width = divide_up(vecs, job->group_panels) * LANES;
+    job->panel_width = 2 * vecs > TILE_VECS ? TILE_COLS : vecs * LANES;
     ptrdiff_t depth = even_block(job->terms, round_up(divide_up(BLOCK_TERMS, slots), LANES));
     job->block_depth = min_size(job->terms, round_up(depth, LANES));
     ptrdiff_t panel_bytes = slots * job->block_depth * job->panel_width * (ptrdiff_t)sizeof(real);
@@ -248,6 +285,8 @@ static void choose_blocks(Job *job) {
 Status KERNEL(conv)(const void *arguments) {
     const Conv *conv = arguments;
     const ConvShape *shape = &conv->shape;
+    if (suits_depthwise(shape))
+        return depthwise(conv);
     Job job = {.conv = conv,
                .terms = conv->transposed ? shape->group_outputs : shape->group_inputs,
                .cols = conv->transposed ? shape->group_inputs : shape->group_outputs};

@@ -33,6 +33,12 @@ typedef struct {
 } ConvWeightGrad;
 DECLARE_KERNEL(conv_weight_grad)
 
-/* The same two, for shapes with one input and one output channel per group. */
-DECLARE_KERNEL(depthwise)
-DECLARE_KERNEL(depthwise_weight_grad)
+#if defined(VARIANT)
+/* The two above hand over to these when each group is so narrow that a vector holds several. */
+#define suits_depthwise KERNEL(suits_depthwise)
+#define depthwise KERNEL(depthwise)
+#define depthwise_weight_grad KERNEL(depthwise_weight_grad)
+bool suits_depthwise(const ConvShape *shape);
+Status depthwise(const Conv *conv);
+Status depthwise_weight_grad(const ConvWeightGrad *call);
+#endif

@@ -34,6 +34,11 @@ typedef struct {
     ptrdiff_t end;
 } Stretch;
 
+/* Memory that the next strip is likely to read. */
+typedef struct {
+    uintptr_t next, end;
+} Upcoming;
+
 /* One block of the gradient, and the scratch memory of the thread that works on it. */
 typedef struct {
     real grads[BLOCK_ROWS * STRIP_PIXELS]; /* (tiles, STRIP_PIXELS, TILE_ROWS) */
@@ -44,6 +49,7 @@ typedef struct {
     ptrdiff_t first_output, rows, first_input, channels;
     Tap *taps;
     ptrdiff_t *places;
+    Upcoming upcoming[2];
     _Alignas(CACHE_LINE) real sums[]; /* (rows, slots, channels), with rows `sum_step` apart. */
 } Block;
 
@@ -125,15 +131,36 @@ static void multiply_panel(const Job *job, Block *block, Range pixels, Range col
                  .b = block->panel + pixels.begin * TILE_COLS,
                  .b_step = TILE_COLS,
                  .c = sums,
-                 .accumulate = true};
+                 .accumulate = true,
+                 .upcoming_step = CACHE_LINE / 2};
     for (ptrdiff_t row = 0; row < block->rows && tile.depth > 0; row += TILE_ROWS) {
         tile.rows = (int)min_size(TILE_ROWS, block->rows - row);
         for (int i = 0; i < tile.rows; i++) {
             grads[i] = block->grads + row * STRIP_PIXELS + pixels.begin * TILE_ROWS + i;
             sums[i] = block->sums + (row + i) * job->sum_step + cols.begin;
         }
+        Upcoming *upcoming = block->upcoming + (block->upcoming[0].next >= block->upcoming[0].end);
+        tile.upcoming = upcoming->next < upcoming->end ? (const void *)upcoming->next : NULL;
+        upcoming->next += (uintptr_t)(tile.depth * tile.upcoming_step);
         tile_multiply(&tile);
     }
+}
+
+/* The pixels from `last` on, as many as came from `first` to it, unless those lay far apart. */
+static Upcoming following(const void *image, ptrdiff_t channels, ptrdiff_t first, ptrdiff_t last) {
+    uintptr_t size = (uintptr_t)channels * sizeof(real), next = (uintptr_t)image + last * size;
+    bool dense = first < last && last - first < 5 * STRIP_PIXELS;
+    return (Upcoming){next, dense ? next + (last - first) * size : next};
+}
+
+static void expect_next_strip(const Job *job, Block *block) {
+    const ConvWeightGrad *call = job->call;
+    const ConvShape *shape = &call->shape;
+    Pixel first = block->pixels[0], last = block->pixels[block->pixel_count - 1];
+    block->upcoming[0] =
+        following(call->grad, shape->groups * shape->group_outputs, first.target, last.target);
+    block->upcoming[1] =
+        following(call->input, shape->groups * shape->group_inputs, first.source, last.source);
 }
 
 /* Adds the strip's terms to the sums, and empties it. */
@@ -141,6 +168,7 @@ static void multiply_strip(const Job *job, Block *block) {
     ptrdiff_t width = job->plan.slots * block->channels;
     ptrdiff_t panels = divide_up(width, TILE_COLS);
     pack_grads(job, block);
+    expect_next_strip(job, block);
     for (ptrdiff_t panel = 0; panel < panels; panel++) {
         Range cols = share_of(width, LANES, panel, panels), packed = {0, 0};
         for (ptrdiff_t i = 0; i < block->stretch_count; i++) {
@@ -246,6 +274,8 @@ static void choose_blocks(Job *job, int threads) {
 Status KERNEL(conv_weight_grad)(const void *arguments) {
     const ConvWeightGrad *call = arguments;
     const ConvShape *shape = &call->shape;
+    if (suits_depthwise(shape))
+        return depthwise_weight_grad(call);
     Job job = {.call = call};
     if (plan_regions(&job.plan, &shape->windows, false) != STATUS_OK)
         return STATUS_NO_MEMORY;

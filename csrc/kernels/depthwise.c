@@ -1,5 +1,9 @@
 /* Depthwise convolution. Channels do not mix, so each is a lane, and a few pixels at a time share
- * each load of a filter tap. */
+ * each load of a filter tap.
+ *
+ * Groups of 2, 4 or 8 channels would fill only part of a vector as matrix products, so they run
+ * here too, in as many rounds. In round r, source channel c feeds target channel c ^ partner(r).
+ * The partners follow a Gray code, so one swap of lanes leads from each round to the next. */
 #include <string.h>
 
 #include "generic/regions.h"
@@ -25,6 +29,7 @@ typedef struct {
     const Tap *taps;
     ptrdiff_t tap_count;
     real *filters;
+    ptrdiff_t source_ahead, target_ahead; /* From a pixel to the memory to prefetch. */
 } Batch;
 
 struct Job {
@@ -32,32 +37,59 @@ struct Job {
     const ConvWeightGrad *weight_grad;
     void (*visit)(const Job *job, Batch batch, ptrdiff_t count);
     RegionPlan plan;
-    ptrdiff_t channels, chunks;
-    real *filters; /* (slots, channels up to a whole vector): weights, or each chunk's sums. */
+    ptrdiff_t channels, rounds, chunks;
+    ptrdiff_t round_step;
+    real *filters;        /* (rounds, slots, channels up to a whole vector): weights or sums. */
     ptrdiff_t chunk_step; /* Zero when the chunks share their filters. */
 };
+
+static ptrdiff_t partner(ptrdiff_t round) {
+    return round ^ round >> 1;
+}
+
+/* Moves between the lanes of `round` and those of the round before. */
+INLINE void swap_lanes(vec values[HEIGHT], int height, ptrdiff_t round) {
+#define SWAP(span)                                                                                 \
+    if ((round & -round) == span) {                                                                \
+        UNROLLED for (int i = 0; i < height; i++) {                                                \
+            values[i] = VEC_SHUFFLE(values[i], values[i], LANE_PARTNER, span);                     \
+        }                                                                                          \
+    }
+    EACH_SPAN(SWAP)
+#undef SWAP
+}
 
 INLINE void convolve_lanes(const Job *job, Batch batch, int height, const real *const *sources,
                            ptrdiff_t channel, ptrdiff_t lanes) {
     const Conv *conv = job->conv;
     vec sums[HEIGHT];
-    vec bias = conv->bias ? vec_load_part((const real *)conv->bias + channel, lanes) : vec_zero();
     UNROLLED for (int i = 0; i < height; i++) {
-        sums[i] = bias;
+        sums[i] = vec_zero();
+        prefetch_far(sources[i] + channel + batch.source_ahead);
+        prefetch_far((real *)conv->target + batch.pixels[i].target * job->channels + channel +
+                     batch.target_ahead);
     }
-    for (const Tap *tap = batch.taps; tap < batch.taps + batch.tap_count; tap++) {
-        vec weight = vec_load(batch.filters + tap->slot + channel);
-        ptrdiff_t offset = tap->offset + channel;
-        UNROLLED for (int i = 0; i < height; i++) {
-            sums[i] += weight * vec_load_part(sources[i] + offset, lanes);
+    for (ptrdiff_t round = job->rounds - 1;; round--) {
+        const real *filters = batch.filters + round * job->round_step + channel;
+        for (const Tap *tap = batch.taps; tap < batch.taps + batch.tap_count; tap++) {
+            vec weight = vec_load(filters + tap->slot);
+            ptrdiff_t offset = tap->offset + channel;
+            UNROLLED for (int i = 0; i < height; i++) {
+                sums[i] += weight * vec_load_part(sources[i] + offset, lanes);
+            }
         }
+        if (round == 0)
+            break;
+        swap_lanes(sums, height, round);
     }
+    vec bias = conv->bias ? vec_load_part((const real *)conv->bias + channel, lanes) : vec_zero();
     const real *residual = conv->residual;
     const ptrdiff_t channels = job->channels;
     const bool relu = conv->relu;
     real *target = conv->target;
     UNROLLED for (int i = 0; i < height; i++) {
         ptrdiff_t at = batch.pixels[i].target * channels + channel;
+        sums[i] += bias;
         if (residual)
             sums[i] += vec_load_part(residual + at, lanes);
         vec_store_part(target + at, relu ? vec_max(vec_zero(), sums[i]) : sums[i], lanes);
@@ -70,15 +102,22 @@ INLINE void correlate_lanes(const Job *job, Batch batch, int height, const real 
     vec grads[HEIGHT];
     UNROLLED for (int i = 0; i < height; i++) {
         grads[i] = vec_load_part(grad + batch.pixels[i].target * job->channels, lanes);
+        prefetch_far(sources[i] + channel + batch.source_ahead);
+        prefetch_far(grad + batch.pixels[i].target * job->channels + batch.target_ahead);
     }
-    for (const Tap *tap = batch.taps; tap < batch.taps + batch.tap_count; tap++) {
-        ptrdiff_t offset = tap->offset + channel;
-        vec sum = grads[0] * vec_load_part(sources[0] + offset, lanes);
-        UNROLLED for (int i = 1; i < height; i++) {
-            sum += grads[i] * vec_load_part(sources[i] + offset, lanes);
+    for (ptrdiff_t round = 0;;) {
+        real *totals = batch.filters + round * job->round_step + channel;
+        for (const Tap *tap = batch.taps; tap < batch.taps + batch.tap_count; tap++) {
+            ptrdiff_t offset = tap->offset + channel;
+            vec sum = grads[0] * vec_load_part(sources[0] + offset, lanes);
+            UNROLLED for (int i = 1; i < height; i++) {
+                sum += grads[i] * vec_load_part(sources[i] + offset, lanes);
+            }
+            vec_store(totals + tap->slot, vec_load(totals + tap->slot) + sum);
         }
-        real *total = batch.filters + tap->slot + channel;
-        vec_store(total, vec_load(total) + sum);
+        if (++round == job->rounds)
+            break;
+        swap_lanes(grads, height, round);
     }
 }
 
@@ -132,11 +171,20 @@ static void visit_chunk(const Job *job, ptrdiff_t chunk, Tap *taps) {
         list_taps(&region, taps);
         for (Tap *tap = taps; tap < taps + region.taps; tap++)
             *tap = (Tap){tap->slot * round_up(job->channels, LANES), tap->offset * job->channels};
+        const AxisPlan *axis = &job->plan.axes[2];
+        ptrdiff_t ahead = 2 * HEIGHT * job->channels;
+        ptrdiff_t last_tap = region.taps ? taps[region.taps - 1].offset : 0;
+        Pixel pixels[LISTED_PIXELS];
+        Batch batch = {pixels,
+                       taps,
+                       region.taps,
+                       filters,
+                       last_tap + ahead * axis->source_step,
+                       ahead * axis->target_step};
         for (ptrdiff_t first = share.begin; first < share.end; first += LISTED_PIXELS) {
-            Pixel pixels[LISTED_PIXELS];
             ptrdiff_t count = min_size(LISTED_PIXELS, share.end - first);
             list_pixels(&region, first, count, pixels);
-            job->visit(job, (Batch){pixels, taps, region.taps, filters}, count);
+            job->visit(job, batch, count);
         }
     }
 }
@@ -153,10 +201,48 @@ static Status run_share(const void *context, Worker worker) {
     return STATUS_OK;
 }
 
+/* Where the taps start, in the weights, that lead from `source` to its partner in `round`. */
+static ptrdiff_t filter_of(const Job *job, ptrdiff_t source, ptrdiff_t round) {
+    ptrdiff_t target = source ^ partner(round);
+    bool transposed = job->conv && job->conv->transposed;
+    ptrdiff_t output = transposed ? source : target, input = transposed ? target : source;
+    return (output * job->rounds + (input & (job->rounds - 1))) * job->plan.taps;
+}
+
+static void pack_filters(const Job *job, const ptrdiff_t *places) {
+    const real *weight = job->conv->weight, *scale = job->conv->scale;
+    const ptrdiff_t taps = job->plan.taps;
+    if (job->rounds == 1) {
+        scatter_columns(job->filters, places, weight, taps, job->channels, taps, scale);
+        return;
+    }
+    memset(job->filters, 0, (size_t)(job->rounds * job->round_step) * sizeof(real));
+    for (ptrdiff_t round = 0; round < job->rounds; round++)
+        for (ptrdiff_t c = 0; c < job->channels; c++) {
+            const real *from = weight + filter_of(job, c, round);
+            real factor = scale ? scale[c ^ partner(round)] : 1;
+            for (ptrdiff_t tap = 0; tap < taps; tap++)
+                if (places[tap] >= 0)
+                    job->filters[round * job->round_step + places[tap] + c] = from[tap] * factor;
+        }
+}
+
+static void unpack_filters(const Job *job, const ptrdiff_t *places) {
+    for (ptrdiff_t round = 0; round < job->rounds; round++)
+        for (ptrdiff_t c = 0; c < job->channels; c++) {
+            const real *from = job->filters + round * job->round_step + c;
+            real *to = (real *)job->weight_grad->grad_weight + filter_of(job, c, round);
+            for (ptrdiff_t tap = 0; tap < job->plan.taps; tap++)
+                to[tap] = places[tap] >= 0 ? from[places[tap]] : 0;
+        }
+}
+
 static Status run_job(Job *job) {
     const RegionPlan *plan = &job->plan;
-    const ptrdiff_t width = round_up(job->channels, LANES), size = plan->slots * width;
-    int threads = threads_for(plan->products * (double)width, THREAD_GRAIN);
+    const ptrdiff_t width = round_up(job->channels, LANES);
+    job->round_step = plan->slots * width;
+    const ptrdiff_t size = job->rounds * job->round_step;
+    int threads = threads_for(plan->products * (double)(job->rounds * width), THREAD_GRAIN);
     job->chunks = divide_up(plan->pixels * width * (ptrdiff_t)sizeof(real), CHUNK_BYTES);
     if (job->conv) {
         job->chunks = round_up(job->chunks, threads);
@@ -173,20 +259,19 @@ static Status run_job(Job *job) {
         places[tap] = plan->slot_of_tap[tap] * width;
 
     if (job->conv)
-        scatter_columns(job->filters, places, job->conv->weight, plan->taps, job->channels,
-                        plan->taps, job->conv->scale);
+        pack_filters(job, places);
     Status status = pool_run(threads, run_share, job);
     if (job->weight_grad && status == STATUS_OK) {
         add_partial_sums(job->filters, job->filters, job->chunks, size);
-        gather_columns(job->weight_grad->grad_weight, job->filters, places, job->channels,
-                       plan->taps);
+        unpack_filters(job, places);
     }
     buffer_give(job->filters);
     return status;
 }
 
 static Status plan_and_run(Job job, const ConvShape *shape, bool transposed) {
-    job.channels = shape->groups;
+    job.rounds = shape->group_inputs;
+    job.channels = shape->groups * job.rounds;
     if (plan_regions(&job.plan, &shape->windows, transposed) != STATUS_OK)
         return STATUS_NO_MEMORY;
     FloatMode mode = flush_subnormals();
@@ -196,13 +281,17 @@ static Status plan_and_run(Job job, const ConvShape *shape, bool transposed) {
     return status;
 }
 
-Status KERNEL(depthwise)(const void *arguments) {
-    const Conv *conv = arguments;
+bool suits_depthwise(const ConvShape *shape) {
+    ptrdiff_t width = shape->group_inputs;
+    return width == shape->group_outputs && width < LANES && LANES % width == 0 &&
+           (width == 1 || shape->groups > 1);
+}
+
+Status depthwise(const Conv *conv) {
     return plan_and_run((Job){.conv = conv, .visit = convolve_pixels}, &conv->shape,
                         conv->transposed);
 }
 
-Status KERNEL(depthwise_weight_grad)(const void *arguments) {
-    const ConvWeightGrad *call = arguments;
+Status depthwise_weight_grad(const ConvWeightGrad *call) {
     return plan_and_run((Job){.weight_grad = call, .visit = correlate_pixels}, &call->shape, false);
 }

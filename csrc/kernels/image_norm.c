@@ -2,12 +2,15 @@
  * channel, and apply those to every row. */
 #include "kernels/image_norm.h"
 
+#include <string.h>
+
 #include "runtime/buffers.h"
 #include "runtime/pool.h"
 #include "simd/vec.h"
 
 enum {
-    RUN = 8, /* Rows summed in registers. */
+    AHEAD = 4096 / sizeof(real), /* Hardware prefetching stops at the end of a page. */
+    RUN = 8,                     /* Rows summed in registers. */
     CHUNK_VALUES = 32768,
     MIN_CHUNK_ROWS = 64,
     MAX_CHUNK_ROWS = 1024,
@@ -18,12 +21,13 @@ enum {
  * or else x - pivot too. */
 enum { PIVOT, SUM, PRODUCT, CHUNK_FIELDS };
 
-/* A result is (x - center) * scale + shift, plus grad * gain if there is a gradient. */
-enum { CENTER, SCALE, SHIFT, GAIN, SAMPLE_FIELDS };
+/* With d = x - center, the result is d * scale + shift, and the gradient of x is
+ * grad * scale + d * slope + drift. */
+enum { CENTER, SCALE, SHIFT, SLOPE, DRIFT, SAMPLE_FIELDS };
 
 typedef struct {
     const ChannelNorm *norm;
-    const real *x, *grad;
+    const real *grad; /* NULL in the forward pass. */
     real *result;
     ptrdiff_t width, chunk_rows, chunks; /* Channels up to a whole vector; chunks per sample. */
     real *chunk_sums, *coefficients;
@@ -42,21 +46,34 @@ static ptrdiff_t rows_in_chunk(const Job *job, ptrdiff_t index) {
     return min_size(job->chunk_rows, job->norm->rows - index * job->chunk_rows);
 }
 
-INLINE void sum_run(const Job *job, real *fields, ptrdiff_t at, int rows, bool of_grad) {
+INLINE vec normalised(vec offset, const real *coefficients, ptrdiff_t width) {
+    return offset * vec_load(coefficients + SCALE * width) + vec_load(coefficients + SHIFT * width);
+}
+
+/* The gradient before the ReLU. Working out its input again is faster than reading its result. */
+INLINE vec before_relu(vec grad, vec offset, const real *coefficients, ptrdiff_t width) {
+    return vec_select(normalised(offset, coefficients, width) <= 0, vec_zero(), grad);
+}
+
+INLINE void sum_lanes(const Job *job, real *fields, const real *coefficients, ptrdiff_t at,
+                      int rows, ptrdiff_t lanes) {
     const ptrdiff_t channels = job->norm->channels, width = job->width;
-    const real *x = job->x + at, *grad = of_grad ? job->grad + at : NULL;
-    for (ptrdiff_t c = 0; c < channels; c += LANES) {
-        vec pivot = vec_load(fields + PIVOT * width + c), sum = vec_zero(), product = vec_zero();
-        for (int i = 0; i < rows; i++) {
-            vec offset = vec_load_part(x + i * channels + c, channels - c) - pivot;
-            vec u = of_grad ? vec_load_part(grad + i * channels + c, channels - c) : offset;
-            sum += u;
-            product += u * offset;
+    const real *x = job->norm->x;
+    vec pivot = vec_load(fields + PIVOT * width), sum = vec_zero(), product = vec_zero();
+    for (int i = 0; i < rows; i++, at += channels) {
+        vec offset = vec_load_part(x + at, lanes) - pivot, u = offset;
+        prefetch_far(x + at + AHEAD);
+        if (job->grad) {
+            u = vec_load_part(job->grad + at, lanes);
+            prefetch_far(job->grad + at + AHEAD);
+            if (job->norm->relu)
+                u = before_relu(u, offset, coefficients, width);
         }
-        real *sums = fields + SUM * width + c, *products = fields + PRODUCT * width + c;
-        vec_store(sums, vec_load(sums) + sum);
-        vec_store(products, vec_load(products) + product);
+        sum += u;
+        product += u * offset;
     }
+    vec_store(fields + SUM * width, vec_load(fields + SUM * width) + sum);
+    vec_store(fields + PRODUCT * width, vec_load(fields + PRODUCT * width) + product);
 }
 
 /* The mean of a few rows. Taken as an offset from the first, it is exact for a constant. */
@@ -70,24 +87,29 @@ static vec rough_mean(const real *x, ptrdiff_t rows, ptrdiff_t step, ptrdiff_t l
 static void sum_chunks(const void *context, ptrdiff_t begin, ptrdiff_t end) {
     const Job *job = context;
     const ptrdiff_t channels = job->norm->channels;
+    const real *x = job->norm->x;
     for (ptrdiff_t chunk = begin; chunk < end; chunk++) {
         ptrdiff_t sample = chunk / job->chunks, index = chunk % job->chunks;
         ptrdiff_t rows = rows_in_chunk(job, index);
         ptrdiff_t at = (sample * job->norm->rows + index * job->chunk_rows) * channels;
+        const real *coefficients = sample_field(job, sample, 0);
+        real *fields = chunk_field(job, chunk, 0);
         for (ptrdiff_t c = 0; c < channels; c += LANES) {
-            vec pivot =
-                job->grad
-                    ? vec_load_part(sample_field(job, sample, CENTER) + c, channels - c)
-                    : rough_mean(job->x + at + c, min_size(rows, RUN), channels, channels - c);
+            vec pivot = job->grad
+                            ? vec_load(sample_field(job, sample, CENTER) + c)
+                            : rough_mean(x + at + c, min_size(rows, RUN), channels, channels - c);
             vec_store(chunk_field(job, chunk, PIVOT) + c, pivot);
             vec_store(chunk_field(job, chunk, SUM) + c, vec_zero());
             vec_store(chunk_field(job, chunk, PRODUCT) + c, vec_zero());
         }
-        for (; rows > 0; rows -= RUN, at += RUN * channels)
-            if (job->grad)
-                sum_run(job, chunk_field(job, chunk, 0), at, (int)min_size(rows, RUN), true);
-            else
-                sum_run(job, chunk_field(job, chunk, 0), at, (int)min_size(rows, RUN), false);
+        for (; rows > 0; rows -= RUN, at += RUN * channels) {
+            int run = (int)min_size(rows, RUN);
+            ptrdiff_t c = 0;
+            for (; c + LANES <= channels; c += LANES)
+                sum_lanes(job, fields + c, coefficients + c, at + c, run, LANES);
+            if (c < channels)
+                sum_lanes(job, fields + c, coefficients + c, at + c, run, channels - c);
+        }
     }
 }
 
@@ -121,7 +143,7 @@ static void forward_coefficients(const void *context, ptrdiff_t begin, ptrdiff_t
     ptrdiff_t group = begin * (norm->channels / norm->group_size);
     for (ptrdiff_t sample = begin; sample < end; sample++)
         for (ptrdiff_t first = 0; first < norm->channels; first += norm->group_size, group++) {
-            if (norm->measured)
+            if (norm->measured && !job->grad)
                 measure_group(job, sample, first, group);
             double mean = norm->mean[group], inverse = 1 / sqrt(norm->variance[group] + norm->eps);
             double rounding = mean - (real)mean;
@@ -161,49 +183,68 @@ static void backward_coefficients(const void *context, ptrdiff_t begin, ptrdiff_
             }
             double slope = -mean_gn * inverse * inverse;
             for (ptrdiff_t c = first; c < first + norm->group_size; c++) {
-                real gain = (real)(weight_of(norm, c) * inverse);
-                if (norm->measured) {
-                    sample_field(job, sample, GAIN)[c] = gain;
-                    sample_field(job, sample, SCALE)[c] = (real)slope;
-                    sample_field(job, sample, SHIFT)[c] =
-                        (real)(-mean_g * inverse - rounding * slope);
-                } else { /* The gradient takes the place of x. */
-                    sample_field(job, sample, CENTER)[c] = sample_field(job, sample, SHIFT)[c] = 0;
-                    sample_field(job, sample, SCALE)[c] = gain;
-                }
+                sample_field(job, sample, SLOPE)[c] = (real)slope;
+                sample_field(job, sample, DRIFT)[c] = (real)(-mean_g * inverse - rounding * slope);
             }
         }
     }
 }
 
-INLINE void apply_lanes(real *result, const real *x, const real *grad, const real *fields,
-                        ptrdiff_t width, ptrdiff_t at, ptrdiff_t lanes) {
-    vec offset = vec_load_part(x + at, lanes) - vec_load(fields + CENTER * width);
-    vec y = offset * vec_load(fields + SCALE * width) + vec_load(fields + SHIFT * width);
-    if (grad)
-        y += vec_load_part(grad + at, lanes) * vec_load(fields + GAIN * width);
-    vec_store_part(result + at, y, lanes);
+INLINE void apply_lanes(const ChannelNorm *norm, const Job *job, const real *coefficients,
+                        ptrdiff_t at, ptrdiff_t lanes, bool backward) {
+    const ptrdiff_t width = job->width;
+    const real *x = (const real *)norm->x + at;
+    vec result, offset = vec_load_part(x, lanes) - vec_load(coefficients + CENTER * width);
+    prefetch_far(job->result + at + AHEAD);
+    if (backward) {
+        result = vec_load_part(job->grad + at, lanes);
+        if (norm->relu)
+            result = before_relu(result, offset, coefficients, width);
+        result *= vec_load(coefficients + SCALE * width);
+        if (norm->measured)
+            result += offset * vec_load(coefficients + SLOPE * width) +
+                      vec_load(coefficients + DRIFT * width);
+    } else {
+        result = normalised(offset, coefficients, width);
+        if (norm->residual)
+            result += vec_load_part((const real *)norm->residual + at, lanes);
+        if (norm->relu)
+            result = vec_max(vec_zero(), result);
+    }
+    vec_store_part(job->result + at, result, lanes);
 }
 
-static void apply_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) {
-    const Job job = *(const Job *)context;
-    const ptrdiff_t channels = job.norm->channels, rows = job.norm->rows;
-    for (ptrdiff_t row = begin, sample = begin / rows; row < end; sample++) {
-        const real *fields = sample_field(&job, sample, 0);
-        for (ptrdiff_t stop = min_size(end, (sample + 1) * rows); row < stop; row++) {
-            ptrdiff_t c = 0, at = row * channels;
-            for (; c + LANES <= channels; c += LANES)
-                apply_lanes(job.result, job.x, job.grad, fields + c, job.width, at + c, LANES);
-            if (c < channels)
-                apply_lanes(job.result, job.x, job.grad, fields + c, job.width, at + c,
-                            channels - c);
+INLINE void apply_rows(const Job *shared, Range rows, bool backward) {
+    /* Copies, which the compiler knows that no store can change. */
+    const Job job = *shared;
+    const ChannelNorm norm = *job.norm;
+    for (ptrdiff_t row = rows.begin, sample = row / norm.rows; row < rows.end; sample++) {
+        const real *coefficients = sample_field(&job, sample, 0);
+        for (ptrdiff_t stop = min_size(rows.end, (sample + 1) * norm.rows); row < stop; row++) {
+            ptrdiff_t c = 0, at = row * norm.channels;
+            for (; c + LANES <= norm.channels; c += LANES)
+                apply_lanes(&norm, &job, coefficients + c, at + c, LANES, backward);
+            if (c < norm.channels)
+                apply_lanes(&norm, &job, coefficients + c, at + c, norm.channels - c, backward);
         }
+    }
+}
+
+/* Takes the last rows first, since the step before has left those in the cache. */
+static void apply_range(const void *context, ptrdiff_t begin, ptrdiff_t end) {
+    const Job *job = context;
+    for (ptrdiff_t step = divide_up(2 * CHUNK_VALUES, job->width); end > begin; end -= step) {
+        Range rows = {max_size(begin, end - step), end};
+        if (job->grad)
+            apply_rows(job, rows, true);
+        else
+            apply_rows(job, rows, false);
     }
 }
 
 /* Returns a job whose `chunk_sums` is NULL if there is no memory, and must be given back. */
 static Job new_job(const ChannelNorm *norm, const real *grad, real *result) {
-    Job job = {norm, norm->x, grad, result, .width = round_up(norm->channels, LANES)};
+    Job job = {norm, grad, result, .width = round_up(norm->channels, LANES)};
     ptrdiff_t rows = max_size(MIN_CHUNK_ROWS, min_size(MAX_CHUNK_ROWS, CHUNK_VALUES / job.width));
     job.chunk_rows = even_block(norm->rows, rows);
     job.chunks = divide_up(norm->rows, job.chunk_rows);
@@ -213,6 +254,7 @@ static Job new_job(const ChannelNorm *norm, const real *grad, real *result) {
                                  2 * values * sizeof(double));
     if (job.chunk_sums) {
         job.coefficients = job.chunk_sums + chunk_values;
+        memset(job.coefficients, 0, values * SAMPLE_FIELDS * sizeof(real));
         job.totals = (double *)(job.coefficients + values * SAMPLE_FIELDS);
     }
     return job;
@@ -228,7 +270,7 @@ static void for_samples(const Job *job, RangeJob step) {
 }
 
 static void apply_all(const Job *job) {
-    parallel_for(job->norm->samples * job->norm->rows, THREAD_GRAIN / job->width, apply_rows, job);
+    parallel_for(job->norm->samples * job->norm->rows, THREAD_GRAIN / job->width, apply_range, job);
 }
 
 Status KERNEL(channel_norm)(const void *arguments) {
@@ -250,11 +292,7 @@ Status KERNEL(channel_norm_backward)(const void *arguments) {
     Job job = new_job(norm, call->grad, call->grad_x);
     if (!job.chunk_sums)
         return STATUS_NO_MEMORY;
-    const double *mean = norm->mean;
-    for (ptrdiff_t sample = 0; sample < norm->samples; sample++)
-        for (ptrdiff_t first = 0; first < norm->channels; first += norm->group_size, mean++)
-            for (ptrdiff_t c = first; c < first + norm->group_size; c++)
-                sample_field(&job, sample, CENTER)[c] = (real)*mean;
+    for_samples(&job, forward_coefficients);
     FloatMode mode = flush_subnormals();
     sum_all(&job);
     for_samples(&job, backward_coefficients);
@@ -266,10 +304,6 @@ Status KERNEL(channel_norm_backward)(const void *arguments) {
         }
         ((real *)call->grad_bias)[c] = (real)sum;
         ((real *)call->grad_weight)[c] = (real)product;
-    }
-    if (!norm->measured) {
-        job.x = job.grad;
-        job.grad = NULL;
     }
     if (call->grad_x)
         apply_all(&job);
@@ -284,8 +318,6 @@ Status KERNEL(channel_sums)(const void *arguments) {
     Job job = new_job(&norm, call->x, NULL);
     if (!job.chunk_sums)
         return STATUS_NO_MEMORY;
-    for (ptrdiff_t c = 0; c < call->channels; c++)
-        sample_field(&job, 0, CENTER)[c] = 0;
     FloatMode mode = flush_subnormals();
     sum_all(&job);
     float_mode_set(mode);

@@ -9,22 +9,23 @@
 
 #include "runtime/kernel.h"
 
-/* y = (x - mean) / sqrt(variance + eps) * weight + bias
+/* y = (x - mean) / sqrt(variance + eps) * weight + bias + residual, clamped at zero if `relu`.
  *
+ *   residual        in      shaped as x, or NULL
  *   weight, bias    in      (channels), or NULL
  *   mean, variance  in/out  (samples, channels / group_size); if `measured`, the forward pass
  *                           writes them, and the variance is the biased one */
 typedef struct {
     ptrdiff_t samples, rows, channels, group_size;
-    const void *x, *weight, *bias;
+    const void *x, *weight, *bias, *residual;
     double *mean, *variance;
-    bool measured;
+    bool measured, relu;
     double eps;
     void *y;
 } ChannelNorm;
 DECLARE_KERNEL(channel_norm)
 
-/* The gradients of `norm`, whose `bias` and `y` are not used. `grad_x` may be NULL. */
+/* The gradients of `norm`, which has no `residual` and no `y`. `grad_x` may be NULL. */
 typedef struct {
     ChannelNorm norm;
     const void *grad;

@@ -1,17 +1,7 @@
-/* Transposes between the layouts of images and of filters. */
+/* Transposes between the stored layout of filters and a packed one, tap by tap. */
 #pragma once
 
 #include "runtime/kernel.h"
-
-/* Turns `count` matrices of (rows, cols) into (cols, rows). Both stacks are in C order. */
-typedef struct {
-    ptrdiff_t count, rows, cols;
-    const void *from;
-    void *to;
-} TransposeStack;
-DECLARE_KERNEL(transpose_stack)
-
-#if defined(VARIANT)
 #include "simd/vec.h"
 
 /* to[places[j] + i] = from[i * from_step + j] * scale[i], for i < rows and j < cols.
@@ -25,4 +15,3 @@ void scatter_columns(real *restrict to, const ptrdiff_t *places, const real *res
 #define gather_columns KERNEL(gather_columns)
 void gather_columns(real *restrict to, const real *restrict from, const ptrdiff_t *places,
                     ptrdiff_t rows, ptrdiff_t cols);
-#endif

@@ -10,13 +10,6 @@ cdef extern from "generic/windows.h" nogil:
         ptrdiff_t batch
         WindowAxis axes[3]
 
-cdef extern from "kernels/transpose.h" nogil:
-    ctypedef struct TransposeStack:
-        ptrdiff_t count, rows, cols
-        const void *source "from"
-        void *to
-    Kernel transpose_stack_kernel(Precision)
-
 cdef enum:
     # Keeps products of two window settings far from overflow.
     MAX_WINDOW_SETTING = 0x3FFFFFFF
@@ -47,18 +40,11 @@ cdef cnp.ndarray image_operand(value, Precision precision, str name, tuple shape
     cdef cnp.dtype dtype = dtype_of(precision)
     if shape is not None and shape_of(array) != shape:
         raise ValueError(f"{name} must have shape {shape}, got {shape_of(array)}")
-    cdef bint readable = is_readable_as(array, dtype)
-    if readable and has_channels_last(array):
+    if is_readable_as(array, dtype) and has_channels_last(array):
         return array
-    cdef cnp.ndarray image = new_image(shape_of(array), dtype)
-    cdef ptrdiff_t size = cnp.PyArray_SIZE(array), count = array.shape[0], rows = array.shape[1]
-    cdef TransposeStack stack
-    if readable and size > 0 and cnp.PyArray_IS_C_CONTIGUOUS(array):
-        stack = TransposeStack(count, rows, size // (count * rows), address(array), address(image))
-        launch(transpose_stack_kernel(precision), &stack, size)
-    else:
-        np.copyto(image, array)
-    return image
+    if not PyArray_CanCastTypeTo(array.descr, dtype, cnp.NPY_SAME_KIND_CASTING):
+        raise TypeError(f"{name} must be convertible to {dtype}, got {describe(array)}")
+    return copy_into(new_image(shape_of(array), dtype), array)
 
 
 def channels_last(cnp.ndarray x not None):

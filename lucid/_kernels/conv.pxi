@@ -20,8 +20,6 @@ cdef extern from "kernels/conv.h" nogil:
         void *grad_weight
     Kernel conv_kernel(Precision)
     Kernel conv_weight_grad_kernel(Precision)
-    Kernel depthwise_kernel(Precision)
-    Kernel depthwise_weight_grad_kernel(Precision)
 
 
 cdef ConvShape conv_shape(
@@ -38,10 +36,6 @@ cdef tuple filter_shape(const ConvShape *shape, int spatial_axes):
     for a in range(SPATIAL_AXES - spatial_axes, SPATIAL_AXES):
         sizes.append(shape.windows.axes[a].kernel)
     return tuple(sizes)
-
-
-cdef inline bint is_depthwise(const ConvShape *shape) noexcept:
-    return shape.group_inputs == 1 and shape.group_outputs == 1
 
 
 def convolve(
@@ -85,11 +79,9 @@ def convolve(
         shape, transposed, relu, address(source), address(weight), address(scale), address(bias),
         address(residual), address(target),
     )
-    cdef Kernel kernel = conv_kernel(precision)
-    if is_depthwise(&shape):
-        kernel = depthwise_kernel(precision)
+    cdef double work = <double>cnp.PyArray_SIZE(target) * cnp.PyArray_SIZE(weight) / outputs
     if shape.windows.batch > 0:
-        launch(kernel, &conv, <double>cnp.PyArray_SIZE(target) * cnp.PyArray_SIZE(weight) / outputs)
+        launch(conv_kernel(precision), &conv, work)
     return target
 
 
@@ -107,8 +99,6 @@ def conv_weight_grad(
         return zeros(filter_shape(&shape, len(axes)), dtype_of(precision))
     cdef cnp.ndarray result = empty(filter_shape(&shape, len(axes)), dtype_of(precision))
     cdef ConvWeightGrad call = ConvWeightGrad(shape, address(x), address(grad), address(result))
-    cdef Kernel kernel = conv_weight_grad_kernel(precision)
-    if is_depthwise(&shape):
-        kernel = depthwise_weight_grad_kernel(precision)
-    launch(kernel, &call, <double>cnp.PyArray_SIZE(grad) * cnp.PyArray_SIZE(result) / outputs)
+    cdef double work = <double>cnp.PyArray_SIZE(grad) * cnp.PyArray_SIZE(result) / outputs
+    launch(conv_weight_grad_kernel(precision), &call, work)
     return result

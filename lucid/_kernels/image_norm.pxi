@@ -6,9 +6,10 @@ cdef extern from "kernels/image_norm.h" nogil:
         const void *x
         const void *weight
         const void *bias
+        const void *residual
         double *mean
         double *variance
-        bint measured
+        bint measured, relu
         double eps
         void *y
     ctypedef struct ChannelNormBackward:
@@ -27,7 +28,7 @@ cdef extern from "kernels/image_norm.h" nogil:
 
 
 cdef ChannelNorm channel_norm_of(
-    cnp.ndarray x, cnp.ndarray weight, cnp.ndarray moments, bint measured, double eps
+    cnp.ndarray x, weight, bias, cnp.ndarray moments, bint measured, double eps, bint relu
 ) except *:
     """The shape of `moments` tells how `x` is cut into samples and groups."""
     cdef ptrdiff_t channels = channels_of(x, "x"), batch = x.shape[0]
@@ -48,15 +49,22 @@ cdef ChannelNorm channel_norm_of(
     cdef ptrdiff_t rows = cnp.PyArray_SIZE(x) // (max(samples, 1) * channels)
     cdef double *mean = <double *>address(moments)
     return ChannelNorm(
-        samples, rows, channels, channels // groups, address(x), address(weight), NULL, mean,
-        mean + samples * groups, measured, eps, NULL,
+        samples, rows, channels, channels // groups, address(x), address(weight), address(bias),
+        NULL, mean, mean + samples * groups, measured, relu, eps, NULL,
     )
 
 
 def normalize_channels(
-    cnp.ndarray x not None, weight, bias, cnp.ndarray moments not None, bint measured, double eps
+    cnp.ndarray x not None,
+    weight,
+    bias,
+    cnp.ndarray moments not None,
+    bint measured,
+    double eps,
+    bint relu=False,
+    residual=None,
 ):
-    """`(x - mean) / sqrt(variance + eps) * weight + bias`.
+    """`(x - mean) / sqrt(variance + eps) * weight + bias + residual`, then ReLU if asked.
 
     `moments` is (2, samples, groups) and holds the means, then the variances; one sample stands for
     the whole batch. If `measured`, they are taken from `x`, unless it is empty, and written there.
@@ -65,9 +73,11 @@ def normalize_channels(
     x = image_operand(x, precision, "x")
     weight = dense_or_none(weight, x.descr, "weight", (x.shape[1],))
     bias = dense_or_none(bias, x.descr, "bias", (x.shape[1],))
-    cdef ChannelNorm norm = channel_norm_of(x, weight, moments, measured, eps)
+    if residual is not None:
+        residual = image_operand(residual, precision, "residual", shape_of(x))
+    cdef ChannelNorm norm = channel_norm_of(x, weight, bias, moments, measured, eps, relu)
     cdef cnp.ndarray y = new_image(shape_of(x), x.descr)
-    norm.bias, norm.y = address(bias), address(y)
+    norm.residual, norm.y = address(residual), address(y)
     if norm.rows > 0:
         launch(channel_norm_kernel(precision), &norm, cnp.PyArray_SIZE(x))
     return y
@@ -77,9 +87,11 @@ def normalize_channels_backward(
     grad,
     cnp.ndarray x not None,
     weight,
+    bias,
     cnp.ndarray moments not None,
     bint measured,
     double eps,
+    bint relu,
     bint with_grad_x,
 ):
     """The gradients of `x` (None unless asked for), of the weight and of the bias."""
@@ -87,7 +99,8 @@ def normalize_channels_backward(
     x = image_operand(x, precision, "x")
     grad = image_operand(grad, precision, "grad", shape_of(x))
     weight = dense_or_none(weight, x.descr, "weight", (x.shape[1],))
-    cdef ChannelNorm norm = channel_norm_of(x, weight, moments, measured, eps)
+    bias = dense_or_none(bias, x.descr, "bias", (x.shape[1],))
+    cdef ChannelNorm norm = channel_norm_of(x, weight, bias, moments, measured, eps, relu)
     grad_x = new_image(shape_of(x), x.descr) if with_grad_x else None
     grad_weight, grad_bias = zeros((x.shape[1],), x.descr), zeros((x.shape[1],), x.descr)
     cdef ChannelNormBackward call = ChannelNormBackward(

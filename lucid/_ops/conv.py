@@ -1,19 +1,15 @@
-"""Convolution. Results and the gradients of images are channels-last in memory."""
+"""Convolution. Results are channels-last in memory."""
 
 from typing import Any
 
 import numpy as np
 
 from lucid import _kernels
+from lucid._ops.channels_last import Windows, as_image, before_relu, laid_out
 from lucid._ops.staging import computable, stored_as
-from lucid._ops.windows import Windows
 from lucid._rules import Array, Grads, Needs, Result, flops
 
 __all__ = ["conv", "conv_batch_norm", "conv_transpose"]
-
-
-def _image(array: Array, weight: Array) -> Array:
-    return _kernels.channels_last(computable(array, weight.dtype))
 
 
 def _filter_flops(image: Array, weight: Array) -> int:
@@ -26,18 +22,19 @@ def conv(
     needs: Needs, x: Array, weight: Array, bias: Array | None, *, windows: Windows, groups: int
 ) -> Result:
     """The cross-correlation of `x` with the filters, in the weight's dtype."""
-    x = _image(x, weight)
+    x, c_order = as_image(x, weight.dtype), x.flags.c_contiguous
     out = _kernels.convolve(x, weight, windows, groups, bias)
     kept = x if needs[1] else None
 
     def vjp(grad: Array) -> Grads:
-        grad = _image(grad, weight)
+        grad = as_image(grad, weight.dtype)
         grad_bias = _kernels.channel_sums(grad) if needs[2] else None
         grad_weight = grad_x = None
         if kept is not None:
             grad_weight = _kernels.conv_weight_grad(kept, grad, windows, groups)
         if needs[0]:
             grad_x = _kernels.convolve(grad, weight, windows, groups, transposed=True)
+            grad_x = laid_out(grad_x, c_order)
         return grad_x, grad_weight, grad_bias
 
     return stored_as(out, weight.dtype), vjp, (kept, weight if needs[0] else None)
@@ -48,17 +45,18 @@ def conv_transpose(
     needs: Needs, x: Array, weight: Array, bias: Array | None, *, windows: Windows, groups: int
 ) -> Result:
     """The adjoint of `conv`, from the output size of the windows to their input size."""
-    x = _image(x, weight)
+    x, c_order = as_image(x, weight.dtype), x.flags.c_contiguous
     out = _kernels.convolve(x, weight, windows, groups, bias, transposed=True)
     kept = x if needs[1] else None
 
     def vjp(grad: Array) -> Grads:
-        grad = _image(grad, weight)
-        return (
-            _kernels.convolve(grad, weight, windows, groups) if needs[0] else None,
-            None if kept is None else _kernels.conv_weight_grad(grad, kept, windows, groups),
-            _kernels.channel_sums(grad) if needs[2] else None,
-        )
+        grad = as_image(grad, weight.dtype)
+        grad_weight = grad_x = None
+        if kept is not None:
+            grad_weight = _kernels.conv_weight_grad(grad, kept, windows, groups)
+        if needs[0]:
+            grad_x = laid_out(_kernels.convolve(grad, weight, windows, groups), c_order)
+        return grad_x, grad_weight, _kernels.channel_sums(grad) if needs[2] else None
 
     return stored_as(out, weight.dtype), vjp, (kept, weight if needs[0] else None)
 
@@ -89,7 +87,7 @@ def conv_batch_norm(
 
     The normalisation becomes a scale for each filter and a new bias.
     """
-    x = _image(x, weight)
+    x, c_order = as_image(x, weight.dtype), x.flags.c_contiguous
     mean = computable(mean, x.dtype)
     offset = -mean if bias is None else bias - mean
     inverse = 1 / np.sqrt(computable(variance, x.dtype) + eps)
@@ -102,10 +100,7 @@ def conv_batch_norm(
     clamped = out if relu else None
 
     def vjp(grad: Array) -> Grads:
-        grad = _image(grad, weight)
-        if clamped is not None:
-            grad = _kernels.activate("relu", np.moveaxis(clamped, 1, -1), np.moveaxis(grad, 1, -1))
-            grad = np.moveaxis(grad, -1, 1)
+        grad = as_image(grad, weight.dtype) if clamped is None else before_relu(grad, clamped)
         per_filter = scale.reshape(-1, *(1,) * (weight.ndim - 1))
         grad_shift = _kernels.channel_sums(grad)
         grad_x = grad_weight = grad_gamma = None
@@ -116,6 +111,7 @@ def conv_batch_norm(
             grad_gamma = (grad_scale + offset * grad_shift) * inverse
         if needs[0]:
             grad_x = _kernels.convolve(grad, weight * per_filter, windows, groups, transposed=True)
+            grad_x = laid_out(grad_x, c_order)
         return grad_x, grad_weight, grad_shift * scale, grad_gamma, grad_shift, grad
 
     return stored_as(out, weight.dtype), vjp, (kept, weight, clamped)

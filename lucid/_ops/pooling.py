@@ -1,4 +1,4 @@
-"""Pooling. Results and gradients are channels-last in memory."""
+"""Pooling. Results are channels-last in memory."""
 
 import math
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lucid import _kernels
+from lucid._ops.channels_last import Windows, laid_out
 from lucid._ops.staging import computable, stored_as
-from lucid._ops.windows import Windows
 from lucid._rules import Array, Grads, Needs, Result, flops
 
 __all__ = ["pool"]
@@ -25,8 +25,10 @@ def pool(needs: Needs, x: Array, *, windows: Windows, kind: str, adaptive: bool)
     keeps_integers = kind == "max" and x.dtype.kind in "iub"
     values = x.astype(np.float64) if keeps_integers else computable(x)
     out, choices = _kernels.pool_windows(values, windows, kind, adaptive, needs[0])
+    c_order = x.flags.c_contiguous
 
     def vjp(grad: Array) -> Grads:
-        return (_kernels.pool_windows_backward(computable(grad), windows, kind, adaptive, choices),)
+        grad = _kernels.pool_windows_backward(computable(grad), windows, kind, adaptive, choices)
+        return (laid_out(grad, c_order),)
 
     return out.astype(x.dtype) if keeps_integers else stored_as(out, x.dtype), vjp, ()

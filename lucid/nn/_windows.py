@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from lucid._checks import check_choice, check_int
-from lucid._ops.windows import WindowAxis, Windows
+from lucid._ops.channels_last import WindowAxis, Windows
 from lucid._tensor import Tensor, check_tensor
 
 __all__ = [

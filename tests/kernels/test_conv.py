@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lucid import _kernels
-from lucid._ops.windows import WindowAxis
+from lucid._ops.channels_last import WindowAxis
 from tests.support import assert_close, noise, on_each_thread_count
 
 
@@ -92,7 +92,10 @@ SHAPES = {
     "strided pointwise": (3, 33, 65, 1, (axis(8, 1, 2), axis(7, 1, 2))),
     "single pixel": (13, 80, 48, 1, (axis(1, 3, 1, 1), axis(1, 3, 1, 1))),
     "only padding": (2, 4, 4, 1, (axis(1, 1, 2, 1),)),
-    "many groups": (2, 160, 160, 40, (axis(9, 3, 2, 1), axis(9, 3, 2, 1))),
+    "many groups": (2, 120, 200, 40, (axis(9, 3, 2, 1), axis(9, 3, 2, 1))),
+    "groups of 2": (2, 22, 22, 11, (axis(1, 3, 1, 1), axis(15, 3, 1, 1))),
+    "groups of 4": (2, 36, 36, 9, (axis(9, 3, 2, 1), axis(9, 3, 2, 1))),
+    "groups of 8": (3, 40, 40, 5, (axis(9, 3, 1, 1), axis(7, 3, 1, 1))),
     "channel multiplier": (2, 20, 60, 20, (axis(9, 3, 1, 1), axis(6, 3, 1, 1))),
     "long signal": (1, 2, 3, 1, (axis(3000, 31, 3, 15),)),
     "depthwise, many chunks": (4, 40, 40, 40, (axis(30, 3, 1, 1), axis(29, 3, 1, 1))),
@@ -112,7 +115,9 @@ def test_channels_around_tile_edges(isa, channels):
     check_all_passes(1, 9, channels, 1, axes, "float32")
 
 
-@pytest.mark.parametrize("name", ["several blocks", "only padding", "many groups", "depthwise 7x7"])
+@pytest.mark.parametrize(
+    "name", ["several blocks", "only padding", "many groups", "groups of 4", "depthwise 7x7"]
+)
 def test_scale_bias_residual_and_relu(isa, dtype, name):
     _, _, outputs, groups, axes = SHAPES[name]
     x, weight, residual = operands(*SHAPES[name], dtype)

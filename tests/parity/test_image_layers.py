@@ -51,6 +51,9 @@ def test_convolution(dims, transposed, groups, data):
         options["output_padding"] = [data.draw(st.integers(0, step - 1)) for step in stride]
     elif data.draw(st.booleans()):
         options["padding"], stride = data.draw(st.sampled_from(["same", "valid"])), 1
+    if not transposed:
+        modes = ["zeros", "zeros", "reflect", "replicate", "circular"]
+        options["padding_mode"] = data.draw(st.sampled_from(modes))
     name = f"Conv{'Transpose' * transposed}{dims}d"
     layers = twins(
         name, inputs, outputs, kernel, stride, dilation=dilation, groups=groups, **options

@@ -3,15 +3,18 @@
 import math
 from typing import ClassVar
 
-from lucid._checks import check_int
+from lucid._checks import check_choice, check_int
 from lucid._tensor import Tensor
+from lucid.nn import functional as F
 from lucid.nn import init
 from lucid.nn._module import Module
 from lucid.nn._parameter import new_parameter
-from lucid.nn._windows import Padding, Sizes, check_padding, check_sizes
+from lucid.nn._windows import Padding, Sizes, batched, check_padding, check_sizes, padding_pair
 from lucid.nn.functional._conv import convolve, convolve_transposed
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+
+_PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 class _Filters(Module):
@@ -25,11 +28,11 @@ class _Filters(Module):
         in_channels: int,
         out_channels: int,
         kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Padding = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        bias: bool = True,
+        stride: Sizes,
+        padding: Padding,
+        dilation: Sizes,
+        groups: int,
+        bias: bool,
     ) -> None:
         super().__init__()
         self.in_channels = check_int("in_channels", in_channels, 1)
@@ -61,15 +64,44 @@ class _Filters(Module):
         parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"]
         ones, zeros = (1,) * self._dims, (0,) * self._dims
         defaults = {"stride": ones, "padding": zeros, "output_padding": zeros, "dilation": ones}
-        for name, default in {**defaults, "groups": 1}.items():
+        for name, default in {**defaults, "groups": 1, "padding_mode": "zeros"}.items():
             if (value := getattr(self, name, default)) != default:
                 parts.append(f"{name}={value!r}")
         return ", ".join(parts) + (", bias=False" if self.bias is None else "")
 
 
 class _Conv(_Filters):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        *,
+        padding_mode: str = "zeros",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias
+        )
+        self.padding_mode = check_choice("padding_mode", padding_mode, _PADDING_MODES)
+
+    def _padded(self, input_: Tensor) -> Tensor:
+        batched(f"conv{self._dims}d", input_, self._dims)
+        amounts: list[int] = []
+        for axis in reversed(range(self._dims)):
+            extent = (self.kernel_size[axis] - 1) * self.dilation[axis] + 1
+            amounts += padding_pair(self.padding, axis, extent)
+        return F.pad(input_, amounts, self.padding_mode)
+
     def forward(self, input_: Tensor) -> Tensor:
-        settings = self.stride, self.padding, self.dilation, self.groups
+        padding: Padding = self.padding
+        if self.padding_mode != "zeros":
+            input_, padding = self._padded(input_), 0
+        settings = self.stride, padding, self.dilation, self.groups
         return convolve(self._dims, input_, self.weight, self.bias, *settings)
 
 

@@ -9,7 +9,7 @@ from lucid._checks import check_int
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
 from lucid.nn._containers import ModuleList, Sequential
-from lucid.nn._fusion import conv_norm, is_plain
+from lucid.nn._fusion import run_in_turn
 from lucid.nn._layers.activation import ReLU
 from lucid.nn._layers.conv import Conv1d, Conv2d, Conv3d
 from lucid.nn._layers.image_norm import BatchNorm1d, BatchNorm2d, BatchNorm3d
@@ -57,9 +57,7 @@ class _ConvBNReLU(Module):
         self.relu = ReLU()
 
     def forward(self, input_: Tensor) -> Tensor:
-        if type(self.relu) is ReLU and is_plain(self.relu):
-            return conv_norm(self.conv, self.bn, input_)
-        return self.relu(conv_norm(self.conv, self.bn, input_, relu=False))
+        return run_in_turn((self.conv, self.bn, self.relu), input_)
 
 
 class ConvBNReLU1d(_ConvBNReLU):

@@ -1,6 +1,5 @@
 """Batch, instance and group normalisation layers."""
 
-from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from lucid.nn import functional as F
 from lucid.nn import init
 from lucid.nn._module import Module
 from lucid.nn._parameter import new_parameter
+from lucid.nn.functional._image_norm import tracking_norm
 
 __all__ = [
     "BatchNorm1d",
@@ -87,12 +87,17 @@ class _TrackingNorm(_ImageNorm):
                 f"axes and {self.num_features} channels, got shape {shape}"
             )
 
-    def _normalize(self, function: Callable[..., Tensor], input_: Tensor) -> Tensor:
+    def _normalize(
+        self, layer: str, input_: Tensor, residual: Tensor | None = None, relu: bool = False
+    ) -> Tensor:
         frozen = self.training and not self.track_running_stats
-        running = (None, None) if frozen else (self.running_mean, self.running_var)
+        mean, variance = (None, None) if frozen else (self.running_mean, self.running_var)
         momentum = 1 / (self.num_batches_tracked + 1) if self.momentum is None else self.momentum
-        out = function(input_, *running, self.weight, self.bias, self.training, momentum, self.eps)
-        if self.training and running[0] is not None and input_.data.size:
+        settings = self.training, momentum, self.eps
+        out = tracking_norm(
+            layer, input_, mean, variance, self.weight, self.bias, *settings, residual, relu
+        )
+        if self.training and mean is not None and input_.data.size:
             self.num_batches_tracked += 1
         return out
 
@@ -105,9 +110,12 @@ class _TrackingNorm(_ImageNorm):
 
 class _BatchNorm(_TrackingNorm):
     def forward(self, input_: Tensor) -> Tensor:
+        return self._fused_forward(input_, None, False)
+
+    def _fused_forward(self, input_: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
         input_ = check_tensor("input_", input_)
         self._check_input(input_, (2, 3) if self._dims == 1 else (self._dims + 2,), 1)
-        return self._normalize(F.batch_norm, input_)
+        return self._normalize("batch_norm", input_, residual, relu)
 
 
 class _InstanceNorm(_TrackingNorm):
@@ -115,8 +123,8 @@ class _InstanceNorm(_TrackingNorm):
         input_ = check_tensor("input_", input_)
         self._check_input(input_, (self._dims + 1, self._dims + 2), -self._dims - 1)
         if input_.ndim == self._dims + 1:
-            return self._normalize(F.instance_norm, input_[None])[0]
-        return self._normalize(F.instance_norm, input_)
+            return self._normalize("instance_norm", input_[None])[0]
+        return self._normalize("instance_norm", input_)
 
 
 class BatchNorm1d(_BatchNorm):

@@ -2,7 +2,7 @@
 
 from lucid._checks import check_int
 from lucid._ops import conv as rules
-from lucid._ops.windows import Windows
+from lucid._ops.channels_last import Windows
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn._windows import (
     Padding,

@@ -58,7 +58,7 @@ def _track(running: list[Array], moments: Array, count: int, momentum: float) ->
     _kernels.stamp(running)
 
 
-def _tracking_norm(
+def tracking_norm(
     layer: str,
     input_: Tensor,
     running_mean: Tensor | None,
@@ -68,7 +68,10 @@ def _tracking_norm(
     training: bool,
     momentum: float,
     eps: float,
+    residual: Tensor | None = None,
+    relu: bool = False,
 ) -> Tensor:
+    """The "batch_norm" or "instance_norm", plus a residual of the same shape, then ReLU."""
     per_sample = layer == "instance_norm"
     shape = _check_operands(
         layer,
@@ -80,11 +83,11 @@ def _tracking_norm(
         bias=bias,
     )
     running = _running_arrays(layer, running_mean, running_var, training)
-    eps = check_number("eps", eps, 0)
+    operands, eps = (input_, weight, bias, residual), check_number("eps", eps, 0)
     if running and not training:
         moments = np.array(running, np.float64)[:, None]
         return apply(
-            rules.image_norm, input_, weight, bias, moments=moments, measured=False, eps=eps
+            rules.image_norm, *operands, moments=moments, measured=False, eps=eps, relu=relu
         )
 
     momentum = check_number("momentum", momentum, 0, 1)
@@ -96,7 +99,7 @@ def _tracking_norm(
             f"got an input of shape {shape}"
         )
     moments = np.empty((2, samples, shape[1]))
-    out = apply(rules.image_norm, input_, weight, bias, moments=moments, measured=True, eps=eps)
+    out = apply(rules.image_norm, *operands, moments=moments, measured=True, eps=eps, relu=relu)
     if running and samples * count:
         _track(running, moments, count, momentum)
     return out
@@ -117,7 +120,7 @@ def batch_norm(
     When `training`, or without running statistics, the mean and variance are the batch's. Training
     also moves the running statistics, in place, a share `momentum` of the way to them.
     """
-    return _tracking_norm(
+    return tracking_norm(
         "batch_norm", input_, running_mean, running_var, weight, bias, training, momentum, eps
     )
 
@@ -136,7 +139,7 @@ def instance_norm(
 
     The running statistics follow their average over the batch.
     """
-    return _tracking_norm(
+    return tracking_norm(
         "instance_norm", input_, running_mean, running_var, weight, bias, training, momentum, eps
     )
 
@@ -159,4 +162,6 @@ def group_norm(
             f"got {num_groups}"
         )
     moments, eps = np.empty((2, shape[0], num_groups)), check_number("eps", eps, 0)
-    return apply(rules.image_norm, input_, weight, bias, moments=moments, measured=True, eps=eps)
+    return apply(
+        rules.image_norm, input_, weight, bias, None, moments=moments, measured=True, eps=eps
+    )
