@@ -1,8 +1,10 @@
 """lucid-dl's CSV files, also after a spreadsheet has saved them: a header, then an image a row."""
 
 import codecs
+import collections
 import csv
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -38,17 +40,30 @@ def _encoding(path: Path) -> str:
         return "utf-16" if file.read(2) in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8-sig"
 
 
-def _cells(line: Line, delimiter: str) -> list[str]:
-    """The line's cells, without the empty ones at its end."""
+def _cells(line: Line, delimiter: str, width: int = 0) -> list[str]:
+    """The line's cells, without empty ones at its end beyond the first `width`."""
     number, text = line
     try:
         row = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise ValueError(f"line {number} is not CSV ({error})") from None
     cells = [cell.strip() for cell in row]
-    while cells and not cells[-1]:
+    while len(cells) > width and not cells[-1]:
         cells.pop()
     return cells
+
+
+def _pixel_columns(names: Sequence[str]) -> list[int]:
+    """Names like pixel1, pixel2 tell the order and set other columns apart; any others cannot."""
+    columns = [i for i, name in enumerate(names) if name not in (*_UNNAMED, *_LABEL_NAMES)]
+    series = collections.defaultdict(list)
+    for column in columns:
+        if numbered := re.fullmatch(r"(\D*)(\d{1,9})", names[column]):
+            series[numbered[1]].append((int(numbered[2]), column))
+    longest = max(series.values(), key=len, default=[])
+    if len(dict(longest)) > len(columns) / 2:
+        return [column for _, column in sorted(longest)]
+    return columns
 
 
 def _read_header(lines: Iterator[Line], layout: Layout) -> _Header:
@@ -57,9 +72,8 @@ def _read_header(lines: Iterator[Line], layout: Layout) -> _Header:
     for line in itertools.islice(lines, _MOST_TITLE_LINES + 1):
         names, delimiter = max(((_cells(line, d), d) for d in _DELIMITERS), key=lambda x: len(x[0]))
         folded = [name.casefold() for name in names]
-        named = [column for column, name in enumerate(folded) if name not in _UNNAMED]
-        labels = [column for column in named if folded[column] in _LABEL_NAMES]
-        pixels = [column for column in named if column not in labels]
+        labels = [column for column, name in enumerate(folded) if name in _LABEL_NAMES]
+        pixels = _pixel_columns(folded)
         if len(labels) == 1 and len(pixels) == layout.pixels:
             return _Header(delimiter, names, pixels + labels)
         if labels:
@@ -84,7 +98,7 @@ def _parse_quickly(lines: Sequence[Line], header: _Header) -> Array | None:
 
 def _parse_carefully(line: Line, header: _Header) -> list[float]:
     """One line's values, or an error that says what is wrong with it."""
-    cells = _cells(line, header.delimiter)
+    cells = _cells(line, header.delimiter, len(header.names))
     if len(cells) != len(header.names):
         raise ValueError(f"line {line[0]} must have {len(header.names)} values, got {len(cells)}")
     values = []

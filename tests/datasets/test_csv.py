@@ -35,6 +35,11 @@ SPELLINGS = {
     "title that names the label": "class\n" + csv_text(ROWS),
     "letter case": csv_text(with_cell(0, -1, " Class ")),
     "label": csv_text(with_cell(0, -1, "LABEL")),
+    "columns in another order": csv_text([row[::-1] for row in ROWS]),
+    "other pixel names": csv_text([[*(f"{i % 28}x{i // 28}" for i in range(784)), "class"], *BODY]),
+    "a column of notes": csv_text(
+        [[*row, {0: "note 1", 2: '"a, b"'}.get(i, "")] for i, row in enumerate(ROWS)]
+    ),
     "trailing delimiters": csv_text(ROWS, end=",,\n"),
     "row numbers": csv_text([[str(i - 1) if i else "", *row] for i, row in enumerate(ROWS)]),
 }
@@ -72,6 +77,7 @@ def test_every_spelling_reads_the_same(tmp_path, spelling):
             [row[1:] for row in ROWS],
             "line 1 must name 1 label and 784 pixel columns, got 1 and 783",
         ),
+        (with_cell(0, 0, "id"), "784 pixel columns, got 1 and 783"),
         (BODY, "no header line with a column named 'class'"),
         ([HEADER], "no rows"),
         ([], "no header"),
