@@ -2,7 +2,10 @@
 
 #include <string.h>
 
-#include "runtime/sizes.h"
+#include "runtime/pool.h"
+
+/* Items that a thread moves in about the time that it takes to wake. */
+enum { GRAIN = 1 << 15 };
 
 /* Inlined with a constant `size`, so that each memcpy of an item is one move. */
 static inline __attribute__((always_inline)) void crop_plane(const Crop *job, CropWindow window,
@@ -40,10 +43,10 @@ static inline __attribute__((always_inline)) void crop_plane(const Crop *job, Cr
     }
 }
 
-Status crop_images(const void *arguments) {
-    const Crop *job = arguments;
+static void crop_planes(const void *context, ptrdiff_t begin, ptrdiff_t end) {
+    const Crop *job = context;
     ptrdiff_t size = job->item_size;
-    for (ptrdiff_t plane = 0; plane < job->images * job->channels; plane++) {
+    for (ptrdiff_t plane = begin; plane < end; plane++) {
         CropWindow window = job->windows[plane / job->channels];
         const char *x = job->x + plane * job->height * job->width * size;
         char *y = job->y + plane * job->out_height * job->out_width * size;
@@ -54,5 +57,11 @@ Status crop_images(const void *arguments) {
         else
             crop_plane(job, window, x, y, size);
     }
+}
+
+Status crop_images(const void *arguments) {
+    const Crop *job = arguments;
+    ptrdiff_t grain = divide_up(GRAIN, job->out_height * job->out_width);
+    parallel_for(job->images * job->channels, grain, crop_planes, job);
     return STATUS_OK;
 }

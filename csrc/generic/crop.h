@@ -14,9 +14,9 @@ typedef struct {
 /*   x        in   (images, channels, height, width) items, C order
  *   windows  in   one per image; |top| and |left| below 2^62
  *   fill     in   one item, for whatever lies outside the image
- *   y        out  (images, channels, out_height, out_width) items, C order
+ *   y        out  (images, channels, out_height, out_width) items, C order; not empty
  *
- * Items are opaque and need no alignment. It runs on the calling thread. */
+ * Items are opaque and need no alignment. */
 typedef struct {
     const char *x, *fill;
     const CropWindow *windows;

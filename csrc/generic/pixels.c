@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+#include "runtime/pool.h"
+
+/* Values that a thread widens in about the time that it takes to wake. */
+enum { GRAIN = 1 << 15 };
+
 /* Compilers vectorise a loop of a fixed length at -O2. */
 enum { RUN = 16 };
 
@@ -40,9 +45,9 @@ static inline float widen_half(uint16_t half) {
 WIDEN_ROW(widen_halves, uint16_t, widen_half)
 WIDEN_ROW(widen_bytes, uint8_t, (float))
 
-Status gather_pixel_rows(const void *arguments) {
-    const GatherPixels *job = arguments;
-    for (ptrdiff_t i = 0; i < job->count; i++) {
+static void gather_range(const void *context, ptrdiff_t begin, ptrdiff_t end) {
+    const GatherPixels *job = context;
+    for (ptrdiff_t i = begin; i < end; i++) {
         float *y = job->y + i * job->length;
         ptrdiff_t start = job->rows[i] * job->length;
         if (job->halves)
@@ -50,5 +55,10 @@ Status gather_pixel_rows(const void *arguments) {
         else
             widen_bytes(y, (const uint8_t *)job->x + start, job->length);
     }
+}
+
+Status gather_pixel_rows(const void *arguments) {
+    const GatherPixels *job = arguments;
+    parallel_for(job->count, divide_up(GRAIN, job->length), gather_range, job);
     return STATUS_OK;
 }

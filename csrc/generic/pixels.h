@@ -8,9 +8,9 @@
 
 /*   x     in   (any, length) of uint8, or of float16 if `halves`; aligned, C order
  *   rows  in   (count,) rows of x
- *   y     out  (count, length) of float32, C order
+ *   y     out  (count, length) of float32, C order; not empty
  *
- * Every value is kept exactly. It runs on the calling thread. */
+ * Every value is kept exactly. */
 typedef struct {
     const void *x;
     const int64_t *rows;

@@ -27,7 +27,7 @@ def gather_pixels(cnp.ndarray x not None, rows):
     for i in range(job.count):
         if not 0 <= job.rows[i] < x.shape[0]:
             raise IndexError(f"rows must be in [0, {x.shape[0]}), got {job.rows[i]}")
-    if job.count > 0:
+    if cnp.PyArray_SIZE(y) > 0:
         job.length = cnp.PyArray_SIZE(y) // job.count
         launch(gather_pixel_rows, &job, cnp.PyArray_SIZE(y))
     return y

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from lucid._arrays import copy_into, empty_like
 from lucid._dtypes import compute_dtype
 from lucid._ops.taps import Taps
-from lucid._rules import Array, Grads, Needs, Result
+from lucid._rules import Array, Grads, Needs, Result, moves_only
 
 __all__ = ["pad_constant", "pad_repeating", "unfold"]
 
@@ -25,14 +26,15 @@ def _framed(x: Array, widths: Widths, value: Any) -> Array:
         shape.append(before + size + after)
         inner.append(slice(max(before, 0), max(before, 0) + length))
         kept.append(slice(max(-before, 0), max(-before, 0) + length))
-    out = np.empty_like(x, shape=shape)
-    out[tuple(inner)] = x[tuple(kept)]
+    out = empty_like(x, None, tuple(shape))
+    copy_into(out[(*inner, ...)], x[(*kept, ...)])
     for axis, span in enumerate(inner):
         leading = (slice(None),) * axis
         out[(*leading, slice(span.start))] = out[(*leading, slice(span.stop, None))] = value
     return out
 
 
+@moves_only
 def pad_constant(needs: Needs, x: Array, *, widths: Widths, value: Any) -> Result:
     """Surround `x` with `value`."""
     undone = [(-before, -after) for before, after in widths]
@@ -50,6 +52,7 @@ def _border_sources(size: int, before: int, after: int, mode: str) -> Array:
     return (positions - first) % (size - first + min(after, 0)) + first
 
 
+@moves_only
 def pad_repeating(needs: Needs, x: Array, *, widths: Widths, mode: str) -> Result:
     """Extend `x` with its own values: "reflect", "replicate" or "circular"."""
     # Work on the axes in their order in memory, which keeps the layout and copies long runs.
@@ -78,6 +81,7 @@ def pad_repeating(needs: Needs, x: Array, *, widths: Widths, mode: str) -> Resul
     return out.transpose(restore), vjp, ()
 
 
+@moves_only
 def unfold(
     needs: Needs,
     x: Array,

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lucid import _kernels
-from lucid._dtypes import compute_dtype
+from lucid._arrays import cast
+from lucid._dtypes import compute_dtype, floating
 from lucid._ops.taps import Taps, cubic, cubic_slope
 from lucid._rules import Array, Grads, Needs, Result
 
@@ -94,8 +95,7 @@ def grid_sample(
     pixel_count = batch * math.prod(sizes)
     pixels = np.moveaxis(x, 1, -1).reshape(pixel_count, channels).astype(dtype, copy=False)
     out = np.moveaxis(taps.along(pixels, 0).reshape(*grid_shape[:-1], channels), -1, 1)
-    if x.dtype.kind == "f" or keeps_integers:
-        out = out.astype(x.dtype, copy=False)
+    out = cast(out, x.dtype if keeps_integers else floating(x.dtype))
 
     def vjp(grad: Array) -> Grads:
         rows = np.moveaxis(grad, 1, -1).reshape(count, channels).astype(dtype, copy=False)
@@ -124,8 +124,7 @@ def affine_grid(needs: Needs, theta: Array, *, sizes: Sequence[int], align_corne
     points = points.reshape(-1, rank + 1)
     theta_shape, matrices = theta.shape, theta.reshape(batch, rank, rank + 1)
     out = _kernels.matmul(points, matrices.swapaxes(1, 2)).reshape(batch, *sizes, rank)
-    if theta.dtype.kind == "f":
-        out = out.astype(theta.dtype, copy=False)
+    out = cast(out, floating(theta.dtype))
 
     def vjp(grad: Array) -> Grads:
         rows = grad.reshape(batch, len(points), rank).astype(dtype, copy=False)

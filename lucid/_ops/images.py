@@ -3,8 +3,10 @@
 import numpy as np
 
 from lucid import _kernels
-from lucid._dtypes import compute_dtype
-from lucid._rules import Array, Grads, Needs, Result
+from lucid._arrays import cast
+from lucid._dtypes import compute_dtype, floating
+from lucid._ops import maps
+from lucid._rules import Array, Grads, Needs, Result, moves_only
 
 __all__ = ["crop", "grayscale", "standardize"]
 
@@ -12,6 +14,7 @@ __all__ = ["crop", "grayscale", "standardize"]
 _LUMA = np.array([0.299, 0.587, 0.114]).reshape(3, 1, 1)
 
 
+@moves_only
 def crop(needs: Needs, x: Array, *, windows: Array, size: tuple[int, int], fill: float) -> Result:
     """Cut each image to `size` at its row (top, left, flip rows, flip columns) of `windows`."""
     old_size = x.shape[2:]
@@ -29,12 +32,10 @@ def standardize(needs: Needs, x: Array, *, mean: Array, std: Array) -> Result:
     """`(x - mean) / std` with one value of each per channel. Integers become floats."""
     dtype = compute_dtype(x.dtype)
     divisors = std.astype(dtype).reshape(-1, 1, 1)
-    out = _kernels.empty(x.shape, dtype)
-    np.subtract(x, mean.astype(dtype).reshape(-1, 1, 1), out, dtype=dtype)
-    np.divide(out, divisors, out)
-    if x.dtype.kind == "f":
-        out = out.astype(x.dtype, copy=False)
-    return out, lambda grad: (grad / divisors,), ()
+    out = maps.subtract(cast(x, dtype), mean.astype(dtype).reshape(-1, 1, 1))
+    if not maps.divide.update(out, divisors):
+        out = maps.divide(out, divisors)
+    return cast(out, floating(x.dtype)), lambda grad: (maps.divide(grad, divisors),), ()
 
 
 def grayscale(needs: Needs, x: Array, *, chosen: Array) -> Result:

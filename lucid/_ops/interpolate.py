@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from lucid import _kernels
-from lucid._dtypes import compute_dtype
+from lucid._arrays import cast
+from lucid._dtypes import compute_dtype, floating
 from lucid._ops.taps import Resizing, Taps, resizing_taps
 from lucid._rules import Array, Grads, Needs, Result
 
@@ -40,12 +41,10 @@ def interpolate(needs: Needs, x: Array, *, axes: Sequence[Resizing]) -> Result:
         for position, picks in enumerate(taps, 2):
             out = out.take(picks.sources, position)
     else:
-        out = _resample(x.astype(dtype, copy=False), taps, channels_last)
-        if x.dtype.kind == "f":
-            out = out.astype(x.dtype, copy=False)
+        out = cast(_resample(cast(x, dtype), taps, channels_last), floating(x.dtype))
 
     def vjp(grad: Array) -> Grads:
         back = [resizing_taps(axis, dtype, True) for axis in axes]
-        return (_resample(grad.astype(dtype, copy=False), back, channels_last),)
+        return (_resample(cast(grad, dtype), back, channels_last),)
 
     return out, vjp, ()

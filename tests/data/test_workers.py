@@ -100,7 +100,7 @@ def test_failures_that_cannot_be_pickled():
 
     with pytest.raises(RuntimeError, match="Local: no such sample"):
         list(forked(Calls(fail)))
-    with pytest.raises(Exception, match="pickle|local object"):
+    with pytest.raises(Exception, match=r"pickle|local object"):
         list(forked(Calls(lambda i: fail)))
     with pytest.raises(RuntimeError, match="Local: no such sample"):
         list(forked(range(4), worker_init_fn=fail))

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lucid import _kernels
+from tests.support import noise, on_each_thread_count
 
 sizes, offsets, flags = st.integers(0, 9), st.integers(-12, 12), st.integers(0, 1)
 
@@ -20,6 +21,12 @@ def test_matches_slices_of_a_padded_image(kind, height, width, new_height, new_w
         expected = padded[:, 30 + top :, 30 + left :][:, :new_height, :new_width]
         expected = expected[:, :: -1 if flip_rows else 1, :: -1 if flip_cols else 1]
         np.testing.assert_array_equal(cropped, expected)
+
+
+def test_thread_count_does_not_matter():
+    x, windows = noise(0, 41, 3, 33, 35), np.tile([1, 2, 0, 1], (41, 1))
+    out = on_each_thread_count(lambda: _kernels.crop(x, windows, 32, 33))
+    np.testing.assert_array_equal(out, x[:, :, 1:, :1:-1])
 
 
 def test_bad_arguments_are_refused():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from lucid import _kernels
+from tests.support import on_each_thread_count
 
 
 @pytest.mark.parametrize("kind", ["uint8", "float16"])
@@ -18,6 +19,14 @@ def test_rows_are_picked(kind, length):
     x = np.random.default_rng(0).integers(0, 256, (8, length)).astype(kind)[::2]
     for rows in (np.int32([3, 0, 3]), np.int64([])):
         np.testing.assert_array_equal(_kernels.gather_pixels(x, rows), x[rows])
+
+
+def test_thread_count_does_not_matter():
+    x = np.random.default_rng(0).integers(0, 256, (50, 3001), np.uint8)
+    rows = np.arange(50)[::-1]
+    np.testing.assert_array_equal(
+        on_each_thread_count(lambda: _kernels.gather_pixels(x, rows)), x[rows]
+    )
 
 
 def test_bad_arguments_are_refused():
