@@ -1,11 +1,13 @@
 #include "kernels/grad_clip.h"
 
+#include "kernels/stream.h"
+
 Status KERNEL(clip_run)(const void *arguments) {
     const ClipRun *run = arguments;
     real *values = run->values;
     VecClip clip = vec_clip_of(run->clip);
     for (ptrdiff_t i = 0, count = run->count; i < count; i += LANES) {
-        vec x = vec_load_part(values + i, count - i);
+        vec x = stream_load(values + i, count - i);
         vec_store_part(values + i, vec_clipped(x, &clip), count - i);
     }
     return STATUS_OK;

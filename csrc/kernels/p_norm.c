@@ -1,5 +1,6 @@
 #include "kernels/p_norm.h"
 
+#include "kernels/stream.h"
 #include "runtime/sizes.h"
 #include "simd/log.h"
 
@@ -30,7 +31,8 @@ INLINE double sum_of(Terms terms, const real *values, ptrdiff_t count, real larg
         vec sums[CHAINS] = {{0}};
         for (; unroll && i + STRIDE <= end; i += STRIDE) {
             UNROLLED for (int chain = 0; chain < CHAINS; chain++) {
-                sums[chain] += term_of(terms, vec_load(values + i + chain * LANES), largest, p);
+                vec x = stream_load(values + i + chain * LANES, LANES);
+                sums[chain] += term_of(terms, x, largest, p);
             }
         }
         for (; i < end; i += LANES)
@@ -44,7 +46,7 @@ static real largest_size(const real *values, ptrdiff_t count) {
     vec largest = vec_zero();
     ivec nans = {0};
     for (ptrdiff_t i = 0; i < count; i += LANES) {
-        vec size = vec_abs(vec_load_part(values + i, count - i));
+        vec size = vec_abs(stream_load(values + i, count - i));
         largest = vec_max(size, largest);
         nans |= (ivec)(size != size);
     }

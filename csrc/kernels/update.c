@@ -1,5 +1,7 @@
 #include "kernels/update.h"
 
+#include "kernels/stream.h"
+
 /* Each rule takes the gradient, its buffers and its coefficients, updates the buffers and returns
  * the new weight. What depends on the step count is folded into the coefficients. */
 
@@ -13,7 +15,7 @@ INLINE vec asgd(vec weight, vec grad, vec *buffers, const vec *k) {
     vec momentum = k[0], rate = k[1], share = k[2], average = buffers[1];
     vec velocity = buffers[0] = momentum * buffers[0] + grad;
     weight -= rate * velocity;
-    buffers[1] = vec_select(share == 1, weight, average + share * (weight - average));
+    buffers[1] = share[0] == 1 ? weight : average + share * (weight - average);
     return weight;
 }
 
@@ -85,14 +87,14 @@ INLINE void run_rule(VecRule rule, int buffer_count, const UpdateRun *shared) {
     }
     for (ptrdiff_t i = 0; i < run.count; i += LANES) {
         ptrdiff_t left = run.count - i;
-        vec weight = vec_load_part((real *)run.weights + i, left);
-        vec grad = vec_clipped(vec_load_part((const real *)run.grads + i, left), &clip);
+        vec weight = stream_load((real *)run.weights + i, left);
+        vec grad = vec_clipped(stream_load((const real *)run.grads + i, left), &clip);
         if (decay != 0) /* Zero times an infinite weight would be NaN. */
             grad += decay * weight;
         vec buffers[UPDATE_BUFFERS];
         UNROLLED for (int j = 0; j < buffer_count; j++) {
             real *buffer = run.buffers[j];
-            buffers[j] = buffer ? vec_load_part(buffer + i, left) : vec_zero();
+            buffers[j] = buffer ? stream_load(buffer + i, left) : vec_zero();
         }
         vec_store_part((real *)run.weights + i, rule(keep * weight, grad, buffers, k), left);
         UNROLLED for (int j = 0; j < buffer_count; j++) {
