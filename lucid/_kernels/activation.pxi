@@ -20,10 +20,12 @@ cdef list listed_names(const char *(*name_of)(int) noexcept nogil):
     return names
 
 
-cdef int position_in(list choices, value, str name) except -1:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {choices}, got {value!r}")
-    return choices.index(value)
+cdef int position_in(list choices, str value, str name) except -1:
+    cdef int position
+    for position in range(len(choices)):
+        if <str>choices[position] == value:
+            return position
+    raise ValueError(f"{name} must be one of {choices}, got {value!r}")
 
 
 cdef list activation_names = listed_names(activation_name)

@@ -48,12 +48,14 @@ def attention(
 
     Along the last of those axes, a key or value may also serve a group of neighbouring queries.
     """
-    dtype, q = q.dtype, computable(q)
+    dtype = q.dtype
+    q, k, v = computable(q), computable(k, dtype), computable(v, dtype)
     grid = stack if len(stack) == 2 else (math.prod(stack[:-1]), stack[-1] if stack else 1)
     if not (q.ndim == k.ndim == v.ndim == 4 and q.shape[:2] == stack):
         q = _stretched(_with_four_axes(q, stack), grid + q.shape[-2:])
         k, v = _with_four_axes(k, stack), _with_four_axes(v, stack)
     if masks:
+        masks = tuple([x if x.dtype.kind == "b" else computable(x, dtype) for x in masks])
         masks = tuple([_with_four_axes(mask, stack) for mask in masks])
         masks = tuple([_stretched(mask, (*mask.shape[:3], k.shape[2])) for mask in masks])
     key = draw_key() if dropout else 0

@@ -13,18 +13,17 @@ __all__ = ["Order", "computable", "memory_order", "permuted", "restored", "store
 # The axes from the outermost in memory to the innermost; None for C order.
 Order = list[int] | None
 
-_FLOAT16 = np.dtype(np.float16)
+_FLOAT16, _FLOAT32, _FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 
 
 def computable(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
     """A real array in the precision in which kernels work on `dtype`, by default its own."""
     own = array.dtype
-    wanted = compute_dtype(own if dtype is None else dtype)
-    if own is wanted:
+    if (own is _FLOAT32 or own is _FLOAT64) and (dtype is None or dtype is own):
         return array
     if own.kind not in "fiub":
         raise TypeError(f"this layer takes real numbers, got a tensor of {own}")
-    return cast(array, wanted)
+    return cast(array, compute_dtype(own if dtype is None else dtype))
 
 
 def stored_as(result: Array, dtype: np.dtype[Any]) -> Array:

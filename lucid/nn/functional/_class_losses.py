@@ -17,6 +17,8 @@ REDUCTIONS = ("mean", "sum", "none", None)
 
 def check_reduction(reduction: str | None, choices: tuple[str | None, ...] = REDUCTIONS) -> str:
     """The name of the reduction, with "none" for None."""
+    if reduction == "mean":
+        return reduction
     return check_choice("reduction", reduction, choices) or "none"
 
 
@@ -34,10 +36,9 @@ def _count_classes(loss: str, shape: tuple[int, ...]) -> int:
 
 
 def _class_weights(loss: str, weight: Tensor | None, shape: tuple[int, ...]) -> Array | None:
-    classes = _count_classes(loss, shape)
     if weight is None:
         return None
-    values = check_tensor("weight", weight).data
+    values, classes = check_tensor("weight", weight).data, _count_classes(loss, shape)
     if values.shape != (classes,):
         raise ValueError(
             f"{loss}: weight must have shape ({classes},) for input_ of shape {shape}, "
@@ -82,10 +83,10 @@ def cross_entropy(
     share of the target evenly to all classes. `eps` has no effect: the result is exact without it.
     """
     input_, target = check_tensor("input_", input_), check_tensor("target", target)
-    shape, reduction = input_.shape, check_reduction(reduction)
+    shape, reduction = input_.data.shape, check_reduction(reduction)
     weights = _class_weights("cross_entropy", weight, shape)
     smoothing = check_number("label_smoothing", label_smoothing, 0, 1)
-    if target.shape != shape:
+    if target.data.shape != shape or not shape:
         return apply(
             rules.cross_entropy,
             input_,

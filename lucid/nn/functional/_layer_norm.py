@@ -15,6 +15,9 @@ __all__ = ["layer_norm", "normalize", "rms_norm"]
 
 def check_normalized_shape(normalized_shape: int | Sequence[int]) -> tuple[int, ...]:
     """The shape as a tuple of at least one size."""
+    match normalized_shape:
+        case (int(size),) if size > 1:  # The usual case, without the general check's microseconds.
+            return (size,)
     sizes = check_shape(normalized_shape, "normalized_shape")
     if not sizes:
         raise ValueError(f"normalized_shape must have at least one size, got {normalized_shape!r}")
@@ -30,10 +33,10 @@ def _normalize_tail(
     eps: float,
 ) -> Tensor:
     input_, tail = check_tensor("input_", input_), check_normalized_shape(normalized_shape)
-    if input_.shape[-len(tail) :] != tail:
+    if input_.data.shape[-len(tail) :] != tail:
         raise ValueError(f"{layer}: the shape of input_ must end in {tail}, got {input_.shape}")
     for name, value in ("weight", weight), ("bias", bias):
-        if value is not None and check_tensor(name, value).shape != tail:
+        if value is not None and check_tensor(name, value).data.shape != tail:
             raise ValueError(f"{layer}: {name} must have shape {tail}, got {value.shape}")
     eps, centered = check_number("eps", eps, 0), layer == "layer_norm"
     return apply(rules.layer_norm, input_, weight, bias, axes=len(tail), eps=eps, centered=centered)
