@@ -20,7 +20,9 @@ Widths = Sequence[tuple[int, int]]
 
 def _framed(x: Array, widths: Widths, value: Any) -> Array:
     """`x` in a frame of `value`, with its axes in the same order in memory."""
-    shape, inner, kept = [], [], []
+    shape = []
+    inner: list[Any] = []
+    kept: list[Any] = []
     for size, (before, after) in zip(x.shape, widths, strict=True):
         length = max(size + min(before, 0) + min(after, 0), 0)
         shape.append(before + size + after)

@@ -1,5 +1,7 @@
 """Orders in which to visit a data set."""
 
+from __future__ import annotations
+
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence, Sized

@@ -178,6 +178,8 @@ class ImageDataset(Dataset):
     def __getitem__(self, index: Any) -> tuple[Any, Any]:
         if isinstance(index, slice):
             index = range(len(self))[index]
+        elif _array(index).dtype == bool and np.ndim(index) == 1:
+            index = np.arange(len(self))[_array(index)]
         if isinstance(index, Sequence) or getattr(index, "ndim", 0) > 0:
             return self._transformed_batch(index)
         (image,), (label,) = self._fetch([check_int("index", index)])

@@ -83,6 +83,12 @@ class _Python2Unpickler(Unpickler):
             return self._source.read(size).decode(errors="replace")
         return Blob(self._source.read_values(np.dtype(np.uint8), size))
 
+    def load(self) -> Any:
+        content = super().load()
+        # An unpickler refers to itself, and would hold the batch until the next garbage collection.
+        vars(self).clear()
+        return content
+
 
 def _latin1_bytes(text: str | Blob, encoding: str) -> Blob:
     """Bytes, as Python 3 spells them in protocol 2."""

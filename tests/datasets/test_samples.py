@@ -39,6 +39,7 @@ def test_a_sample_is_a_float32_copy_and_an_int64_label(tmp_path, kind):
     image.data[...] = label.data[...] = 0
     assert_holds(dataset, images, labels)
     assert_close(dataset[2:5][0], images[2:5])
+    assert_close(dataset[dataset.targets > 4][0], images[labels > 4])
     assert len(dataset.classes) == len(set(dataset.classes)) == (100 if "100" in repr(kind) else 10)
     with pytest.raises(IndexError, match="index 20 is out of range for 20 samples"):
         dataset[20]

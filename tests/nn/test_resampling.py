@@ -144,7 +144,7 @@ def test_no_rotation_changes_nothing():
 
 def test_rotation_about_a_point():
     x = np.float32([[[[1, 2, 3], [4, 5, 6]]]])
-    assert F.rotate(x, 180, (1, 1)).data.tolist() == [[[[5, 4, 0], [2, 1, 0]]]]
+    assert F.rotate(x, np.array(180), (1, 1)).data.tolist() == [[[[5, 4, 0], [2, 1, 0]]]]
     assert F.rotate(x, 180, (1, 1), padding_mode="border").data[0, 0, :, 2].tolist() == [4, 1]
 
 

@@ -150,8 +150,8 @@ def grid_sample(
 
 
 def _finite_numbers(name: str, value: object, count: int) -> Array:
-    if isinstance(value, Tensor):
-        value = value.data.tolist()
+    if isinstance(value, Tensor | np.ndarray):
+        value = value.tolist()
     values = per_axis(name, value, count)
     return np.array([check_number(name, item, open_low=True, open_high=True) for item in values])
 
