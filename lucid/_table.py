@@ -12,7 +12,9 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def text_table(header: _Row, rows: Sequence[_Row], footer: Sequence[_Row], text_columns: int) -> str:
+def text_table(
+    header: _Row, rows: Sequence[_Row], footer: Sequence[_Row], text_columns: int
+) -> str:
     """Three parts with rules between. The columns after `text_columns` are aligned right."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows, *footer)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -26,7 +26,9 @@ def test_vit_base_has_the_logits_of_transformers():
     import skimage.data
 
     entry = ViT_Base_Weights.DEFAULT
-    images = lucid.stack([entry.preprocess(skimage.data.chelsea()), lucid.random.randn(3, 224, 224)])
+    images = lucid.stack(
+        [entry.preprocess(skimage.data.chelsea()), lucid.random.randn(3, 224, 224)]
+    )
     oracle = transformers.ViTForImageClassification.from_pretrained(entry.repo_id).eval()
     with torch.no_grad(), lucid.no_grad():
         expected = oracle(torch.tensor(images.data)).logits.numpy()

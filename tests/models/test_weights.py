@@ -133,7 +133,10 @@ def test_preprocessing_resizes_as_pillow_does(shape):
     # Middling values, since Pillow clips between its two passes.
     image = Image.fromarray(picture(*shape, 3) // 2 + 64)
     short = [side * 235 // min(shape) for side in image.size]
-    for preprocess, size, mode in (CROPPING, short, "BICUBIC"), (STRETCHING, (224, 224), "BILINEAR"):
+    for preprocess, size, mode in (
+        (CROPPING, short, "BICUBIC"),
+        (STRETCHING, (224, 224), "BILINEAR"),
+    ):
         resized = image.resize(size, Image.Resampling[mode])
         grey_level = 1 / 255 / min(preprocess.std)
         assert np.abs(preprocess(image).data - preprocess(resized).data).max() < 1.2 * grey_level

@@ -81,7 +81,9 @@ def test_a_chain_of_like_modules_is_drawn_once(depth):
     model = nn.Sequential(*blocks, nn.Linear(2, 3))
     chart = build_module_mermaid_chart(model, (1, 2), depth=depth, show_params=True)
     assert re.search("0 … 2.*Wired × 3.*18 parameters", chart)
-    inside = ["0 … 2>3", "input>0 … 2"] if depth == 1 else ["add>3", "f>add", "input>add", "input>f"]
+    inside = (
+        ["0 … 2>3", "input>0 … 2"] if depth == 1 else ["add>3", "f>add", "input>add", "input>f"]
+    )
     assert arrows(chart) == sorted(["3>output", *inside])
     whole = build_module_mermaid_chart(model, (1, 2), depth=depth, collapse_repeats=False)
     assert whole.count("Wired") == 3
