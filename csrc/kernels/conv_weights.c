@@ -50,13 +50,20 @@ typedef struct {
     Tap *taps;
     ptrdiff_t *places;
     Upcoming upcoming[2];
+    const real *unpacked_grads; /* The strip's gradients in place, or NULL if `grads` has them. */
     _Alignas(CACHE_LINE) real sums[]; /* (rows, slots, channels), with rows `sum_step` apart. */
 } Block;
 
-static void pack_grads(const Job *job, Block *block) {
+static void pack_grads(const Job *job, Block *block, ptrdiff_t panels) {
     const ConvShape *shape = &job->call->shape;
     const ptrdiff_t rows = block->rows, step = shape->groups * shape->group_outputs;
     const real *grad = (const real *)job->call->grad + block->first_output;
+    /* A single panel reads them too few times to repay packing, so adjacent pixels go without. */
+    ptrdiff_t first = block->pixels[0].target, last = block->pixels[block->pixel_count - 1].target;
+    bool adjacent = block->stretch_count == 1 && last - first + 1 == block->pixel_count;
+    block->unpacked_grads = panels == 1 && adjacent ? grad + first * step : NULL;
+    if (block->unpacked_grads)
+        return;
     for (ptrdiff_t p = 0; p < block->pixel_count; p++) {
         const real *from = grad + block->pixels[p].target * step;
         real *to = block->grads + p * TILE_ROWS;
@@ -121,13 +128,14 @@ static bool pack_inputs(const Job *job, Block *block, const Region *region, Rang
 }
 
 static void multiply_panel(const Job *job, Block *block, Range pixels, Range cols) {
-    const real *grads[TILE_ROWS];
+    const ConvShape *shape = &job->call->shape;
+    const real *grads[TILE_ROWS], *unpacked = block->unpacked_grads;
     real *sums[TILE_ROWS];
     Tile tile = {.cols = (int)(cols.end - cols.begin),
                  .segments = 1,
                  .depth = pixels.end - pixels.begin,
                  .a = grads,
-                 .a_step = TILE_ROWS,
+                 .a_step = unpacked ? shape->groups * shape->group_outputs : TILE_ROWS,
                  .b = block->panel + pixels.begin * TILE_COLS,
                  .b_step = TILE_COLS,
                  .c = sums,
@@ -135,8 +143,9 @@ static void multiply_panel(const Job *job, Block *block, Range pixels, Range col
                  .upcoming_step = CACHE_LINE / 2};
     for (ptrdiff_t row = 0; row < block->rows && tile.depth > 0; row += TILE_ROWS) {
         tile.rows = (int)min_size(TILE_ROWS, block->rows - row);
+        const real *first = unpacked ? unpacked + row : block->grads + row * STRIP_PIXELS;
         for (int i = 0; i < tile.rows; i++) {
-            grads[i] = block->grads + row * STRIP_PIXELS + pixels.begin * TILE_ROWS + i;
+            grads[i] = first + pixels.begin * tile.a_step + i;
             sums[i] = block->sums + (row + i) * job->sum_step + cols.begin;
         }
         Upcoming *upcoming = block->upcoming + (block->upcoming[0].next >= block->upcoming[0].end);
@@ -167,7 +176,7 @@ static void expect_next_strip(const Job *job, Block *block) {
 static void multiply_strip(const Job *job, Block *block) {
     ptrdiff_t width = job->plan.slots * block->channels;
     ptrdiff_t panels = divide_up(width, TILE_COLS);
-    pack_grads(job, block);
+    pack_grads(job, block, panels);
     expect_next_strip(job, block);
     for (ptrdiff_t panel = 0; panel < panels; panel++) {
         Range cols = share_of(width, LANES, panel, panels), packed = {0, 0};

@@ -88,6 +88,7 @@ SHAPES = {
     "patches": (2, 3, 70, 1, (axis(32, 16, 16), axis(32, 16, 16))),
     "several blocks": (2, 150, 139, 1, (axis(5, 3, 1, 1), axis(4, 3, 1, 1))),
     "deep pointwise": (1, 600, 17, 1, (axis(7, 1),)),
+    "narrow pointwise": (5, 6, 278, 2, (axis(60, 1),)),
     "wide pointwise": (3, 5, 2100, 1, (axis(5, 1),)),
     "strided pointwise": (3, 33, 65, 1, (axis(8, 1, 2), axis(7, 1, 2))),
     "single pixel": (13, 80, 48, 1, (axis(1, 3, 1, 1), axis(1, 3, 1, 1))),
