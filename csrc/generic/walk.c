@@ -32,6 +32,7 @@ void walk_simplify(Walk *walk) {
 typedef struct {
     const Walk *walk;
     BlockJob job;
+    const void *context;
     ptrdiff_t size;
 } Tour;
 
@@ -41,7 +42,7 @@ static Status walk_share(const void *context, Worker worker) {
     /* Shares of whole cache lines, so that no two threads write to one. */
     Range share = share_of(tour->size, CACHE_LINE, worker.rank, worker.size);
     ptrdiff_t width = walk->shape[0];
-    Block block = {.row_stride = walk->strides[1], .col_stride = walk->strides[0]};
+    Block block = {.row_stride = walk->strides[1], .col_stride = walk->strides[0], .context = tour->context};
     for (ptrdiff_t at = share.begin; at < share.end; at += block.rows * block.cols) {
         ptrdiff_t position[2] = {0, 0}, left = share.end - at;
         memcpy(block.data, walk->data, sizeof block.data);
@@ -59,8 +60,8 @@ static Status walk_share(const void *context, Worker worker) {
     return STATUS_OK;
 }
 
-void walk_blocks(const Walk *walk, ptrdiff_t grain, BlockJob job) {
-    Tour tour = {walk, job, 1};
+void walk_blocks(const Walk *walk, ptrdiff_t grain, BlockJob job, const void *context) {
+    Tour tour = {walk, job, context, 1};
     for (int axis = 0; axis < walk->axes; axis++)
         tour.size *= walk->shape[axis];
     pool_run(threads_for((double)tour.size, (double)grain), walk_share, &tour);

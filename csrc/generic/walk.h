@@ -18,6 +18,7 @@ typedef struct {
     ptrdiff_t rows, cols;
     char *data[WALK_ARRAYS];
     const ptrdiff_t *row_stride, *col_stride;
+    const void *context;
 } Block;
 
 typedef void (*BlockJob)(const Block *block);
@@ -27,4 +28,4 @@ typedef void (*BlockJob)(const Block *block);
 void walk_simplify(Walk *walk);
 
 /* Covers a simplified walk with blocks, on as many threads as get `grain` elements each. */
-void walk_blocks(const Walk *walk, ptrdiff_t grain, BlockJob job);
+void walk_blocks(const Walk *walk, ptrdiff_t grain, BlockJob job, const void *context);

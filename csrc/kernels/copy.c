@@ -96,6 +96,6 @@ DEFINE_CONVERSION(from_bool, uint8_t, TRUTH)
 Status KERNEL(strided_copy)(const void *arguments) {
     static const BlockJob jobs[] = {copy_bits, from_other_float, from_uint8, from_bool};
     const StridedCopy *copy = arguments;
-    walk_blocks(&copy->walk, GRAIN, jobs[copy->source]);
+    walk_blocks(&copy->walk, GRAIN, jobs[copy->source], NULL);
     return STATUS_OK;
 }

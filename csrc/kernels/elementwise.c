@@ -62,6 +62,6 @@ Status KERNEL(elementwise)(const void *arguments) {
 #define LIST(name, operands, cost, formula) name##_block,
     static const BlockJob jobs[] = {EACH_ELEMENTWISE(LIST)};
     const ElementwiseCall *call = arguments;
-    walk_blocks(&call->walk, GRAIN / elementwise_op(call->op).cost, jobs[call->op]);
+    walk_blocks(&call->walk, GRAIN / elementwise_op(call->op).cost, jobs[call->op], NULL);
     return STATUS_OK;
 }

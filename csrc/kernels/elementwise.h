@@ -33,6 +33,8 @@
     op(where_equal, 3, 1, vec_select(b == c, a, vec_zero())) \
     op(larger_grad, 3, 1, vec_select(b < c, vec_zero(), vec_select(b == c, a * (real)0.5, a))) \
     op(absolute_grad, 2, 1, a * sign_of(b)) \
+    op(sin_grad, 2, 4, a * vec_cos(b)) \
+    op(cos_grad, 2, 4, -a * vec_sin(b)) \
     op(tanh_grad, 2, 1, a * ((real)1 - b * b)) \
     op(sigmoid_grad, 2, 1, a * ((real)1 - b) * b) \
     op(erf_grad, 2, 3, a * (real)1.1283791670955126 * vec_exp(-b * b))

@@ -1,10 +1,22 @@
 /* Sine and cosine, good to 3 units in the last place. NaN and infinities give NaN. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "simd/exp.h"
 
 /* Up to here the count of quarter turns times each of the first parts of pi / 2 is exact. */
 #define TRIG_LIMIT ((real)BY_PRECISION(8192, 1048576))
+
+INLINE bool any_lane(ivec mask) {
+#if defined(__AVX512F__)
+    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
+#elif defined(X86)
+    return X86(movemask)((vec)mask) != 0;
+#else
+    return vec_largest(vec_select(mask, vec_splat(1), vec_zero())) > 0;
+#endif
+}
 
 /* sin(x + quarters * pi / 2) for quarters of 0 or 1, by Taylor's series on [-pi / 4, pi / 4]. */
 INLINE vec shifted_sine(vec x, int quarters) {
@@ -32,7 +44,7 @@ INLINE vec shifted_sine(vec x, int quarters) {
     y = (vec)((uvec)y ^ (quadrant >> 1 << (REAL_BITS - 1)));
 
     ivec far = (ivec)(vec_abs(x) > TRIG_LIMIT);
-    if (__builtin_expect(vec_largest(vec_select(far, vec_splat(1), vec_zero())) > 0, 0)) {
+    if (__builtin_expect(any_lane(far), 0)) {
         for (int i = 0; i < LANES; i++) {
             if (far[i])
                 y[i] = (real)(quarters ? cos(x[i]) : sin(x[i]));

@@ -9,6 +9,13 @@ cdef extern from "kernels/elementwise.h" nogil:
         Walk walk
         int op
     Kernel elementwise_kernel(Precision)
+    ctypedef struct Block:
+        ptrdiff_t rows, cols
+        char *data[WALK_ARRAYS]
+        const ptrdiff_t *row_stride
+        const ptrdiff_t *col_stride
+        const void *context
+    void walk_blocks(const Walk *, ptrdiff_t, void (*)(const Block *) noexcept nogil, const void *)
 
 cdef extern from "kernels/sum.h" nogil:
     ctypedef struct AxisSum:
@@ -21,6 +28,52 @@ cdef extern from "kernels/sum.h" nogil:
 ctypedef union Constant:
     float single
     double twice
+
+ctypedef void (*UfuncLoop)(
+    char **, const cnp.npy_intp *, const cnp.npy_intp *, void *
+) noexcept nogil
+
+# Either our kernel's op, or if `loop` is set the inner loop of a NumPy ufunc.
+ctypedef struct MapCall:
+    ElementwiseCall kernel
+    UfuncLoop loop
+    void *loop_data
+
+cdef enum:
+    # NumPy's loops serve the rarer functions, which cost at least four additions.
+    UFUNC_GRAIN = 8192
+
+
+cdef void ufunc_block(const Block *block) noexcept nogil:
+    cdef const MapCall *call = <const MapCall *>block.context
+    cdef int k, own, arrays = call.kernel.walk.arrays
+    cdef char *pointers[WALK_ARRAYS]
+    cdef cnp.npy_intp[WALK_ARRAYS] steps
+    cdef cnp.npy_intp row, count = block.cols
+    for row in range(block.rows):
+        for k in range(arrays):
+            own = (k + 1) % arrays  # NumPy has the result last.
+            pointers[k] = block.data[own] + row * block.row_stride[own]
+            steps[k] = block.col_stride[own]
+        call.loop(pointers, &count, steps, call.loop_data)
+
+
+cdef Status run_ufunc(const void *call) noexcept nogil:
+    walk_blocks(&(<const MapCall *>call).kernel.walk, UFUNC_GRAIN, ufunc_block, call)
+    return STATUS_OK
+
+
+cdef int find_ufunc_loop(MapCall *call, cnp.ufunc ufunc, int type_num) except -1:
+    cdef int number, k, matching
+    for number in range(ufunc.ntypes):
+        matching = 0
+        for k in range(ufunc.nargs):
+            matching += ufunc.types[number * ufunc.nargs + k] == type_num
+        if matching == ufunc.nargs and ufunc.functions[number] != NULL:
+            call.loop = <UfuncLoop>ufunc.functions[number]
+            call.loop_data = ufunc.data[number] if ufunc.data != NULL else NULL
+            return 0
+    raise TypeError(f"{ufunc} must have a loop from floats to floats")
 
 
 cdef cnp.dtype shared_float(tuple operands):
@@ -82,17 +135,15 @@ cdef cnp.ndarray readable_along(cnp.ndarray array, cnp.ndarray result, int inner
     return copy_into(new_in_layout(result, result.ndim, sizes, result.descr), array)
 
 
-cdef int run_elementwise(int op, cnp.ndarray result, tuple operands) except -1:
+cdef int run_map(MapCall *call, cnp.ndarray result, tuple operands) except -1:
     cdef ptrdiff_t count = cnp.PyArray_SIZE(result)
     if count == 0:
         return 0
     cdef Precision precision = precision_of(result, "result")
-    cdef ElementwiseCall call
-    cdef Walk *walk = &call.walk
+    cdef Walk *walk = &call.kernel.walk
     cdef Constant[WALK_ARRAYS] constants
     cdef int[WALK_AXES] order
     cdef int place, inner_axis = -1
-    call.op = op
     walk_start(walk, order, result)
     for place in range(result.ndim):
         if result.shape[order[place]] > 1:
@@ -114,40 +165,52 @@ cdef int run_elementwise(int op, cnp.ndarray result, tuple operands) except -1:
         walk.data[walk.arrays] = <char *>&constants[walk.arrays]
         walk.arrays += 1
     walk_simplify(walk)
-    return launch(elementwise_kernel(precision), &call, count)
+    if call.loop != NULL:
+        return launch(run_ufunc, call, count)
+    return launch(elementwise_kernel(precision), &call.kernel, count)
 
 
 cdef class Elementwise:
-    """A named kernel as a function of arrays and Python numbers, which keeps a permuted layout.
+    """A function of arrays and Python numbers that is threaded and keeps a permuted layout.
 
-    The arrays must share one dtype, float32 or float64, or be boolean. Other operands are passed
-    to `otherwise`.
+    `formula` is the name of a kernel, or a NumPy ufunc. The arrays must share one dtype, float32
+    or float64, or be boolean. Other operands are passed to `otherwise`.
     """
 
-    cdef int op
-    cdef object otherwise
+    cdef int op, operands
+    cdef object ufunc, otherwise
 
-    def __cinit__(self, str name not None, otherwise):
-        cdef bytes wanted = name.encode()
+    def __cinit__(self, formula, otherwise):
+        self.otherwise = otherwise
+        if isinstance(formula, np.ufunc) and formula.nout == 1 and formula.signature is None:
+            self.ufunc, self.operands = formula, formula.nin
+            if self.operands < WALK_ARRAYS:
+                return
         while elementwise_op(self.op).name != NULL:
-            if <bytes>elementwise_op(self.op).name == wanted:
-                self.otherwise = otherwise
+            if elementwise_op(self.op).name.decode("ascii") == formula:
+                self.operands = elementwise_op(self.op).operands
                 return
             self.op += 1
-        raise ValueError(f"name must be that of an elementwise kernel, got {name!r}")
+        raise ValueError(f"formula must be a ufunc or an elementwise kernel, got {formula!r}")
 
     cdef cnp.dtype checked(self, tuple operands):
-        cdef int expected = elementwise_op(self.op).operands
-        if len(operands) != expected:
-            raise TypeError(f"this kernel takes {expected} operands, got {len(operands)}")
+        if len(operands) != self.operands:
+            raise TypeError(f"this kernel takes {self.operands} operands, got {len(operands)}")
         return shared_float(operands)
+
+    cdef int run(self, cnp.ndarray result, tuple operands) except -1:
+        cdef MapCall call
+        call.kernel.op, call.loop = self.op, NULL
+        if self.ufunc is not None:
+            find_ufunc_loop(&call, <cnp.ufunc>self.ufunc, cnp.PyArray_TYPE(result))
+        return run_map(&call, result, operands)
 
     def __call__(self, *operands):
         cdef cnp.dtype dtype = self.checked(operands)
         if dtype is None:
             return self.otherwise(*operands)
         cdef cnp.ndarray result = new_broadcast_result(operands, dtype)
-        run_elementwise(self.op, result, operands)
+        self.run(result, operands)
         return result
 
     def update(self, cnp.ndarray target not None, other):
@@ -163,7 +226,7 @@ cdef class Elementwise:
             not broadcasts_to(other, target.ndim, target.shape) or may_overlap(target, other)
         ):
             return False
-        run_elementwise(self.op, target, operands)
+        self.run(target, operands)
         return True
 
 

@@ -16,11 +16,6 @@ from lucid._rules import Array
 Map = Callable[..., Array]
 
 
-def _promoted(operands: tuple[Any, ...], whole: bool) -> np.dtype[Any]:
-    dtype = result_dtype(operands)
-    return dtype if whole else floating(dtype)
-
-
 def _cast_all(operands: tuple[Any, ...], dtype: np.dtype[Any]) -> list[Array]:
     if dtype.kind == "f":
         return [cast(np.asarray(x), dtype) for x in operands]
@@ -28,31 +23,31 @@ def _cast_all(operands: tuple[Any, ...], dtype: np.dtype[Any]) -> list[Array]:
     return [cast(x, dtype) if isinstance(x, np.ndarray) else np.array(x, dtype) for x in operands]
 
 
-def on_numpy(function: Map, *, whole: bool = False) -> Map:
-    """A map that NumPy computes. Unless `whole`, integers become the default float."""
+def _kernel(formula: Any, function: Map | None = None, *, whole: bool = False) -> Elementwise:
+    """A map that a kernel computes for floats, and `function` for integers and complex numbers.
 
-    @np.errstate(all="ignore")
-    def promoted(*operands: Any) -> Array:
-        arrays = _cast_all(operands, _promoted(operands, whole))
-        return np.asarray(call_with_cache(function, *arrays))
-
-    return promoted
-
-
-def _kernel(name: str, function: Map | None = None, *, whole: bool = False) -> Elementwise:
-    """A map that a kernel computes for floats, and `function` for integers and complex numbers."""
-    fallback = function and on_numpy(function, whole=whole)
+    Unless `whole`, integers become the default float first.
+    """
 
     def promoted(*operands: Any) -> Array:
-        dtype = _promoted(operands, whole)
+        dtype = result_dtype(operands) if whole else floating(result_dtype(operands))
         if dtype.kind == "f":
             return cast(kernel(*_cast_all(operands, compute_dtype(dtype))), dtype)
-        if fallback is None:
-            raise TypeError(f"{name} needs real operands, got {dtype}")
-        return fallback(*operands)
+        if function is None:
+            raise TypeError(f"{formula} needs real operands, got {dtype}")
+        arrays = _cast_all(operands, dtype)
+        if dtype.kind != "c":
+            return np.asarray(call_with_cache(function, *arrays))
+        with np.errstate(all="ignore"):
+            return np.asarray(function(*arrays))
 
-    kernel = Elementwise(name, promoted)
+    kernel = Elementwise(formula, promoted)
     return kernel
+
+
+def on_numpy(ufunc: np.ufunc, *, whole: bool = False) -> Map:
+    """A map that runs NumPy's own loop, on our threads."""
+    return _kernel(ufunc, ufunc, whole=whole)
 
 
 add = _kernel("add", np.add, whole=True)
@@ -78,6 +73,8 @@ clip = _kernel("clip", np.clip, whole=True)
 select = _kernel("select", np.where, whole=True)
 product = _kernel("product", lambda a, b, c: a * b * c, whole=True)
 quotient_times = _kernel("quotient_times", lambda a, b, c: a / b * c)
+sin_grad = _kernel("sin_grad", lambda grad, x: grad * np.cos(x))
+cos_grad = _kernel("cos_grad", lambda grad, x: -grad * np.sin(x))
 tanh_grad = _kernel("tanh_grad", lambda grad, y: grad * (1 - y * y))
 sigmoid_grad = _kernel("sigmoid_grad", lambda grad, y: grad * (1 - y) * y)
 erf_grad = _kernel("erf_grad")

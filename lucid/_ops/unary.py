@@ -76,8 +76,8 @@ log2 = _by_input(
     "log2", maps.on_numpy(np.log2), lambda g, x: maps.quotient_times(g, x, 1 / math.log(2))
 )
 log1p = _by_input("log1p", maps.log1p, lambda g, x: maps.divide(g, maps.add(x, 1)))
-sin = _by_input("sin", maps.sin, lambda g, x: maps.multiply(g, maps.cos(x)))
-cos = _by_input("cos", maps.cos, lambda g, x: maps.product(g, maps.sin(x), -1))
+sin = _by_input("sin", maps.sin, maps.sin_grad)
+cos = _by_input("cos", maps.cos, maps.cos_grad)
 tan = _by_output("tan", maps.on_numpy(np.tan), lambda g, y: maps.multiply(g, _one_plus_square(y)))
 arcsin = _by_input(
     "arcsin", maps.on_numpy(np.arcsin), lambda g, x: maps.divide(g, _cosine_of_arcsine(x))

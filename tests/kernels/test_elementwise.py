@@ -34,6 +34,8 @@ FORMULAS = {
     "where_equal": lambda a, b, c: np.where(b == c, a, 0),
     "larger_grad": lambda a, b, c: np.where(b < c, 0, np.where(b == c, a / 2, a)),
     "absolute_grad": lambda a, b: a * np.sign(b),
+    "sin_grad": lambda a, b: a * np.cos(b),
+    "cos_grad": lambda a, b: -a * np.sin(b),
     "tanh_grad": lambda a, b: a * (1 - b * b),
     "sigmoid_grad": lambda a, b: a * (1 - b) * b,
     "erf_grad": lambda a, b: a * 2 / math.sqrt(math.pi) * np.exp(-b * b),
@@ -123,6 +125,13 @@ def test_threads_and_broadcasts_keep_channels_last(isa, dtype, other):
     assert out.strides == a.strides
 
 
+@pytest.mark.parametrize("other", [(301, 211), (211,), (301, 1), ()])
+def test_numpys_loops_run_on_our_threads(dtype, other):
+    a, b = abs(noise(1, 211, 301, dtype=dtype)).T, noise(2, *other, dtype=dtype)
+    assert_close(on_each_thread_count(lambda: kernel(np.arctan2)(a, b)), np.arctan2(a, b))
+    assert_close(on_each_thread_count(lambda: kernel(np.power)(a, 1.7)), a**1.7)
+
+
 def awkward_copies(x):
     misaligned = np.zeros(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
     misaligned[...] = x
@@ -169,6 +178,10 @@ def test_bad_calls_are_refused():
         kernel("exp").update(np.ones(2), 1)
     with pytest.raises(ValueError, match="elementwise kernel, got 'plus'"):
         kernel("plus")
+    with pytest.raises(ValueError, match="got <ufunc 'matmul'>"):
+        kernel(np.matmul)
+    with pytest.raises(TypeError, match="from floats to floats"):
+        kernel(np.isnan)(np.ones(2))
 
 
 def test_update_writes_in_place_only_when_one_pass_is_safe(isa):
