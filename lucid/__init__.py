@@ -136,11 +136,20 @@ from lucid._version import __version__
 
 if _typing.TYPE_CHECKING:
     from lucid import autograd as autograd
+    from lucid import data as data
+    from lucid import datasets as datasets
     from lucid import einops as einops
+    from lucid import interop as interop
     from lucid import linalg as linalg
+    from lucid import models as models
     from lucid import optim as optim
+    from lucid import profiler as profiler
     from lucid import serialization as serialization
+    from lucid import transforms as transforms
     from lucid import types as types
+    from lucid import visual as visual
+    from lucid import weights as weights
+    from lucid.models import register_model as register_model
     from lucid.serialization import load as load
     from lucid.serialization import save as save
 

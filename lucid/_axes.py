@@ -22,6 +22,8 @@ __all__ = [
 AxisLike = int | Sequence[int] | None
 Sizes = int | Sequence[int]
 
+_SEQUENCES = (tuple, list, range)
+
 
 def check_axis(axis: Any, ndim: int, name: str = "axis") -> int:
     """Return one axis, counted from the front."""
@@ -38,7 +40,7 @@ def check_axes(axis: Any, ndim: int, name: str = "axis") -> tuple[int, ...]:
     """Return one axis or several, counted from the front. None means all of them."""
     if axis is None:
         return tuple(range(ndim))
-    if not isinstance(axis, tuple | list | range):
+    if not isinstance(axis, _SEQUENCES):
         return (check_axis(axis, ndim, name),)
     axes = tuple([check_axis(each, ndim, name) for each in axis])
     if len(set(axes)) < len(axes):
@@ -48,9 +50,12 @@ def check_axes(axis: Any, ndim: int, name: str = "axis") -> tuple[int, ...]:
 
 def check_ints(name: str, value: Any, minimum: int | None = None) -> tuple[int, ...]:
     """Return an integer, or a sequence of them, as a tuple."""
-    if not isinstance(value, tuple | list | range) and not getattr(value, "ndim", 0):
+    if not isinstance(value, _SEQUENCES) and not getattr(value, "ndim", 0):
         value = (value,)
-    return tuple([check_int(name, each, minimum) for each in value])
+    for each in value:
+        if type(each) is not int or (minimum is not None and each < minimum):
+            return tuple([check_int(name, each, minimum) for each in value])
+    return tuple(value)
 
 
 def check_shape(shape: Any, name: str = "shape") -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -94,11 +95,12 @@ _PUBLIC: dict[np.dtype[Any], Any] = {_BOOL: bool} | {
     for numeric in [Numeric(base, bits) for base in _WIDTHS for bits in _WIDTHS[base]]
     + [Numeric(int, bits, signed=False) for bits in _WIDTHS[int]]
 }
+_CANONICAL = {dtype: dtype for dtype in _PUBLIC}
 
 
 def public_dtype(dtype: Any) -> Any:
     """The `Numeric`, or `bool`, that stands for a NumPy dtype."""
-    return _PUBLIC[np.dtype(dtype).newbyteorder("=")]
+    return _PUBLIC.get(dtype) or _PUBLIC[np.dtype(dtype).newbyteorder("=")]
 
 
 Int, Float, Complex = Numeric(int, None), Numeric(float, None), Numeric(complex, None)
@@ -134,7 +136,7 @@ def numpy_dtype(dtype: Any, current: np.dtype[Any] | None = None) -> np.dtype[An
     if found is None or found not in _PUBLIC:
         raise TypeError(f"dtype must be bool or a numeric type like lucid.Float32, got {dtype!r}")
     # The canonical object, so that dtypes can be compared by identity.
-    return np.dtype(found.name)
+    return _CANONICAL[found]
 
 
 def default_float() -> np.dtype[Any]:
@@ -179,12 +181,18 @@ def result_dtype(operands: Iterable[Any]) -> np.dtype[Any]:
     The kinds rank as bool, int, float, complex. Arrays with axes come first, then 0-d arrays,
     then numbers, and a later group counts only if its kind ranks higher.
     """
+    return _combined(
+        *[
+            (int(not x.ndim), x.dtype) if hasattr(x, "dtype") else (2, _default_of(type(x)))
+            for x in operands
+        ]
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _combined(*grouped: tuple[int, np.dtype[Any]]) -> np.dtype[Any]:
     groups: dict[int, np.dtype[Any]] = {}
-    for operand in operands:
-        if isinstance(operand, np.ndarray | np.generic):
-            group, dtype = int(operand.ndim == 0), operand.dtype
-        else:
-            group, dtype = 2, _default_of(type(operand))
+    for group, dtype in grouped:
         held = groups.get(group, dtype)
         groups[group] = dtype if held is dtype else _mixed(held, dtype)
     result, *weaker = [groups[group] for group in sorted(groups)]

@@ -42,7 +42,8 @@ static Status walk_share(const void *context, Worker worker) {
     /* Shares of whole cache lines, so that no two threads write to one. */
     Range share = share_of(tour->size, CACHE_LINE, worker.rank, worker.size);
     ptrdiff_t width = walk->shape[0];
-    Block block = {.row_stride = walk->strides[1], .col_stride = walk->strides[0], .context = tour->context};
+    Block block = {
+        .row_stride = walk->strides[1], .col_stride = walk->strides[0], .context = tour->context};
     for (ptrdiff_t at = share.begin; at < share.end; at += block.rows * block.cols) {
         ptrdiff_t position[2] = {0, 0}, left = share.end - at;
         memcpy(block.data, walk->data, sizeof block.data);

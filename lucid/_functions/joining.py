@@ -9,7 +9,7 @@ from lucid._tensor import Tensor, apply, as_tensor
 
 
 def _tensors(arr: Iterable[Tensor]) -> list[Tensor]:
-    if not isinstance(arr, Iterable):
+    if not hasattr(arr, "__iter__"):
         raise TypeError(f"arr must be a sequence of tensors, got {type(arr).__name__}")
     tensors = [as_tensor("each item of arr", item) for item in arr]
     if not tensors:

@@ -70,7 +70,7 @@ cdef int find_ufunc_loop(MapCall *call, cnp.ufunc ufunc, int type_num) except -1
         for k in range(ufunc.nargs):
             matching += ufunc.types[number * ufunc.nargs + k] == type_num
         if matching == ufunc.nargs and ufunc.functions[number] != NULL:
-            call.loop = <UfuncLoop>ufunc.functions[number]
+            call.loop = <UfuncLoop><void *>ufunc.functions[number]
             call.loop_data = ufunc.data[number] if ufunc.data != NULL else NULL
             return 0
     raise TypeError(f"{ufunc} must have a loop from floats to floats")

@@ -24,3 +24,13 @@ class Node:
         dtype: Any,
         tensor: Callable[[], Any],
     ) -> None: ...
+
+class Recorder:
+    def __init__(
+        self,
+        tensor_type: type,
+        modes: Any,
+        record_outputs: Callable[..., Any],
+        conjugated: Callable[..., Any],
+    ) -> None: ...
+    def __call__(self, rule: Callable[..., Any], /, *operands: Any, **options: Any) -> Any: ...

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ Ints = tuple[int, ...]
 
 # From this size on, our threaded copy repays the test for whether a reshape needs one.
 _LARGE = 16384
+
+_size_of = attrgetter("size")
 
 
 def _along(axis: int, index: Any) -> tuple[Any, ...]:
@@ -103,12 +106,15 @@ def diagonal(needs: Needs, x: Array, *, offset: int, axes: Ints) -> Result:
 
 
 def _pieces(sizes: Sequence[int], axis: int) -> list[tuple[Any, ...]]:
-    return [_along(axis, slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
+    before = (slice(None),) * axis
+    return [(*before, slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def _joined(arrays: Sequence[Array], axis: int) -> Array:
     """The arrays side by side, in the memory layout of the largest."""
-    model, dtype = max(arrays, key=np.size), result_dtype(arrays)
+    model, dtype = max(arrays, key=_size_of), result_dtype(arrays)
+    if model.size * len(arrays) < _LARGE and model.flags.c_contiguous:
+        return np.concatenate(arrays, axis, dtype=dtype, casting="unsafe")
     sizes = [x.shape[axis] for x in arrays]
     shape = (*model.shape[:axis], sum(sizes), *model.shape[axis + 1 :])
     out = empty_like(model, dtype, shape)

@@ -13,8 +13,9 @@ from lucid._arrays import cast
 from lucid._dtypes import DTypeLike, check_device, numpy_dtype
 from lucid._flops import flops_behind
 from lucid._graph import Node, no_tensor, output_vjp, run_backward
+from lucid._kernels import Recorder
 from lucid._modes import modes
-from lucid._rules import Array, Grads, Rule, Sliced, Vjp
+from lucid._rules import Array, Grads, Sliced, Vjp
 from lucid._tensor.conversions import Conversions
 from lucid._tensor.fields import Fields
 from lucid._tensor.inplace import InPlace
@@ -54,41 +55,6 @@ def as_operand(name: str, value: Any) -> Any:
         return value
     array = _to_array(name, value)
     return array.item() if isinstance(value, np.generic) else wrap(array)
-
-
-def apply(rule: Rule, *operands: Any, **options: Any) -> Any:
-    """Run a rule on the operands' arrays, and record it if one of them needs a gradient.
-
-    Operands that are not tensors, such as None, reach the rule as they are. The result is a
-    tensor, or a tuple of tensors if the rule returns a tuple.
-    """
-    arrays, edges, needs = [], [], []
-    recording = modes.recording
-    for operand in operands:
-        node = None
-        if isinstance(operand, Tensor):
-            if recording:
-                node = operand._node
-            operand = operand.data
-        arrays.append(operand)
-        edges.append(node)
-        needs.append(node is not None)
-
-    run = rule
-    for watcher in modes.watchers:
-        run = watcher(run)
-    out, vjp, saved = run(needs, *arrays, **options)
-
-    if type(out) is not np.ndarray:
-        if type(out) is tuple:
-            return _record_outputs(rule.__name__, out, vjp, edges, saved)
-        out = np.asarray(out)
-    result = wrap(out)
-    if True in needs and (kind := out.dtype.kind) in "fc":
-        if kind == "c":
-            vjp = _conjugated(vjp)
-        result._node = Node(rule.__name__, vjp, edges, saved, out.shape, out.dtype, ref(result))
-    return result
 
 
 def _record_outputs(
@@ -165,7 +131,6 @@ class Tensor(InPlace, Reductions, Shapes, Conversions):
     # A frozen leaf's node, so that its hooks are back when it requires a gradient again.
     _frozen_node: Node | None = None
 
-    _apply = staticmethod(apply)
     _wrap = staticmethod(wrap)
     _operand = staticmethod(as_operand)
 
@@ -295,6 +260,10 @@ class Tensor(InPlace, Reductions, Shapes, Conversions):
         if seed.shape != self.data.shape:
             raise ValueError(f"{name} must have shape {self.data.shape}, got {seed.shape}")
         return seed
+
+
+# `apply(rule, *operands, **options)`. It makes tensors, so it can only follow their class.
+apply = Fields._apply = Recorder(Tensor, modes, _record_outputs, _conjugated)
 
 
 def _new_tensor(cls: Any) -> Any:

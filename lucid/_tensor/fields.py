@@ -9,7 +9,7 @@ from weakref import ref
 import numpy as np
 
 from lucid._graph import Node
-from lucid._kernels import owner_of
+from lucid._kernels import Recorder, owner_of
 from lucid._rules import Array
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Fields:
     _base: Fields | None
     _views: set[ref[Any]]
 
-    _apply: ClassVar[staticmethod[..., Any]]
+    _apply: ClassVar[Recorder]
     _wrap: ClassVar[staticmethod[[Array], Tensor]]
     _operand: ClassVar[staticmethod[[str, Any], Any]]
 

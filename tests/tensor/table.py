@@ -93,9 +93,24 @@ def method(name, reference, shapes, *args, domain=signed, differentiable=True, *
             )
 
 
-for name in "abs sign square exp expm1 sin cos arctan sinh cosh tanh floor ceil round".split():
+for name in [
+    "abs",
+    "sign",
+    "square",
+    "exp",
+    "expm1",
+    "sin",
+    "cos",
+    "arctan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "floor",
+    "ceil",
+    "round",
+]:
     method(name, getattr(np, name), ANY)
-for name in "sqrt reciprocal log log2 log1p".split():
+for name in ["sqrt", "reciprocal", "log", "log2", "log1p"]:
     method(name, getattr(np, name), ANY, domain=positive)
 for name in ("tan", "arcsin", "arccos"):
     method(name, getattr(np, name), ANY, domain=within_one)
