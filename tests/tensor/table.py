@@ -184,14 +184,14 @@ method("std", np.std, CUBES[:1], correction=0)
 method("logsumexp", lambda x: np.log(np.exp(x).sum()), FILLED)
 method("logsumexp", lambda x: np.log(np.exp(x).sum(1, keepdims=True)), CUBES, 1, True)
 for name in ("cumsum", "cumprod"):
-    method(name, lambda x, f=getattr(np, name): f(x, -1), VECTORS)
-    method(name, lambda x, f=getattr(np, name): f(x, 0), VECTORS, 0)
+    method(name, lambda x, n=name: getattr(np, n)(x, -1), VECTORS)
+    method(name, lambda x, n=name: getattr(np, n)(x, 0), VECTORS, 0)
 for name in ("argmax", "argmin"):
     method(name, getattr(np, name), FILLED, differentiable=False)
 for name in ("argmax", "argmin", "any", "all"):
     method(
         name,
-        lambda x, f=getattr(np, name): f(x, -1, keepdims=True),
+        lambda x, n=name: getattr(np, n)(x, -1, keepdims=True),
         VECTORS,
         -1,
         True,
@@ -226,7 +226,7 @@ for width in (1, (0, 2), ((1, 0), (0, 0), (2, 1))):
     method("pad", lambda x, w=width: np.pad(x, w), CUBES, width)
 for offset in (0, 1, -1, 9):
     for name in ("tril", "triu", "diagonal"):
-        method(name, lambda x, f=getattr(np, name), k=offset: f(x, k), MATRICES, offset)
+        method(name, lambda x, n=name, k=offset: getattr(np, n)(x, k), MATRICES, offset)
     method("diag", lambda x, k=offset: np.diag(x, k), [[(3,)], [(0,)], [(2, 3)]], offset)
 method("diagonal", lambda x: x.diagonal(1, 2, 1), CUBES, 1, 2, 1)
 method("trace", np.trace, MATRICES)
@@ -245,8 +245,8 @@ for name, shapes in {
 }.items():
     op(
         name,
-        lambda *xs, f=getattr(lucid, name): f(xs),
-        lambda *xs, f=getattr(np, name): f(xs),
+        lambda *xs, n=name: getattr(lucid, n)(xs),
+        lambda *xs, n=name: getattr(np, n)(xs),
         shapes,
     )
 op(
