@@ -27,11 +27,8 @@ def conv_without_bias(
     )
 
 
-class ConvNorm(nn.Module):
-    """A convolution, a batch norm and perhaps an activation: the children "0", "1" and "2".
-
-    The first two, and a residual added after them, run as one kernel in eval mode.
-    """
+class ConvNorm(nn.Sequential):
+    """A convolution, a batch norm and perhaps an activation. In eval mode the first two fuse."""
 
     def __init__(
         self,
@@ -44,17 +41,17 @@ class ConvNorm(nn.Module):
         norm: Callable[[int], nn.Module] = nn.BatchNorm2d,
         activation: Callable[[], nn.Module] | None = None,
     ) -> None:
-        super().__init__()
         conv = conv_without_bias(in_channels, out_channels, kernel_size, stride, groups)
-        self.add_module("0", conv)
-        self.add_module("1", norm(out_channels))
+        super().__init__(conv, norm(out_channels))
         if activation is not None:
-            self.add_module("2", activation())
+            self.append(activation())
 
-    def forward(self, input_: Tensor, residual: Tensor | None = None) -> Tensor:
-        conv, norm, *activation = self.children()
-        out = conv_norm(conv, norm, input_, residual, relu=False)
-        return activation[0](out) if activation else out
+    def forward(self, input_: Tensor) -> Tensor:
+        conv, norm, *others = self
+        out = conv_norm(conv, norm, input_, relu=False)
+        for module in others:
+            out = module(out)
+        return out
 
 
 class ImageClassifier(nn.Module):

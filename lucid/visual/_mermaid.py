@@ -33,9 +33,14 @@ _MARKUP = re.compile(
 )
 
 
+def _escape(found: re.Match[str]) -> str:
+    # Some versions undo escapes before they look for "$$", "\\n", "fa:" and their own marks. An
+    # empty element keeps those apart.
+    return f"#{ord(found[0])};" + ("<b></b>" if found[0] in "$\\:ﬂ¶" else "")
+
+
 def _label(lines: Sequence[str]) -> str:
-    escaped = [_MARKUP.sub(lambda found: f"#{ord(found[0])};", printable(line)) for line in lines]
-    return '"' + ("<br/>".join(filter(None, escaped)) or " ") + '"'
+    return '"' + "<br/>".join(_MARKUP.sub(_escape, printable(line)) for line in lines if line) + '"'
 
 
 class Flowchart:

@@ -11,7 +11,7 @@ from tests.support import leaf
 def labels(chart):
     """Each node's and group's lines, by identifier."""
     found = re.findall(r'\b([ng]\d+)[\[(]+"([^"]*)"', chart)
-    return {name: label.split("<br/>") for name, label in found}
+    return {name: label.replace("<b></b>", "").split("<br/>") for name, label in found}
 
 
 def arrows(chart):
