@@ -71,7 +71,7 @@ def small_vit(**options):
 
 @pytest.mark.parametrize("name", PARAMETERS)
 def test_parameter_count(weightless, name):
-    assert getattr(models, name)().parameter_size == PARAMETERS[name]
+    assert models.utils.get_model(name).parameter_size == PARAMETERS[name]
 
 
 @pytest.mark.parametrize("name", SMALLEST)

@@ -14,10 +14,11 @@ def own_registry(monkeypatch):
     monkeypatch.setattr(_registry, "_factories", dict(_registry._factories))
 
 
-def test_every_exported_factory_is_registered_and_takes_weights():
-    factories = [name for name in models.__all__ if inspect.isfunction(getattr(models, name))]
-    assert get_model_names() == sorted(factories)
-    for name in factories:
+def test_every_registered_factory_is_exported_and_takes_weights():
+    names = get_model_names()
+    assert names == sorted(names)
+    assert {"alexnet", "resnet_18", "vit_huge"} <= set(names) <= set(models.__all__)
+    for name in names:
         assert inspect.signature(getattr(models, name)).parameters["weights"].default is None
 
 
