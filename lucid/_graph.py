@@ -118,8 +118,15 @@ def _fitted(grad: Any, node: Node) -> Array:
     return cast(grad, node.dtype)
 
 
-def _c_ordered_copy(grad: Array) -> Array:
-    return copy_into(empty(grad.shape, grad.dtype), grad)
+def _laid_out_like(data: Array, grad: Array, owned: bool) -> Array:
+    """An unshared gradient with no gaps, whose axes are in the memory order of `data`."""
+    if owned and grad.flags.c_contiguous and data.flags.c_contiguous:
+        return grad
+    result = empty_like(data, grad.dtype, grad.shape)
+    axes = zip(grad.shape, grad.strides, result.strides, strict=True)
+    if owned and all(size == 1 or found == wanted for size, found, wanted in axes):
+        return grad
+    return copy_into(result, grad)
 
 
 def _add_in_place(total: Array, grad: Array) -> None:
@@ -130,7 +137,7 @@ def _add_in_place(total: Array, grad: Array) -> None:
 def _is_unshared(grad: Array, incoming: Any, siblings: Grads) -> bool:
     """Whether a gradient function made this whole buffer for one operand alone."""
     owner = owner_of(grad)
-    if owner.size != grad.size or not grad.flags.carray:
+    if owner.size != grad.size or not grad.flags.behaved:
         return False
     others = (*incoming, *siblings) if type(incoming) is list else (incoming, *siblings)
     sharers = 0
@@ -206,13 +213,14 @@ def _store(tensor: Any, grad: Array, owned: bool) -> None:
     """Add to `tensor.grad`, which ends up unshared, writable and of the tensor's dtype."""
     held = tensor.grad
     if held is None:
-        tensor.grad = grad if owned and grad.flags.c_contiguous else _c_ordered_copy(grad)
+        tensor.grad = _laid_out_like(tensor.data, grad, owned)
     elif np.shape(held) != grad.shape:
         raise ValueError(f"a tensor's .grad must have shape {grad.shape}, got {np.shape(held)}")
     elif type(held) is np.ndarray and held.dtype == grad.dtype and held.flags.writeable:
         _add_in_place(held, grad)
     else:
-        tensor.grad = np.add(held, grad, empty(grad.shape, grad.dtype), casting="unsafe")
+        total = empty_like(tensor.data, grad.dtype, grad.shape)
+        tensor.grad = np.add(held, grad, total, casting="unsafe")
 
 
 def at_end_of_pass(callback: Callable[[], None]) -> None:
@@ -278,7 +286,7 @@ def _propagate(
                 owned.discard(node)
             if targets is not None:
                 if node in targets:
-                    reached[node] = _c_ordered_copy(grad)
+                    reached[node] = copy_into(empty(grad.shape, grad.dtype), grad)
             elif (tensor := node.tensor()) is not None and tensor._node is node:
                 if not edges:
                     _store(tensor, grad, node in owned)

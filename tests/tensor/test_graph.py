@@ -310,4 +310,27 @@ def test_channels_last_is_kept_forward_and_backward(function):
     h.register_hook(lambda tensor, grad: layouts.append(is_channels_last(grad)))
     y = function(h)
     y.mean((2, 3)).backward()
-    assert is_channels_last(y.data) and layouts == [True] and x.grad.flags.c_contiguous
+    assert is_channels_last(y.data) and layouts == [True] and is_channels_last(x.grad)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (2, 1, 0)])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * 2,
+        lambda x: x.sum(1),
+        lambda x: x.flip(0) * 2,
+        lambda x: x.reshape(-1) * 2,
+        lambda x: x[1] + x[0],
+        lambda x: x.T * np.ones(x.shape[::-1]),
+    ],
+)
+def test_a_leaf_gradient_has_the_layout_of_its_data(order, function):
+    values = noise(1, 3, 4, 5).transpose(order)
+    x, plain = leaf(values), leaf(np.ascontiguousarray(values))
+    for _ in range(2):
+        function(x).backward()
+        function(plain).backward()
+        assert x.grad.strides == values.strides and plain.grad.flags.c_contiguous
+        assert np.array_equal(x.grad, plain.grad)
+        x.grad.flags.writeable = False

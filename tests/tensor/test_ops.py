@@ -64,7 +64,8 @@ def test_gradient(op):
         singles = [scattered(x.astype(np.float32)) for x in arrays]
         for i, expected in enumerate(gradients(arrays, range(len(arrays)))):
             [grad] = gradients(singles, [i])
-            assert grad.dtype == np.float32 and grad.flags.c_contiguous and grad.flags.writeable
+            assert grad.dtype == np.float32 and grad.flags.writeable
+            assert np.shares_memory(grad.ravel("K"), grad) or not grad.size, "it has gaps"
             np.testing.assert_allclose(grad, expected, rtol=1e-3, atol=1e-4)
 
 
