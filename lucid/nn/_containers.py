@@ -7,6 +7,7 @@ from typing import Any, Generic, Self, TypeVar, overload
 
 from lucid._checks import check_int
 from lucid._tensor import Tensor
+from lucid.nn._fusion import run_in_turn
 from lucid.nn._module import Module, check_name
 from lucid.nn._parameter import Parameter
 
@@ -193,9 +194,7 @@ class Sequential(_ListOfModules):
         return Sequential(dict(items))
 
     def forward(self, input_: Any) -> Any:
-        for module in self._modules.values():
-            input_ = module(input_)  # type: ignore[misc]
-        return input_
+        return run_in_turn(tuple(self._modules.values()), input_)
 
 
 class ModuleList(_ListOfModules):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import lucid
 from lucid import nn
+from tests.support import assert_close, leaf, noise
 
 
 class Append(nn.Module):
@@ -129,3 +130,46 @@ def test_bad_member_is_refused_and_none_is_added(container, edit, error):
     with pytest.raises(error):
         edit(container)
     assert len(container) == 0
+
+
+def conv_stack():
+    model = nn.Sequential(
+        *(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU()),
+        *(nn.Conv2d(3, 4, 1, bias=False), nn.BatchNorm2d(4, affine=False), nn.Tanh()),
+        *(nn.Flatten(), nn.BatchNorm1d(36, momentum=None), nn.ReLU(), nn.Linear(36, 2)),
+    ).to(lucid.Float64)
+    model(lucid.tensor(noise(0, 5, 2, 5, 5)))
+    return model
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_sequential_fuses_layers_without_changing_results(training):
+    model = conv_stack().train(training)
+    twin, x, y = copy.deepcopy(model), leaf(noise(1, 4, 2, 5, 5)), leaf(noise(1, 4, 2, 5, 5))
+    with lucid.count_flops() as fused:
+        out = model(x)
+    expected = y
+    with lucid.count_flops() as apart:
+        for layer in twin:
+            expected = layer(expected)
+    out.sin().backward()
+    expected.sin().backward()
+    assert_close(out, expected)
+    assert fused.total == apart.total
+    for ours, theirs in zip((x, *model.parameters()), (y, *twin.parameters()), strict=True):
+        np.testing.assert_allclose(ours.grad, theirs.grad, atol=1e-10)
+    for ours, theirs in zip(model.buffers(), twin.buffers(), strict=True):
+        assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("position", range(3))
+def test_a_hook_sees_the_output_of_a_layer_that_would_fuse(training, position):
+    model, x, seen = conv_stack().train(training), lucid.tensor(noise(1, 4, 2, 5, 5)), []
+    expected = x
+    for layer in model[: position + 1]:
+        expected = layer(expected)
+    model[position].register_forward_hook(lambda module, args, output: seen.append(output))
+    model(x)
+    (output,) = seen
+    assert_close(output, expected)
