@@ -6,7 +6,7 @@ from collections.abc import Collection
 from numbers import Real
 from typing import Any, TypeVar
 
-__all__ = ["check_choice", "check_int", "check_number"]
+__all__ = ["check_choice", "check_flag", "check_int", "check_number"]
 
 _T = TypeVar("_T")
 
@@ -42,6 +42,13 @@ def check_number(
         interval = f"{'(' if open_low else '['}{minimum:g}, {maximum:g}{')' if open_high else ']'}"
         raise ValueError(f"{name} must be in {interval}, got {value!r}")
     return number
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return `value` as a bool, if it is true or false and not merely truthy."""
+    if not (hasattr(value, "__index__") or hasattr(value, "dtype")) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
 
 
 def check_choice(name: str, value: _T, choices: Collection[Any]) -> _T:

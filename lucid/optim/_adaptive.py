@@ -2,7 +2,8 @@
 
 from typing import ClassVar
 
-from lucid.nn.utils._clipping_policy import GradientClipping, check_flag
+from lucid._checks import check_flag
+from lucid.nn.utils._clipping_policy import GradientClipping
 from lucid.optim import _hyperparameters as valid
 from lucid.optim._fused import Buffers, Checks, Formula, FusedOptimizer
 from lucid.optim._optimizer import Group, Params

@@ -7,12 +7,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from lucid._checks import check_int, check_number
+from lucid._checks import check_flag, check_int, check_number
 from lucid._dtypes import compute_dtype
 from lucid._kernels import Gradients, UpdateRecipe, measure_norms, update_parameters
 from lucid._modes import enable_grad
 from lucid._tensor import Tensor
-from lucid.nn.utils._clipping_policy import GradientClipping, check_flag, choose, examine
+from lucid.nn.utils._clipping_policy import GradientClipping, choose, examine
 from lucid.nn.utils._clipping_report import ClippingReport
 from lucid.optim._optimizer import Group, Optimizer, Params
 

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NoReturn, Self
 
-from lucid._checks import check_choice, check_number
+from lucid._checks import check_choice, check_flag, check_number
 from lucid._kernels import Clips, Gradients
 from lucid._tensor import Tensor
 from lucid.nn.utils._clip_grad import check_norm_type
@@ -16,13 +16,6 @@ from lucid.nn.utils._parameter_lists import Parameters, list_parameters
 __all__ = ["GradientClipping"]
 
 _Patterns = str | Iterable[str] | None
-
-
-def check_flag(name: str, value: Any) -> bool:
-    """Return `value` as a bool, if it is true or false and not merely truthy."""
-    if not (hasattr(value, "__index__") or hasattr(value, "dtype")) or value not in (0, 1):
-        raise TypeError(f"{name} must be True or False, got {value!r}")
-    return bool(value)
 
 
 def _check_patterns(name: str, given: _Patterns) -> tuple[str, ...] | None:
