@@ -24,7 +24,7 @@ from lucid.datasets._reading import (
 )
 from lucid.serialization._numpy_pickles import NUMPY_BUILDERS
 from lucid.serialization._source import FormatError, Source
-from lucid.serialization._unpickler import Blob, Unpickler
+from lucid.serialization._unpickler import Unpickler
 
 __all__ = ["CIFAR10_VERSIONS", "CIFAR100_VERSIONS", "Version", "find_cifar"]
 
@@ -74,37 +74,14 @@ CIFAR100_VERSIONS = (
 )
 
 
-class _Python2Unpickler(Unpickler):
-    """Python 2 wrote an array's bytes as a string. No real text is as long as an image."""
-
-    def _text(self, layout: str) -> Any:
-        size = self._number(layout)
-        if size < _IMAGE_BYTES:
-            return self._source.read(size).decode(errors="replace")
-        return Blob(self._source.read_values(np.dtype(np.uint8), size))
-
-    def load(self) -> Any:
-        content = super().load()
-        # An unpickler refers to itself, and would hold the batch until the next garbage collection.
-        vars(self).clear()
-        return content
-
-
-def _latin1_bytes(text: str | Blob, encoding: str) -> Blob:
-    """Bytes, as Python 3 spells them in protocol 2."""
-    text = text if isinstance(text, str) else str(text.data.data, "utf-8")
-    return Blob(np.frombuffer(text.encode("latin1"), np.uint8))
-
-
 def _as_text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _unpickle(path: Path) -> dict[str, Any]:
-    builders = {**NUMPY_BUILDERS, "_codecs.encode": _latin1_bytes}
     with open(path, "rb") as file:
         try:
-            content = _Python2Unpickler(Source(path, file), builders).load()
+            content = Unpickler(Source(path, file), NUMPY_BUILDERS).load()
         except (FormatError, ArithmeticError, AttributeError, LookupError, TypeError) as error:
             raise ValueError(error) from error
     if not isinstance(content, dict):

@@ -11,7 +11,7 @@ import numpy as np
 
 from lucid._rules import Array
 from lucid.serialization._source import FormatError, check_shape
-from lucid.serialization._unpickler import Blob, Deferred
+from lucid.serialization._unpickler import Blob, Deferred, as_blob
 
 __all__ = ["NUMPY_BUILDERS"]
 
@@ -30,6 +30,7 @@ class _Dtype(Deferred):
 
 
 def _from_buffer(blob: Any, dtype: Any, shape: Any, order: Any, axes: Any = None) -> Array:
+    blob = as_blob(blob)
     if type(blob) is not Blob or type(dtype) is not _Dtype or order not in ("C", "F", "K"):
         raise FormatError("it holds a damaged array")
     # Python keeps one object for each single byte, so unrelated arrays can arrive sharing one.

@@ -4,6 +4,7 @@ import io
 import math
 import zipfile
 import zlib
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -110,6 +111,15 @@ def _device_name(kind: Any, index: Any = None) -> str:
     return kind if index is None else f"{kind}:{index}"
 
 
+def _storage(storages: dict[str, _Storage], persistent_id: Any) -> _Storage:
+    kind, element, key, _device, count, *view = persistent_id
+    if kind != "storage" or type(element) is not _ElementType or type(key) is not str:
+        raise FormatError("it holds something other than tensors and plain values")
+    if any(view):
+        raise FormatError("it holds a view of a storage, which PyTorch 0.4 stopped writing")
+    return storages.setdefault(key, _Storage(element, count))
+
+
 class _Contents:
     """The main pickle of a file, and the storages that it refers to."""
 
@@ -135,16 +145,8 @@ class _Contents:
             "torch.device": _device_name,
         }
         self.storages: dict[str, _Storage] = {}
-        self._unpickler = Unpickler(pickled, allowed, self._storage)
+        self._unpickler = Unpickler(pickled, allowed, partial(_storage, self.storages))
         self._parsed = self._unpickler.parse()
-
-    def _storage(self, persistent_id: Any) -> _Storage:
-        kind, element, key, _device, count, *view = persistent_id
-        if kind != "storage" or type(element) is not _ElementType or type(key) is not str:
-            raise FormatError("it holds something other than tensors and plain values")
-        if any(view):
-            raise FormatError("it holds a view of a storage, which PyTorch 0.4 stopped writing")
-        return self.storages.setdefault(key, _Storage(element, count))
 
     def finish(self) -> Any:
         """The saved object, once every storage has its values."""

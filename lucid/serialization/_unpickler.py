@@ -18,7 +18,7 @@ from lucid._rules import Array
 from lucid.serialization._source import FormatError, Source
 from lucid.serialization._values import MAX_DEPTH, PLAIN_TYPES, SEQUENCE_TYPES
 
-__all__ = ["Blob", "Deferred", "Unpickler"]
+__all__ = ["Blob", "Deferred", "Unpickler", "as_blob"]
 
 # Lists that hold one another many times over take few bytes, but forever to print or compare.
 _MAX_REPEATED_VALUES = 10**8
@@ -39,7 +39,7 @@ class Deferred:
 class Blob(Deferred):
     """Bytes, read into memory that an array can take over without a copy."""
 
-    def __init__(self, data: Array, kind: type = bytes) -> None:
+    def __init__(self, data: Array, kind: Callable[[Any], Any] = bytes) -> None:
         self.data = data
         self._kind = kind
 
@@ -86,6 +86,25 @@ class _Resolver:
         return type(value)(parts), count, height
 
 
+def _checked_key(source: Source, key: Any) -> Any:
+    """A dict's key or a set's member, checked to be cheap to hash."""
+    if type(key) is not str:
+        key, count, _ = _Resolver()(key)
+        source.steps.spend(count)
+    return key
+
+
+def _python2_text(data: Any) -> str:
+    return str(data, "utf-8", "surrogateescape")
+
+
+def as_blob(value: Any) -> Any:
+    """Turn a short string back into the bytes that Python 2 meant by it; leave the rest alone."""
+    if type(value) is not str or len(value) > 255:
+        return value
+    return Blob(np.frombuffer(value.encode("utf-8", "surrogateescape"), np.uint8).copy())
+
+
 class Unpickler:
     """Reads one pickle from a source.
 
@@ -101,11 +120,13 @@ class Unpickler:
     ) -> None:
         self._source = source
         self._persistent = persistent
+        # No builder refers to `self`: a cycle would hold the arrays until a garbage collection.
+        key = self._key = functools.partial(_checked_key, source)
         self._allowed = {
-            "collections.OrderedDict": lambda pairs=(): self._filled(OrderedDict(), pairs),
-            "collections.Counter": lambda counts: self._filled({}, counts.items()),
-            "builtins.set": lambda items=(): set(map(self._key, items)),
-            "builtins.frozenset": lambda items=(): frozenset(map(self._key, items)),
+            "collections.OrderedDict": lambda pairs=(): OrderedDict((key(k), v) for k, v in pairs),
+            "collections.Counter": lambda counts: {key(k): v for k, v in counts.items()},
+            "builtins.set": lambda items=(): set(map(key, items)),
+            "builtins.frozenset": lambda items=(): frozenset(map(key, items)),
             "builtins.complex": lambda real, imaginary: complex(real, imaginary),
             # Protocol 2 has no bytes, and spells them in these two ways.
             "builtins.bytes": lambda: _encoded(""),
@@ -153,7 +174,7 @@ class Unpickler:
     def _long(self, layout: str) -> int:
         return int.from_bytes(self._sized(layout), "little", signed=True)
 
-    def _blob(self, layout: str, kind: type = bytes) -> Blob:
+    def _blob(self, layout: str, kind: Callable[[Any], Any] = bytes) -> Blob:
         return Blob(self._source.read_values(np.dtype(np.uint8), self._number(layout)), kind)
 
     def _last(self, count: int) -> list[Any]:
@@ -170,25 +191,13 @@ class Unpickler:
     def _remember(self, index: int) -> None:
         self._memo[index] = self._stack[-1]
 
-    def _key(self, key: Any) -> Any:
-        """A dict's key or a set's member, checked to be cheap to hash."""
-        if type(key) is not str:
-            key, count, _ = _Resolver()(key)
-            self._source.steps.spend(count)
-        return key
-
-    def _filled(self, target: dict[Any, Any], pairs: Any) -> dict[Any, Any]:
-        for key, value in pairs:
-            target[self._key(key)] = value
-        return target
-
     def _top(self, kind: type) -> Any:
         if not isinstance(self._stack[-1], kind):
             raise FormatError(f"it is damaged: it fills something that is no {kind.__name__}")
         return self._stack[-1]
 
     def _set_items(self, items: list[Any]) -> None:
-        self._filled(self._top(dict), zip(items[::2], items[1::2], strict=True))
+        self._top(dict).update(zip(map(self._key, items[::2]), items[1::2], strict=True))
 
     def _append(self, items: list[Any]) -> None:
         self._top(list).extend(items)
@@ -246,8 +255,9 @@ _MAKERS: dict[bytes, Callable[[Unpickler], Any]] = {
     pickle.SHORT_BINUNICODE: lambda u: u._text("<B"),
     pickle.BINUNICODE: lambda u: u._text("<I"),
     pickle.BINUNICODE8: lambda u: u._text("<Q"),
-    pickle.SHORT_BINSTRING: lambda u: u._text("<B"),
-    pickle.BINSTRING: lambda u: u._text("<I"),
+    # Python 2 had one type for text and bytes. Either way, an array can still get the bytes.
+    pickle.SHORT_BINSTRING: lambda u: _python2_text(u._sized("<B")),
+    pickle.BINSTRING: lambda u: u._blob("<I", _python2_text),
     pickle.SHORT_BINBYTES: lambda u: u._blob("<B"),
     pickle.BINBYTES: lambda u: u._blob("<I"),
     pickle.BINBYTES8: lambda u: u._blob("<Q"),

@@ -1,5 +1,9 @@
 """Files from lucid-dl 2.12 open, and their models compute what was recorded with them."""
 
+import gc
+import struct
+import weakref
+
 import numpy as np
 import pytest
 
@@ -79,3 +83,40 @@ def test_training_resumes_from_a_checkpoint():
     optimizer.step()
     for i, parameter in enumerate(model.parameters()):
         assert_close(parameter, values[f"param_after_{i}"], 1e-6)
+
+
+def python2_string(data):
+    short = len(data) < 256
+    return (b"U" + bytes([len(data)]) if short else b"T" + struct.pack("<I", len(data))) + data
+
+
+@pytest.mark.parametrize("count", [1, 255, 256, 1000])
+def test_python_2_strings_hold_text_or_the_bytes_of_an_array(count, tmp_path):
+    s, values, text = python2_string, (255 - np.arange(count)).astype(np.uint8), "é" * count
+    array = (
+        b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\x00\x85" + s(b"b") + b"\x87R"
+        b"(K\x01M" + struct.pack("<H", count) + b"\x85cnumpy\ndtype\n" + s(b"u1") + b"\x85R"
+        b"\x89" + s(values.tobytes()) + b"tb"
+    )
+    content = b"}(" + s(b"values") + array + s(b"text") + s(text.encode()) + b"u"
+    envelope = s(b"type") + s(b"dict") + s(b"format_version") + b"K\x01" + s(b"content") + content
+    (tmp_path / "old.lcd").write_bytes(b"\x80\x02}(" + envelope + b"u.")
+    assert_same(lucid.load(tmp_path / "old.lcd"), {"values": values, "text": text})
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["legacy/cnn.lcd", "legacy/cnn.safetensors", "formats/torch_zip.pt", "formats/torch_old.pth"],
+)
+def test_loaded_arrays_are_freed_without_a_garbage_collection(name):
+    def first_array(value):
+        while not isinstance(value, np.ndarray):
+            value = next(iter(value.values()))
+        return value if value.base is None else value.base
+
+    gc.disable()
+    try:
+        memory = weakref.ref(first_array(lucid.load(DATA / name)))
+        assert memory() is None
+    finally:
+        gc.enable()
