@@ -8,7 +8,7 @@
 #include "kernels/step_product.h"
 
 enum {
-    CHUNK_ROWS = 16 * TILE_ROWS,
+    CHUNK_ROWS = 48 * TILE_ROWS,
     /* Up to this many rows in all, the weights are read too few times to repay packing them. */
     UNPACKED_ROWS = 4,
 };
