@@ -1,0 +1,147 @@
+"""Joining the job, sharing a host's cores, and ending the job when one rank fails."""
+
+import atexit
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from lucid._kernels import count_usable_cores
+from lucid._runtime import get_num_threads, set_num_threads
+from lucid.distributed._link import Link
+
+__all__ = ["current_link", "init", "rank", "share_of_cores", "world_size"]
+
+# What the launchers of MPICH, Intel MPI, Open MPI and Slurm give their processes.
+_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_RANK_VARIABLES = ("PMI_RANK", "PMI_ID", "PMIX_RANK")
+# A rank's own children inherit those too. This one tells them that they are no ranks themselves.
+_PARENT_VARIABLE = "LUCID_PARENT_RANK"
+# Seconds for the launcher to pass a traceback on, before it is told to stop everything.
+_TIME_TO_REPORT = 0.2
+
+
+class _Membership(NamedTuple):
+    rank: int
+    size: int
+    link: Link | None = None
+    pid: int | None = None
+
+
+_membership: _Membership | None = None
+
+
+def init() -> None:
+    """Join the job that `mpiexec` or `srun` started, or be the only rank. Repeats do nothing.
+
+    From here on an uncaught exception ends every rank. Ranks on one host divide its cores between
+    them, unless a thread count was chosen. Everything else in this package calls it if need be.
+    """
+    _joined()
+
+
+def rank() -> int:
+    """Return this process's number in the job, from 0. A loader's worker gets its parent's."""
+    return _joined().rank
+
+
+def world_size() -> int:
+    """Return how many ranks the job has."""
+    return _joined().size
+
+
+def current_link() -> Link | None:
+    """The link to the other ranks, or None if there are none."""
+    membership = _joined()
+    if membership.size > 1 and membership.pid != os.getpid():
+        raise RuntimeError(
+            f"only a rank can talk to the others, and this is a child of rank {membership.rank}"
+        )
+    return membership.link
+
+
+def _joined() -> _Membership:
+    global _membership
+    if _membership is None:
+        _membership = _join()
+    return _membership
+
+
+def _join() -> _Membership:
+    if parent := os.environ.get(_PARENT_VARIABLE):
+        parent_rank, _, size = parent.partition("/")
+        return _Membership(int(parent_rank), int(size))
+    started = next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.getenv(name)), None)
+    if started == 1 or (started is None and not any(map(os.getenv, _RANK_VARIABLES))):
+        return _Membership(0, 1)
+
+    link = Link(_import_mpi())
+    if link.size == 1:
+        if started is None:
+            return _Membership(0, 1)
+        raise RuntimeError(
+            f"the launcher started {started} ranks, but MPI sees only one; use the mpiexec of the "
+            "MPI library that mpi4py loads, or give srun the --mpi option that suits it"
+        )
+    os.environ[_PARENT_VARIABLE] = f"{link.rank}/{link.size}"
+    _end_together(link)
+    _share_host(link)
+    return _Membership(link.rank, link.size, link, os.getpid())
+
+
+def _import_mpi() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:  # The latter: mpi4py found no MPI library.
+        raise ImportError(
+            "running on several ranks needs mpi4py and an MPI library: pip install mpi4py mpich"
+        ) from error
+    return MPI
+
+
+def _end_together(link: Link) -> None:
+    """Left alone, a rank that fails waits in MPI's shutdown while the others wait for it."""
+    pid, report = os.getpid(), sys.excepthook
+
+    def report_and_abort(*exception: Any) -> None:
+        if os.getpid() != pid:
+            report(*exception)
+            return
+        try:
+            sys.stderr.write(f"rank {link.rank} of {link.size} failed on {link.host}:\n")
+            report(*exception)
+            for stream in (sys.stderr, sys.stdout):
+                with contextlib.suppress(OSError, ValueError):
+                    stream.flush()
+            time.sleep(_TIME_TO_REPORT)
+        finally:
+            link.abort()
+
+    def leave() -> None:
+        if os.getpid() == pid:
+            link.leave()
+
+    sys.excepthook = report_and_abort
+    atexit.register(leave)
+
+
+def _share_host(link: Link) -> None:
+    usable = count_usable_cores()
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = set(affinity(0) if affinity else range(usable))
+    neighbours = [c for host, c in link.gather_objects((link.host, cores)) if host == link.host]
+    link.count_operation()
+    is_chosen = any(map(os.getenv, ("LUCID_NUM_THREADS", "OMP_NUM_THREADS")))
+    if not is_chosen and get_num_threads() == usable:
+        set_num_threads(share_of_cores(cores, neighbours, usable))
+
+
+def share_of_cores(cores: set[int], neighbours: Sequence[set[int]], usable: int) -> int:
+    """The threads for a rank that may run on `cores`, given those of each rank on its host.
+
+    If fewer than its cores are `usable`, a quota holds, which all the host's ranks draw on.
+    """
+    has_quota = usable < len(cores)
+    return max(1, usable // sum(has_quota or bool(cores & other) for other in neighbours))

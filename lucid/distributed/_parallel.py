@@ -1,0 +1,159 @@
+"""`DistributedDataParallel`."""
+
+import itertools
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from lucid._checks import check_number
+from lucid._graph import Node
+from lucid._tensor import Tensor
+from lucid.distributed._buckets import fill_buckets
+from lucid.distributed._collectives import operation
+from lucid.distributed._exchange import Exchange, Plan
+from lucid.distributed._job import current_link
+from lucid.distributed._link import Link
+from lucid.nn import Module
+
+__all__ = ["DistributedDataParallel"]
+
+_MEBIBYTE = 1 << 20
+
+
+class DistributedDataParallel(Module):
+    """Keeps the copies of a model on all ranks the same, by averaging their gradients.
+
+    Wrapping gives every rank the parameters and buffers of rank 0, and refuses models that differ.
+    From then on, a `backward()` that reaches the model returns with the mean over the ranks in
+    each `.grad`, so every rank must make it. A parameter that some ranks did not use counts as
+    zeros there; one that none used keeps None. The state dict is that of the bare `module`.
+
+    Args:
+        bucket_cap_mb: gradients are sent whenever this many MiB of them are complete.
+        broadcast_buffers: give every rank the buffers of rank 0 after each such pass, so that
+            running statistics stay the same everywhere.
+    """
+
+    _unprefixed_child = "module"
+
+    def __init__(
+        self, module: Module, *, bucket_cap_mb: float = 4, broadcast_buffers: bool = True
+    ) -> None:
+        super().__init__()
+        if not isinstance(module, Module):
+            raise TypeError(f"module must be a Module, got {type(module).__name__}")
+        if any(isinstance(part, DistributedDataParallel) for part in module.modules()):
+            raise ValueError("module must be wrapped only once, got one that is or holds a wrapper")
+        self.bucket_cap_mb = check_number("bucket_cap_mb", bucket_cap_mb, 0)
+        self.broadcast_buffers = bool(broadcast_buffers)
+        self.module = module
+        self.training = module.training
+        self._syncs = True
+        self._listener: _Listener | None = None
+        if link := current_link():
+            _check_same_model(link, module)
+            _copy_from_first_rank(link, module, self.bucket_cap_mb * _MEBIBYTE)
+            self._listener = _Listener(self, link)
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Call the model. This involves no other rank, so one may evaluate by itself."""
+        if self._listener is not None:
+            self._listener.refresh()
+        elif link := current_link():
+            self._listener = _Listener(self, link)
+        return self.module(*args, **kwargs)
+
+    @contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """Within it, `backward()` only adds to this rank's gradients.
+
+        The next pass outside it averages all that has been added up.
+        """
+        outer, self._syncs = self._syncs, False
+        try:
+            yield
+        finally:
+            self._syncs = outer
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy has parameters of its own, and starts to listen to them when it is first called.
+        return {**self.__dict__, "_listener": None, "_syncs": True}
+
+
+class _Listener:
+    """Hands a wrapper's finished gradients to an exchange, for as long as the wrapper lives."""
+
+    def __init__(self, wrapper: DistributedDataParallel, link: Link) -> None:
+        self._wrapper: Any = weakref.proxy(wrapper)
+        self._link = link
+        self._parameters = list(wrapper.parameters())
+        self._callbacks: dict[Node, Callable[[], None]] = {}
+        self._plan: Plan | None = None
+        self._exchange: Exchange | None = None
+        self.refresh()
+        weakref.finalize(wrapper, self._stop)
+
+    def refresh(self) -> None:
+        """Listen to parameters that have been unfrozen, too."""
+        for known, parameter in itertools.zip_longest(self._parameters, self._wrapper.parameters()):
+            if parameter is not known:
+                raise RuntimeError(
+                    "the model has gained, lost or replaced a parameter since it was wrapped; "
+                    "wrap its .module again, so that every rank starts from the same values"
+                )
+            node = parameter._node
+            if node is not None and node not in self._callbacks:
+                self._callbacks[node] = partial(self._on_gradient, parameter)
+                node.listeners = (*node.listeners, self._callbacks[node])
+
+    def _stop(self) -> None:
+        while self._callbacks:
+            node, callback = self._callbacks.popitem()
+            node.listeners = tuple(other for other in node.listeners if other is not callback)
+
+    def _on_gradient(self, parameter: Tensor) -> None:
+        if self._wrapper._syncs:
+            if self._exchange is None or not self._exchange.is_running():
+                self._exchange = Exchange(self._link, self._current_plan())
+            self._exchange.add(parameter)
+
+    def _current_plan(self) -> Plan:
+        wrapper = self._wrapper
+        buffers = list(wrapper.buffers()) if wrapper.broadcast_buffers else []
+        if self._plan is None or self._plan.layout != Plan.layout_of(self._parameters, buffers):
+            self._plan = Plan(self._parameters, buffers, wrapper.bucket_cap_mb * _MEBIBYTE)
+        return self._plan
+
+
+def _outline(module: Module) -> list[str]:
+    """A line for each tensor, with all that must be the same on every rank."""
+    groups = {"parameter": module.named_parameters(), "buffer": module.named_buffers()}
+    return [
+        f"{'frozen ' if kind == 'parameter' and not tensor.requires_grad else ''}{kind} {name!r} "
+        f"({tensor.data.dtype} of shape {tensor.shape})"
+        for kind, named in groups.items()
+        for name, tensor in named
+    ]
+
+
+def _check_same_model(link: Link, module: Module) -> None:
+    with operation(link, "DistributedDataParallel()"):
+        outlines = link.gather_objects(_outline(module))
+    for rank, outline in enumerate(outlines):
+        for expected, found in itertools.zip_longest(outlines[0], outline, fillvalue="nothing"):
+            if found != expected:
+                raise ValueError(
+                    f"module must be the same on every rank, but rank 0 has {expected} "
+                    f"where rank {rank} has {found}"
+                )
+
+
+def _copy_from_first_rank(link: Link, module: Module, capacity: float) -> None:
+    with operation(link, f"DistributedDataParallel(bucket_cap_mb={capacity / _MEBIBYTE!r})"):
+        for bucket in fill_buckets([*module.parameters(), *module.buffers()], capacity):
+            flat = bucket.pack_values()
+            link.wait(link.control.broadcast(flat, 0))
+            if link.rank:
+                bucket.unpack_values(flat)
