@@ -8,10 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import machine, table
+from bench import chart, machine, table
 
 FOLDER = Path(__file__).parent
-LIBRARIES = ["lucid", "torch", "numpy", "onnxruntime"]
+PEERS = ["torch", "numpy", "onnxruntime"]
 NOTHING_COLLECTED = 5
 # What holds PyTorch's three backends and NumPy's BLAS to AVX2.
 AVX2_LIMITS = {
@@ -22,6 +22,14 @@ AVX2_LIMITS = {
 }
 
 
+def read_run(path):
+    try:
+        run = json.loads(Path(path).read_text())
+        return {key: run[key] for key in ("machine", "peaks", "measurements")}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise argparse.ArgumentTypeError(f"{path} is not a saved run: {error}") from None
+
+
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("files", nargs="*", help="benchmark files (default: all)")
@@ -29,7 +37,16 @@ def parse_arguments():
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3, help="turns that each library gets")
     parser.add_argument("--seconds", type=float, default=0.3, help="time per case and turn")
-    parser.add_argument("--libraries", nargs="+", default=LIBRARIES, choices=LIBRARIES)
+    parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS, help="default: all")
+    parser.add_argument("--save", type=Path, metavar="RUN.json", help="keep this run")
+    parser.add_argument(
+        "--show", type=read_run, metavar="RUN.json", help="print a kept run instead"
+    )
+    parser.add_argument(
+        "--compare", type=read_run, metavar="RUN.json", help="fail if slower than it"
+    )
+    parser.add_argument("--tolerance", type=float, default=0.25, help="of --compare; default: 0.25")
+    parser.add_argument("--chart", type=Path, metavar="FILE.png", help="draw the ratios")
     return parser.parse_args()
 
 
@@ -44,10 +61,10 @@ def environment_for(library, threads):
     return environment
 
 
-def measure(library, options):
+def measure(library, file, options):
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        command = [sys.executable, "-m", "pytest", "-q", *(options.files or [str(FOLDER)])]
+        command = [sys.executable, "-m", "pytest", "-q", str(file)]
         command += ["-k", options.k, f"--library={library}", f"--threads={options.threads}"]
         command += [f"--benchmark-json={report}", f"--benchmark-max-time={options.seconds}"]
         command += ["--benchmark-min-rounds=3", "-p", "no:hypothesispytest"]
@@ -60,26 +77,53 @@ def measure(library, options):
     return [{**entry["extra_info"], "seconds": entry["stats"]["median"]} for entry in entries]
 
 
-def main():
-    options = parse_arguments()
-    measurements, libraries = [], options.libraries
-    for turn in range(options.rounds):
-        for library in libraries:
-            listed = {
-                x.split(":")[0] for m in measurements for x in m["row"]["peers"] + m["row"]["also"]
-            }
-            if library == "lucid" or library in listed:
-                print(f"round {turn + 1} of {options.rounds}: {library}", file=sys.stderr)
-                measurements += measure(library, options)
+def measure_file(file, options):
+    """Libraries take turns file by file, so that they meet the machine in much the same state."""
+    measurements = []
+    for turn in range(1, options.rounds + 1):
+        print(f"{Path(file).name}: round {turn} of {options.rounds}", file=sys.stderr)
+        ours = measure("lucid", file, options)
+        labels = {x for entry in ours for x in entry["row"]["peers"] + entry["row"]["also"]}
+        measurements += ours
+        for peer in options.peers:
+            if any(label.partition(":")[0] == peer for label in labels):
+                measurements += measure(peer, file, options)
+    return measurements
 
-    peaks = {"flops": machine.peak_flops(options.threads)}
-    summary = f"FMA peak {peaks['flops'] / 1e9:.0f} GFLOP/s"
+
+def run_benchmarks(options):
+    measurements, flops = [], []
+    for file in options.files or sorted(FOLDER.glob("test_*.py")):
+        measurements += measure_file(file, options)
+        flops.append(machine.peak_flops(options.threads))
+    # A busy neighbour can only lower a reading, so the highest one is the peak.
+    peaks = {"flops": max(flops)}
+    described = (
+        f"{machine.cpu_name()}, {machine.isa()}, {options.threads} threads, "
+        f"FMA peak {peaks['flops'] / 1e9:.0f} GFLOP/s"
+    )
     if any(entry["traffic"] for entry in measurements):
         peaks["bandwidth"] = machine.peak_bandwidth(options.threads)
-        summary += f", memory bandwidth {peaks['bandwidth'] / 1e9:.1f} GB/s"
-    print(f"{machine.cpu_name()}, {machine.isa()}, {options.threads} threads, {summary}\n")
-    print(table.render(measurements, peaks))
-    if problems := table.disagreements(measurements):
+        described += f", memory bandwidth {peaks['bandwidth'] / 1e9:.1f} GB/s"
+    return {"machine": described, "peaks": peaks, "measurements": measurements}
+
+
+def main():
+    options = parse_arguments()
+    run = options.show or run_benchmarks(options)
+    measurements = run["measurements"]
+    if not measurements:
+        sys.exit("no benchmark matches")
+    print(f"{run['machine']}\n\n{table.render(measurements, run['peaks'])}")
+    if options.save:
+        options.save.write_text(json.dumps(run))
+    if options.chart:
+        chart.draw(table.summaries(measurements), run["machine"], options.chart)
+    problems = table.disagreements(measurements)
+    if options.compare:
+        earlier = options.compare["measurements"]
+        problems += table.regressions(measurements, earlier, options.tolerance)
+    if problems:
         sys.exit("\n".join(problems))
 
 

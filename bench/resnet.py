@@ -1,16 +1,8 @@
-"""A ResNet-18 as a user would write it, for either library.
-
-`python -m bench.resnet` prints the peak memory of its training step in each.
-"""
-
-import argparse
-import resource
-import subprocess
-import sys
+"""ResNet-18 from plain layers, written once for both libraries."""
 
 import numpy as np
 
-from bench.library import Library, noise
+from bench.library import noise
 
 
 def resnet18(nn, classes, small_stem=False):
@@ -70,36 +62,3 @@ def training_step(lib, small_stem):
         return loss
 
     return step
-
-
-def peak_megabytes():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
-
-
-def report_memory(label, stem):
-    lib = Library(label, threads=2)
-    lib.module.optim.SGD(lib.nn.Linear(1, 1).parameters(), lr=1)  # Finishes the lazy imports.
-    before = peak_megabytes()
-    step = training_step(lib, small_stem=stem == "3x3")
-    for _ in range(4):
-        step()
-    peak = peak_megabytes()
-    print(f"{stem} stem, {label}: peak {peak:.0f} MB, {peak - before:.0f} MB above the imports")
-
-
-def main():
-    parser = argparse.ArgumentParser(prog="python -m bench.resnet", description=__doc__)
-    parser.add_argument("--case", nargs=2, metavar=("LIBRARY", "STEM"), help="measure only this")
-    if case := parser.parse_args().case:
-        report_memory(*case)
-        return
-    for stem in ("7x7", "3x3"):
-        for label in ("lucid", "torch", "torch:channels_last"):
-            subprocess.run(
-                [sys.executable, "-m", "bench.resnet", "--case", label, stem], check=True
-            )
-
-
-if __name__ == "__main__":
-    main()

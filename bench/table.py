@@ -9,7 +9,10 @@ HEADER = ["Work", "Case", "lucid", "Peer", "Ratio", "Target", "Notes"]
 
 
 def duration(seconds):
-    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
+    for unit, size in (("µs", 1e-6), ("ms", 1e-3)):
+        if seconds < 999.5 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"
 
 
 def agree(ours, theirs):
@@ -37,50 +40,73 @@ def disagreements(measurements):
         for name, cases in merged(measurements).items()
         for case, results in cases.items()
         for label, theirs in results.items()
-        if "lucid" in results and not agree(results["lucid"], theirs)
+        if not agree(results["lucid"], theirs)
     ]
 
 
+def best_peer(results):
+    """The time and the label of the fastest peer that was measured, or None."""
+    peers = results["lucid"]["row"]["peers"]
+    return min(((results[x]["seconds"], x) for x in peers if x in results), default=None)
+
+
 def case_cells(results, peaks):
-    """The cells of one case from "lucid" on, and its ratio."""
-    ours = results["lucid"]
+    """The cells of one case, from "lucid" on."""
+    ours, peer = results["lucid"], best_peer(results)
     row, seconds = ours["row"], ours["seconds"]
     notes = [f"{results[x]['seconds'] / seconds:.2f}× {x}" for x in row["also"] if x in results]
     if ours["flops"]:
         notes.append(f"{ours['flops'] / seconds / peaks['flops']:.0%} of FMA peak")
     if ours["traffic"]:
         notes.append(f"{ours['traffic'] / seconds / peaks['bandwidth']:.0%} of memory bandwidth")
-    peers = [(results[label]["seconds"], label) for label in row["peers"] if label in results]
-    if not peers:
-        return [duration(seconds), "", "", "", "; ".join(notes)], None
-    best, label = min(peers)
-    ratio = best / seconds
-    peer = f"{duration(best)} ({label})"
-    return [duration(seconds), peer, f"{ratio:.2f}×", "", "; ".join(notes)], ratio
+    versus = [f"{duration(peer[0])} ({peer[1]})", f"{peer[0] / seconds:.2f}×"] if peer else ["", ""]
+    return [duration(seconds), *versus, "", "; ".join(notes)]
 
 
-def row_lines(name, cases, peaks):
-    lines, ratios, target = [], [], None
-    for case, results in cases.items():
-        if "lucid" in results:
-            cells, ratio = case_cells(results, peaks)
-            lines.append(["" if lines else name, case, *cells])
-            ratios += [ratio] if ratio else []
-            target = results["lucid"]["row"]["target"]
-    if ratios:
-        mean = statistics.geometric_mean(ratios)
-        if len(ratios) > 1:
-            lines.append(["", "geometric mean", "", "", f"{mean:.2f}×", "", ""])
-        if target:
-            lines[-1][5] = f"{target:g}×" + ("" if mean >= target else " (missed)")
-    return lines
+def summaries(measurements):
+    """The name, the geometric mean of the ratios and the target of each row that has a peer."""
+    found = []
+    for name, cases in merged(measurements).items():
+        compared = [results for results in cases.values() if best_peer(results)]
+        if compared:
+            ratios = [best_peer(results)[0] / results["lucid"]["seconds"] for results in compared]
+            target = compared[0]["lucid"]["row"]["target"]
+            found.append((name, statistics.geometric_mean(ratios), target))
+    return found
+
+
+def markdown(lines):
+    """A table whose first line is the header."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines = [lines[0], ["-" * width for width in widths], *lines[1:]]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
 def render(measurements, peaks):
-    """A Markdown table. A ratio is the peer's time over lucid's, so above 1 lucid is faster."""
+    """The table. A ratio is the peer's time over lucid's, so above 1 lucid is faster."""
     lines = [HEADER]
+    means = {name: rest for name, *rest in summaries(measurements)}
     for name, cases in merged(measurements).items():
-        lines += row_lines(name, cases, peaks)
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+        for index, (case, results) in enumerate(cases.items()):
+            lines.append(["" if index else name, case, *case_cells(results, peaks)])
+        if name in means:
+            mean, target = means[name]
+            if len(cases) > 1:
+                lines.append(["", "geometric mean", "", "", f"{mean:.2f}×", "", ""])
+            if target:
+                lines[-1][5] = f"{target:g}×" + ("" if mean >= target else " (missed)")
+    return markdown(lines)
+
+
+def regressions(measurements, earlier, tolerance):
+    """The cases where lucid takes more than `1 + tolerance` times as long as in an earlier run."""
+    before, found = merged(earlier), []
+    for name, cases in merged(measurements).items():
+        for case, results in cases.items():
+            if case in before[name]:
+                now, then = results["lucid"]["seconds"], before[name][case]["lucid"]["seconds"]
+                if now > then * (1 + tolerance):
+                    found.append(
+                        f"{name} {case}: slower, {duration(then)} then, {duration(now)} now"
+                    )
+    return found

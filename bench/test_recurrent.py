@@ -90,7 +90,13 @@ def test_single_step(lib, measure, kind, sizes):
         measure(lambda: layer(x, state)[0])
 
 
-@pytest.mark.row("LSTM training, gradients of 1e-39")
+@pytest.mark.row("LSTM training, ten times the steps", peers=[])
+@pytest.mark.parametrize("shape", [(steps, 32, 128, 256, 1) for steps in (100, 1000)], ids=str)
+def test_growth_with_length(lib, measure, shape):
+    measure_training(lib, measure, "LSTM", shape, packed=False)
+
+
+@pytest.mark.row("LSTM training, subnormal gradients (their size)", peers=[])
 @pytest.mark.parametrize("scale", [1.0, 1e-39])
 def test_vanishing_gradients(lib, measure, scale):
     shape = (40, 32, 64, 64, 1)

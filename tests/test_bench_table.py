@@ -1,0 +1,41 @@
+"""The arithmetic of the benchmark's table, on made-up times."""
+
+from bench import table
+
+
+def entry(label, case, seconds, values=(1.0, 2.0)):
+    row = {"name": "work", "target": 3, "peers": ["torch", "torch:fused"], "also": []}
+    return {
+        "row": row,
+        "case": case,
+        "label": label,
+        "seconds": seconds,
+        "values": [values],
+        "tolerance": 1e-3,
+        "flops": 50,
+        "traffic": None,
+    }
+
+
+RUN = [
+    *(entry("lucid", "a", seconds) for seconds in (1, 9, 0.5)),
+    entry("torch", "a", 8),
+    entry("torch:fused", "a", 4),
+    entry("lucid", "b", 2),
+    entry("torch", "b", 2, values=(1.0, 2.1)),
+]
+
+
+def test_ratio_is_the_geometric_mean_of_medians_against_the_best_peer():
+    assert table.summaries(RUN) == [("work", 2, 3)]
+    text = table.render(RUN, {"flops": 100})
+    assert all(part in text for part in ("4 s (torch:fused)", "3× (missed)", "50% of FMA peak"))
+
+
+def test_different_values_are_reported():
+    assert table.disagreements(RUN) == ["work b: lucid and torch compute different values"]
+
+
+def test_only_slowdowns_beyond_the_tolerance_are_regressions():
+    later = [entry("lucid", "a", 1.2), entry("lucid", "b", 3), entry("lucid", "new", 5)]
+    assert table.regressions(later, RUN, 0.25) == ["work b: slower, 2 s then, 3 s now"]
