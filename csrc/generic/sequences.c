@@ -6,17 +6,14 @@
 
 /* The work is cut into patches of steps and sequences. Whichever of the two is the inner axis of
  * a layout, a patch then covers whole cache lines and few pages of it. */
-enum { PATCH_SIDE = 16, LEAST_PATCH_STEPS = 8, PATCH_RUN_BYTES = 512, THREAD_GRAIN_BYTES = 48 << 10 };
+enum { PATCH_SIDE = 16, PATCH_RUN_BYTES = 1024, THREAD_GRAIN_BYTES = 48 << 10 };
 
-/* Short rows are copied in pieces of constant size, which become single moves. */
+/* The small sizes are constants, so that they become single moves. */
 static inline void copy_row(char *restrict to, const char *restrict from, ptrdiff_t bytes) {
     if (bytes == 4)
         memcpy(to, from, 4);
     else if (bytes == 8)
         memcpy(to, from, 8);
-    else if (bytes <= 128 && bytes % 16 == 0)
-        for (ptrdiff_t done = 0; done < bytes; done += 16)
-            memcpy(to + done, from + done, 16);
     else
         memcpy(to, from, (size_t)bytes);
 }
@@ -52,7 +49,7 @@ static void copy_run(const SequenceCopy *copy, ptrdiff_t b, Range rows) {
 
 static Status copy_patches(const void *context, Worker worker) {
     const SequenceCopy *copy = context;
-    const ptrdiff_t side = max_size(LEAST_PATCH_STEPS, PATCH_RUN_BYTES / copy->row_bytes);
+    const ptrdiff_t side = max_size(PATCH_SIDE, PATCH_RUN_BYTES / copy->row_bytes);
     /* Patches are dealt out in turn, since early steps and early sequences are the fullest. */
     for (ptrdiff_t first = 0; first < copy->batch; first += PATCH_SIDE) {
         ptrdiff_t skipped = (worker.rank + first / PATCH_SIDE) % worker.size;
