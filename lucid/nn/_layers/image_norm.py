@@ -1,6 +1,6 @@
 """Batch, instance and group normalisation layers."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
 from lucid.nn import init
 from lucid.nn._module import Module
-from lucid.nn._parameter import new_parameter
+from lucid.nn._parameter import Buffer, new_parameter
 from lucid.nn.functional._image_norm import tracking_norm
 
 __all__ = [
@@ -41,12 +41,24 @@ class _ImageNorm(Module):
             init.constant(self.bias, 0)
 
 
+_COUNT = "num_batches_tracked"
+
+
+def _make_count_optional(norm: Module, state: dict[str, Any], strict: bool) -> None:
+    """A state may come from a norm with the other kind of momentum, or from lucid-dl."""
+    if _COUNT in norm._buffers:
+        state.setdefault(_COUNT, norm._buffers[_COUNT])
+    else:
+        state.pop(_COUNT, None)
+
+
 class _TrackingNorm(_ImageNorm):
     """A norm that can keep running statistics while it trains, for use in eval mode."""
 
     _dims: ClassVar[int]
     running_mean: Tensor | None
     running_var: Tensor | None
+    _count: Tensor
 
     def __init__(
         self,
@@ -59,12 +71,37 @@ class _TrackingNorm(_ImageNorm):
         num_features = check_int("num_features", num_features, 1)
         super().__init__(num_features, eps, affine)
         self.num_features = num_features
-        self.momentum = None if momentum is None else check_number("momentum", momentum, 0, 1)
         self.track_running_stats = track_running_stats
         for name in ("running_mean", "running_var"):
             values = np.empty(num_features, default_float()) if track_running_stats else None
             self.register_buffer(name, values)
+        self.setattr_raw("_count", Buffer(np.zeros((), np.int64)))
+        self.momentum = momentum
+        self.register_load_state_dict_pre_hook(_make_count_optional)
         self.reset_parameters()
+
+    @property
+    def momentum(self) -> float | None:
+        """How far a batch moves the running statistics; None averages all batches equally."""
+        return self._momentum
+
+    @momentum.setter
+    def momentum(self, value: float | None) -> None:
+        self._momentum = None if value is None else check_number("momentum", value, 0, 1)
+        # Only the plain average depends on the count, so other norms keep lucid-dl's keys.
+        if value is None and self.running_mean is not None:
+            self._buffers[_COUNT] = self._count
+        else:
+            self._buffers.pop(_COUNT, None)
+
+    @property
+    def num_batches_tracked(self) -> int:
+        """The batches in the running statistics. With `momentum=None` it is in the state dict."""
+        return int(self._count.data)
+
+    @num_batches_tracked.setter
+    def num_batches_tracked(self, count: int) -> None:
+        self._count.data[()] = check_int(_COUNT, count, 0, 2**63 - 1)
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""
@@ -92,13 +129,13 @@ class _TrackingNorm(_ImageNorm):
     ) -> Tensor:
         frozen = self.training and not self.track_running_stats
         mean, variance = (None, None) if frozen else (self.running_mean, self.running_var)
-        momentum = 1 / (self.num_batches_tracked + 1) if self.momentum is None else self.momentum
+        momentum = 1 / (self.num_batches_tracked + 1) if self._momentum is None else self._momentum
         settings = self.training, momentum, self.eps
         out = tracking_norm(
             layer, input_, mean, variance, self.weight, self.bias, *settings, residual, relu
         )
         if self.training and mean is not None and input_.data.size:
-            self.num_batches_tracked += 1
+            self._count.data[()] += 1
         return out
 
     def extra_repr(self) -> str:
