@@ -90,9 +90,10 @@ def conv_batch_norm(
     x, c_order = as_image(x, weight.dtype), x.flags.c_contiguous
     mean = computable(mean, x.dtype)
     offset = -mean if bias is None else bias - mean
-    inverse = 1 / np.sqrt(computable(variance, x.dtype) + eps)
-    scale = inverse if gamma is None else inverse * gamma
-    shift = offset * scale if beta is None else offset * scale + beta
+    with np.errstate(all="ignore"):  # As silent about infinities as the norm's own kernel.
+        inverse = 1 / np.sqrt(computable(variance, x.dtype) + eps)
+        scale = inverse if gamma is None else inverse * gamma
+        shift = offset * scale if beta is None else offset * scale + beta
     out = _kernels.convolve(
         x, weight, windows, groups, shift, scale=scale, residual=residual, relu=relu
     )

@@ -1,6 +1,6 @@
 """Runs a convolution, a batch norm, a residual and ReLU in as few passes over memory as possible.
 
-Layers are fused only if nothing could tell: they are of the exact built-in types and have no hooks.
+Layers are fused only if nothing could tell: see `is_stock`.
 """
 
 from collections.abc import Sequence
@@ -9,22 +9,34 @@ from typing import Any
 from lucid._ops import conv as rules
 from lucid._tensor import Tensor, apply
 from lucid.nn import functional as F
+from lucid.nn._hooks import has_hooks
 from lucid.nn._layers.activation import ReLU
 from lucid.nn._layers.conv import Conv1d, Conv2d, Conv3d
+from lucid.nn._layers.dropout import Dropout
 from lucid.nn._layers.image_norm import BatchNorm1d, BatchNorm2d, BatchNorm3d
+from lucid.nn._layers.linear import Linear
 from lucid.nn._module import Module
 from lucid.nn.functional._conv import conv_windows
 
-__all__ = ["conv_norm", "is_plain", "run_in_turn"]
+__all__ = ["conv_norm", "is_stock", "run_in_turn"]
 
 # The values count the axes of a batch of images.
 _CONVS = {Conv1d: 3, Conv2d: 4, Conv3d: 5}
 _NORMS = {BatchNorm1d: 3, BatchNorm2d: 4, BatchNorm3d: 5}
 
+_FUSED: tuple[type[Module], ...] = (*_CONVS, *_NORMS, ReLU, Linear, Dropout)
+# As they were defined, since a user may patch a class as well as an instance.
+_FORWARDS = {kind: kind.forward for kind in _FUSED}
 
-def is_plain(module: Any) -> bool:
-    """Whether calling the module does nothing but run its class's `forward`."""
-    return not module._call_hooks and "forward" not in module.__dict__
+
+def is_stock(module: Any, *kinds: type) -> bool:
+    """Whether the module is exactly one of `kinds`, with no hooks and the library's `forward`."""
+    kind = type(module)
+    return (
+        kind in kinds
+        and getattr(module.forward, "__func__", None) is _FORWARDS[kind]
+        and not has_hooks(module)
+    )
 
 
 def _can_fold(conv: Any, norm: Any, input_: Any) -> bool:
@@ -34,8 +46,8 @@ def _can_fold(conv: Any, norm: Any, input_: Any) -> bool:
         and _CONVS.get(type(conv)) == _NORMS.get(type(norm)) == input_.data.ndim
         and not norm.training
         and conv.padding_mode == "zeros"
-        and is_plain(conv)
-        and is_plain(norm)
+        and is_stock(conv, *_CONVS)
+        and is_stock(norm, *_NORMS)
         and norm.running_mean is not None
         and norm.running_var is not None
         and norm.num_features == len(conv.weight.data)
@@ -73,13 +85,9 @@ def _folded(conv: Any, norm: Any, input_: Tensor, residual: Tensor | None, relu:
 
 
 def _normalized(norm: Any, input_: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
-    if (
-        type(norm) in _NORMS
-        and is_plain(norm)
-        and (
-            residual is None
-            or _can_add(residual, input_.shape, norm.weight if norm.affine else input_)
-        )
+    if is_stock(norm, *_NORMS) and (
+        residual is None
+        or _can_add(residual, input_.shape, input_ if norm.weight is None else norm.weight)
     ):
         return norm._fused_forward(input_, residual, relu)
     return _finish(norm(input_), residual, relu)
@@ -109,7 +117,7 @@ def run_in_turn(layers: Sequence[Any], input_: Any) -> Any:
             input_ = layer(input_)
             continue
         after = position + folds
-        relu = after < count and type(layers[after]) is ReLU and is_plain(layers[after])
+        relu = after < count and is_stock(layers[after], ReLU)
         if folds:
             input_ = _folded(layer, layers[position], input_, None, relu)
         else:

@@ -1,6 +1,7 @@
 """Blocks of convolutions, and the fusion of convolution, batch norm, residual and ReLU."""
 
 import copy
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -72,6 +73,16 @@ def test_a_hook_sees_its_own_layer(part, training):
     assert_close(out, expected[part])
 
 
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("part", ["conv", "bn", "relu"])
+@pytest.mark.parametrize("whole_class", [False, True])
+def test_a_patched_forward_is_called(part, training, whole_class):
+    block, x = scrambled(nn.ConvBNReLU1d(3, 3, 1)).train(training), Tensor(noise(1, 2, 3, 5))
+    layer = getattr(block, part)
+    with mock.patch.object(type(layer) if whole_class else layer, "forward", lambda *x: -x[-1]):
+        assert_close(block(x), block.relu(block.bn(block.conv(x))))
+
+
 def test_layers_that_cannot_fuse_are_called():
     class Doubled(nn.Conv1d):
         def forward(self, input_):
@@ -90,6 +101,13 @@ def test_layers_that_cannot_fuse_are_called():
     for layer in layers:
         expected = layer(expected)
     assert_close(run_in_turn(list(layers), x), expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_folding_a_broken_variance_warns_no_more_than_the_norm():
+    block, x = scrambled(nn.ConvBNReLU1d(2, 3, 2)).eval(), Tensor(noise(1, 2, 2, 5))
+    block.bn.running_var.data[0] = -1
+    np.testing.assert_allclose(block(x).data, F.relu(block.bn(block.conv(x))).data, 1e-4)
 
 
 def test_eval_mode_follows_changes_to_the_weights():

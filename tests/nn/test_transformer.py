@@ -223,3 +223,19 @@ def test_shape_is_kept_and_dtype_follows_the_weights(shape, norm_first):
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(nn.MultiHeadAttention(4, 2), np.ones((2, 3, 4)))
+
+
+@pytest.mark.parametrize("second", [np.float16, np.float32, np.float64])
+def test_fusing_the_feed_forward_block_changes_no_mask_or_gradient(second):
+    layer = nn.TransformerEncoderLayer(6, 2, 9, 0.4)
+    layer.linear2.to(second)
+    unfused = copy.deepcopy(layer)
+    unfused.dropout.register_forward_hook(lambda *arguments: None)
+    results = []
+    for module in layer, unfused:
+        lucid.random.seed(0)
+        out = module(lucid.tensor(noise(0, 2, 5, 6)))
+        out.backward(gradient=noise(1, 2, 5, 6))
+        results.append((out.data, module.linear1.weight.grad))
+    for got, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-5)

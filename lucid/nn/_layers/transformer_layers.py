@@ -6,7 +6,7 @@ from lucid._checks import check_choice, check_int
 from lucid._ops import linear as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn import functional as F
-from lucid.nn._fusion import is_plain
+from lucid.nn._fusion import is_stock
 from lucid.nn._layers.activation import ReLU
 from lucid.nn._layers.attention import MultiHeadAttention
 from lucid.nn._layers.dropout import Dropout
@@ -25,11 +25,6 @@ def _check_activation(activation: Activation | str) -> Activation:
     if not callable(activation) or isinstance(activation, type):
         raise TypeError(f"activation must be a function, a module or a name, got {activation!r}")
     return activation
-
-
-def _is_stock(part: object, kind: type[Module]) -> bool:
-    """Whether nobody could tell if a fused op took the place of calling this part."""
-    return type(part) is kind and is_plain(part)
 
 
 class _TransformerLayer(Module):
@@ -85,11 +80,12 @@ class _TransformerLayer(Module):
     def _feed_forward(self, x: Tensor) -> Tensor:
         first, dropout, second = self.linear1, self.dropout, self.linear2
         if (
-            (self.activation is F.relu or _is_stock(self.activation, ReLU))
-            and _is_stock(first, Linear)
-            and _is_stock(dropout, Dropout)
-            and _is_stock(second, Linear)
+            (self.activation is F.relu or is_stock(self.activation, ReLU))
+            and is_stock(first, Linear)
+            and is_stock(dropout, Dropout)
+            and is_stock(second, Linear)
             and first.weight.data.dtype.char in "fd"
+            and first.weight.data.dtype == second.weight.data.dtype
         ):
             p = dropout.p if dropout.training else 0.0
             parameters = first.weight, first.bias, second.weight, second.bias
