@@ -148,9 +148,22 @@ def test_rotation_about_a_point():
     assert F.rotate(x, 180, (1, 1), padding_mode="border").data[0, 0, :, 2].tolist() == [4, 1]
 
 
-def test_rotation_gradient():
-    x = leaf(noise(0, 2, 1, 3, 4))
-    check_gradients(lambda: F.rotate(x, 25, mode="bilinear"), x)
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_rotation_gradient(mode):
+    x = leaf(noise(0, 2, 2, 5, 4))
+    check_gradients(lambda: F.rotate(x, [25, 44], mode=mode), x)
+
+
+@pytest.mark.parametrize("shape", [(3, 2, 7, 4), (3, 1, 1, 9), (3, 0, 2, 2), (0, 3, 4, 4)])
+def test_nearest_rotation_matches_its_formula(shape):
+    x = channels_last(2**60 + np.arange(np.prod(shape)).reshape(shape))
+    angles, expected = [17.0, -128.0, 301.0][: len(x)], np.zeros(shape, np.int64)
+    for n, row, col in np.ndindex(len(x), *shape[2:]):
+        offset = complex(col + 0.5 - 1.2, row + 0.5 - 0.7)
+        source = complex(1.2, 0.7) + offset * np.exp(1j * np.radians(angles[n]))
+        if 0 <= source.imag < shape[2] and 0 <= source.real < shape[3]:
+            expected[n, :, row, col] = x[n, :, int(source.imag), int(source.real)]
+    np.testing.assert_array_equal(F.rotate(x, angles, (1.2, 0.7)).data, expected, strict=True)
 
 
 IMAGES = np.zeros((2, 3, 4, 4), np.float32)

@@ -7,6 +7,7 @@ import numpy as np
 
 from lucid._checks import check_choice, check_int, check_number
 from lucid._ops import grid_sample as sampling_rules
+from lucid._ops import images as image_rules
 from lucid._ops import interpolate as resizing_rules
 from lucid._ops.taps import Resizing
 from lucid._rules import Array
@@ -176,7 +177,9 @@ def rotate(
     # Rounding makes quarter turns exact.
     cos, sin = np.cos(radians).round(15), np.sin(radians).round(15)
     x, y = np.arange(width) + 0.5 - x0, np.arange(height)[:, None] + 0.5 - y0
-    grid = np.empty((batch, height, width, 2))
-    grid[..., 0] = (x0 + cos * x - sin * y) * (2 / width) - 1
-    grid[..., 1] = (y0 + sin * x + cos * y) * (2 / height) - 1
+    # Where each output comes from, with the centre of the top left pixel at (0, 0).
+    cols, rows = (x0 - 0.5 + cos * x) - sin * y, (y0 - 0.5 + sin * x) + cos * y
+    if (mode, padding_mode) == ("nearest", "zeros"):
+        return apply(image_rules.nearest_pixels, input_, rows=rows, cols=cols)
+    grid = np.stack([(2 * cols + 1) / width - 1, (2 * rows + 1) / height - 1], -1)
     return grid_sample(input_, wrap(grid), mode, padding_mode, align_corners=False)
