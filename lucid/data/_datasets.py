@@ -19,6 +19,7 @@ from lucid._generator import generator
 from lucid._rules import Array
 from lucid._tensor import Tensor
 from lucid.data._collate import default_collate, map_fields
+from lucid.nn.functional._image_checks import listed
 
 __all__ = [
     "ConcatDataset",
@@ -96,6 +97,23 @@ def check_indices(name: str, indices: Any, size: int | None = None) -> Array:
     return array.astype(np.int64, copy=False)
 
 
+def _several(idx: Any, size: int) -> Sequence[int] | None:
+    """The indices that a slice, list or array names; None for a single index."""
+    if isinstance(idx, slice):
+        return range(size)[idx]
+    if isinstance(idx, list) or getattr(idx, "ndim", 0) > 0:
+        return check_indices("idx", idx, size).tolist()
+    return None
+
+
+def _position(idx: Any, size: int) -> int:
+    """One index, counted from the start."""
+    index = check_int("idx", idx)
+    if not -size <= index < size:
+        raise IndexError(f"index {index} is out of range for {size} samples")
+    return index % size
+
+
 class TensorDataset(Dataset):
     """Sample `i` is the tuple of row `i` of each tensor. Arrays are shared, not copied."""
 
@@ -133,11 +151,9 @@ class Subset(Dataset):
         self.dataset = dataset
 
     def __getitem__(self, idx: Any) -> Any:
-        if isinstance(idx, slice):
-            return self.get_batch(range(len(self))[idx])
-        if isinstance(idx, list) or getattr(idx, "ndim", 0) > 0:
-            return self.get_batch(check_indices("idx", idx).tolist())
-        return self.dataset[self.indices[idx]]
+        if (several := _several(idx, len(self))) is not None:
+            return self.get_batch(several)
+        return self.dataset[self.indices[_position(idx, len(self))]]
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -165,13 +181,13 @@ class ConcatDataset(Dataset):
 
     def _locate(self, index: int) -> tuple[int, int]:
         """Which data set holds a sample, and where."""
-        index, size = check_int("idx", index), len(self)
-        if not -size <= index < size:
-            raise IndexError(f"index {index} is out of range for {size} samples")
-        part = bisect.bisect_right(self.cumulative_sizes, index % size)
-        return part, index % size - (self.cumulative_sizes[part - 1] if part else 0)
+        index = _position(index, len(self))
+        part = bisect.bisect_right(self.cumulative_sizes, index)
+        return part, index - (self.cumulative_sizes[part - 1] if part else 0)
 
-    def __getitem__(self, idx: int) -> Any:
+    def __getitem__(self, idx: Any) -> Any:
+        if (several := _several(idx, len(self))) is not None:
+            return self.get_batch(several)
         part, index = self._locate(idx)
         return self.datasets[part][index]
 
@@ -189,6 +205,11 @@ class ConcatDataset(Dataset):
 
         def interleave(parts: Sequence[Any], path: object) -> Any:
             if all(isinstance(part, Tensor) for part in parts):
+                if len(shapes := {part.shape[1:] for part in parts}) > 1:
+                    raise ValueError(
+                        f"the samples of a batch must have one shape, got {sorted(shapes)} from "
+                        "the joined data sets"
+                    )
                 return lucid.concatenate(list(parts))[order]
             items = list(itertools.chain(*parts))
             return [items[position] for position in order]
@@ -220,7 +241,9 @@ def random_split(
 
     What rounding leaves over goes to the first parts. Without `seed`, `lucid.random.seed` decides.
     """
-    sizes = _split_sizes(lengths, len(dataset))
+    if (listed_lengths := listed(lengths)) is None:
+        raise TypeError(f"lengths must be a sequence of sizes or fractions, got {lengths!r}")
+    sizes = _split_sizes(listed_lengths, len(dataset))
     random = generator() if seed is None else np.random.default_rng(check_int("seed", seed, 0))
     order = random.permutation(len(dataset)).tolist()
     ends = itertools.accumulate(sizes)

@@ -36,6 +36,12 @@ class MissingDataError(FileNotFoundError, RuntimeError):
     """No file of the data set was found. lucid-dl raised a RuntimeError."""
 
 
+def _folder(name: str, path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{name} must be the path of a folder, got {path!r}")
+    return Path(path).expanduser()
+
+
 def _array(value: Any) -> Array:
     return np.asarray(value.data if isinstance(value, Tensor) else value)
 
@@ -93,14 +99,14 @@ class ImageDataset(Dataset):
         for name, function in (("transform", transform), ("target_transform", target_transform)):
             if function is not None and not callable(function):
                 raise TypeError(f"{name} must be callable, got {function!r}")
-        self.root = Path(root).expanduser()
+        self.root = _folder("root", root)
         self.train, self.to_tensor = train, to_tensor
         self.transform, self.target_transform = transform, target_transform
         self.test_size = None if test_size is None else check_number("test_size", test_size, 0, 1)
         preprocessing = Preprocessing(
             self._layout.shape, resize, scale, normalize, preprocess_dtype, preprocess_chunk_size
         )
-        folder = self.root if cache_dir is None else Path(cache_dir).expanduser()
+        folder = self.root if cache_dir is None else _folder("cache_dir", cache_dir)
         loading = Loading(folder, self._name, preprocessing, cache, cache_preprocessed)
         stored = self._load(loading, download)
         part = self._split(stored)
@@ -190,9 +196,8 @@ class ImageDataset(Dataset):
 
     def _transformed_batch(self, indices: Any) -> tuple[Any, Any]:
         images, labels = self._fetch(indices)
-        return transform_batch(self.transform, images), transform_batch(
-            self.target_transform, labels
-        )
+        images = transform_batch(self.transform, images)
+        return images, transform_batch(self.target_transform, labels)
 
     def get_batch(self, indices: Sequence[int]) -> tuple[Any, ...]:
         """Fetch the images in one step, and run each of the library's transforms on all at once."""

@@ -40,7 +40,6 @@ from lucid.nn._layers.conv_blocks import (
     SelectiveKernel,
     SEModule,
 )
-from lucid.nn._layers.ctc import CTCLoss
 from lucid.nn._layers.dropout import (
     AlphaDropout,
     DropBlock,
@@ -66,6 +65,7 @@ from lucid.nn._layers.losses import (
     BCELoss,
     BCEWithLogitsLoss,
     CrossEntropyLoss,
+    CTCLoss,
     HuberLoss,
     KLDivLoss,
     L1Loss,

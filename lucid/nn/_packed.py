@@ -5,30 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lucid import _kernels
 from lucid._kernels import Packing
 from lucid._rules import Array
 from lucid._tensor import Tensor, check_tensor, wrap
+from lucid.nn.functional._indices import check_integers
 
-__all__ = ["PackedSequence", "check_integers", "new_pack", "packing_of"]
-
-
-def check_integers(name: str, values: Any) -> Array:
-    """Return a list, array or tensor of whole numbers as a new int64 vector."""
-    if isinstance(values, list | tuple):
-        values = [value.data if isinstance(value, Tensor) else value for value in values]
-    array = np.asarray(values.data if isinstance(values, Tensor) else values)
-    if array.dtype.kind not in "iuf":
-        raise TypeError(f"{name} must be integers, got {values!r}")
-    if array.ndim != 1:
-        raise ValueError(f"{name} must have one axis, got shape {array.shape}")
-    if array.dtype.kind != "i":
-        whole = (np.abs(array.astype(float)) < 2.0**63) & (array == np.round(array))
-        if not whole.all():
-            raise ValueError(f"{name} must be whole numbers within int64, got {array[~whole][0]}")
-    return array.astype(np.int64)
+__all__ = ["PackedSequence", "new_pack", "packing_of"]
 
 
 def _inverse(order: Array) -> Array:

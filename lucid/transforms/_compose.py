@@ -19,6 +19,8 @@ class Compose:
     """Applies transforms, or any functions of one argument, one after the other."""
 
     def __init__(self, transforms: Iterable[Transform]) -> None:
+        if not isinstance(transforms, Iterable):
+            raise TypeError(f"transforms must be a list of transforms, got {transforms!r}")
         self.transforms = list(transforms)
         for transform in self.transforms:
             if not callable(transform) or isinstance(transform, type):

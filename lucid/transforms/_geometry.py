@@ -10,8 +10,8 @@ from lucid._generator import generator
 from lucid._ops import images as rules
 from lucid._tensor import Tensor, apply
 from lucid.nn import functional as F
-from lucid.nn.functional._borders import PADDING_MODES, Sizes, check_fill
-from lucid.nn.functional._image_checks import ints_per_axis, listed, per_axis
+from lucid.nn.functional._borders import PADDING_MODES, check_fill
+from lucid.nn.functional._image_checks import Sizes, ints_per_axis, listed, per_axis
 from lucid.nn.functional._resampling import SAMPLING_MODES, check_resizing_mode
 from lucid.transforms._base import ImageTransform, SometimesTransform
 

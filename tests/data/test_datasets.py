@@ -134,3 +134,26 @@ def test_random_split_follows_its_seed_or_else_the_library_seed():
 def test_random_split_refuses_lengths_that_do_not_fit(lengths):
     with pytest.raises(ValueError, match="lengths must"):
         random_split(numbers(0, 10), lengths)
+
+
+@pytest.mark.parametrize(
+    "dataset", [numbers(0, 2) + numbers(2, 5), Subset(numbers(0, 9), range(5))]
+)
+def test_cut_and_joined_sets_are_indexed_alike(dataset):
+    assert dataset[1:4][0].tolist() == [1, 2, 3]
+    assert dataset[lucid.tensor([-1, 0])][0].tolist() == [4, 0]
+    for idx in 5, [0, 5]:
+        with pytest.raises(IndexError, match="index 5 is out of range for 5 samples"):
+            dataset[idx]
+
+
+def test_joined_sets_of_unequal_shapes_name_them():
+    joined = TensorDataset(np.zeros((1, 2))) + TensorDataset(np.zeros((1, 3)))
+    with pytest.raises(ValueError, match=r"one shape, got \[\(2,\), \(3,\)\]"):
+        next(iter(DataLoader(joined, 2)))
+
+
+def test_split_lengths_may_be_a_tensor_but_not_one_number():
+    assert list(map(len, random_split(numbers(0, 5), lucid.tensor([2, 3])))) == [2, 3]
+    with pytest.raises(TypeError, match="lengths must be a sequence"):
+        random_split(numbers(0, 5), 0.8)

@@ -170,7 +170,10 @@ def test_a_batch_is_transformed_as_its_samples_would_be(step):
         (lambda: T.Resize(2)(np.zeros(5)), r"Resize: img must have shape .* got \(5,\)"),
         (lambda: T.RandomCrop(5, 1)(np.zeros((2, 2))), r"size \(5, 5\) is larger"),
         (lambda: T.RandomCrop(2, (1, 2, 3)), "padding must be 1, 2 or 4"),
-        (lambda: T.RandomCrop(2, 1, -1)(np.zeros((2, 2), np.uint8)), "fill must fit"),
+        (
+            lambda: T.RandomCrop(2, 1, -1)(np.zeros((2, 2), np.uint8)),
+            "fill must be a number that uint8",
+        ),
         (lambda: T.RandomHorizontalFlip(1.5), r"p must be in \[0, 1\]"),
         (lambda: T.RandomRotation(-5), "degrees must be at least 0"),
         (lambda: T.RandomGrayscale()(np.zeros((2, 2, 2))), "1 or 3 channels"),
@@ -180,3 +183,8 @@ def test_a_batch_is_transformed_as_its_samples_would_be(step):
 def test_bad_arguments(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_compose_needs_a_list():
+    with pytest.raises(TypeError, match="transforms must be a list"):
+        T.Compose(T.ToTensor())

@@ -83,8 +83,14 @@ IMAGES = np.zeros((1, 2, 3, 3), np.float32)
         (lambda: F.pad(IMAGES, (1, 1), "reflect", 2), "value needs mode='constant'"),
         (lambda: F.pad(IMAGES, (1, 1), "edge"), "mode must be one of"),
         (lambda: F.pad(IMAGES, (1, 1), value="0"), "value must be a number"),
-        (lambda: F.pad(np.uint8([1]), (1, 1), value=-1), "value must fit the dtype uint8"),
-        (lambda: F.pad(np.int64([1]), (1, 1), value=0.5), "value must fit the dtype int64"),
+        (
+            lambda: F.pad(np.uint8([1]), (1, 1), value=-1),
+            "value must be a number that uint8 can hold",
+        ),
+        (
+            lambda: F.pad(np.int64([1]), (1, 1), value=0.5),
+            "value must be a number that int64 can hold",
+        ),
         (lambda: F.unfold(IMAGES, 2, 1, 0, 3), r"larger than input_ of shape \(1, 2, 3, 3\)"),
         (lambda: F.unfold(IMAGES, 2, 0, 0, 1), "stride must be at least 1"),
         (lambda: nn.Unfold(2, 1, -1), "padding must be at least 0"),

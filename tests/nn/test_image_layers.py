@@ -1,5 +1,8 @@
 """Convolution, pooling and batch, instance and group norm, as users call them."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
@@ -89,7 +92,7 @@ def test_bad_input_names_its_shape(name, arguments, shape):
         (lambda: nn.Conv1d(1, 1, 5)(row(1, 2, 3)), r"conv1d: the kernel of size \(5,\).*\(3,\)"),
         (lambda: F.max_pool1d(row(1, 2), 3), r"max_pool1d: the kernel of size \(3,\).*\(2,\)"),
         (lambda: nn.Conv2d(4, 6, 3, groups=4), "groups must divide"),
-        (lambda: nn.Conv2d(1, 1, (3, 3, 3)), "kernel_size must be one integer or 2"),
+        (lambda: nn.Conv2d(1, 1, (3, 3, 3)), "kernel_size must be one number or 2"),
         (lambda: nn.Conv2d(1, 1, 3, stride=(1, 0)), "stride must be at least 1"),
         (lambda: nn.Conv2d(1, 1, 3, padding=-1), "padding must be at least 0"),
         (lambda: nn.Conv2d(1, 1, 3, padding="full"), "padding must be one of"),
@@ -100,7 +103,7 @@ def test_bad_input_names_its_shape(name, arguments, shape):
         (lambda: F.conv_transpose1d(row(1), row(1), padding=1), "leaves no output"),
         (lambda: nn.MaxPool2d(3, padding=2), "at most half the kernel_size"),
         (lambda: nn.AdaptiveAvgPool2d(0), "output_size must be at least 1"),
-        (lambda: nn.AdaptiveAvgPool2d((1, 2, 3)), "output_size must be one integer or 2"),
+        (lambda: nn.AdaptiveAvgPool2d((1, 2, 3)), "output_size must be one number or 2"),
         (lambda: nn.BatchNorm1d(3)(lucid.zeros(1, 3)), "more than one value per channel"),
         (lambda: nn.BatchNorm2d(3)(lucid.zeros(2, 3, 4)), "must have 4 axes"),
         (lambda: nn.BatchNorm2d(3, momentum=2), "momentum must be in"),
@@ -208,3 +211,43 @@ def test_initial_weights_fill_their_range():
 def test_repr_shows_what_differs_from_the_defaults():
     text = "Conv1d(2, 4, kernel_size=(3,), padding='same', groups=2, bias=False)"
     assert repr(nn.Conv1d(2, 4, 3, padding="same", groups=2, bias=False)) == text
+
+
+@pytest.mark.parametrize("kind", [nn.BatchNorm1d, nn.InstanceNorm1d])
+def test_a_plain_average_resumes_exactly(kind, tmp_path):
+    first, resumed = (nn.Sequential(kind(2, momentum=None)) for _ in range(2))
+    batches = [Tensor(noise(seed, 3, 2, 4)) for seed in range(3)]
+    first(batches[0]), first(batches[1])
+    resumed = pickle.loads(pickle.dumps(copy.deepcopy(resumed)))
+    resumed.load_state_dict(lucid.load(lucid.save(first, tmp_path / "norm.safetensors")))
+    first(batches[2]), resumed(batches[2])
+    assert resumed[0].num_batches_tracked == 3
+    np.testing.assert_equal(dict(resumed.state_dict()), dict(first.state_dict()))
+
+
+def test_the_batch_count_is_saved_only_where_it_matters_and_is_never_required():
+    averaging, moving = nn.BatchNorm1d(2, momentum=None), nn.BatchNorm1d(2)
+    averaging.num_batches_tracked = 5
+    assert averaging.state_dict().keys() - moving.state_dict().keys() == {"num_batches_tracked"}
+    averaging.load_state_dict(moving.state_dict())
+    moving.load_state_dict(averaging.state_dict())
+    assert (averaging.num_batches_tracked, moving.num_batches_tracked) == (5, 0)
+
+    averaging.momentum, moving.momentum = 0.1, None
+    assert moving.state_dict().keys() - averaging.state_dict().keys() == {"num_batches_tracked"}
+    assert not list(nn.BatchNorm1d(2, momentum=None, track_running_stats=False).buffers())
+
+
+def test_a_failed_load_keeps_the_batch_count():
+    norm = nn.BatchNorm1d(2, momentum=None)
+    with pytest.raises(KeyError, match="'weight' must have shape"):
+        norm.load_state_dict({**norm.state_dict(), "num_batches_tracked": 9, "weight": np.ones(3)})
+    assert norm.num_batches_tracked == 0
+
+
+@pytest.mark.parametrize("sizes", [np.array([2, 3]), lucid.tensor([2, 3]), range(2, 4)])
+def test_sizes_may_be_any_sequence(sizes):
+    x = Tensor(noise(0, 1, 1, 6, 6))
+    assert nn.Conv2d(1, 1, sizes, stride=sizes)(x).shape == (1, 1, 3, 2)
+    assert F.max_pool2d(x, sizes).shape == (1, 1, 3, 2)
+    assert nn.AdaptiveAvgPool2d(sizes)(x).shape == (1, 1, 2, 3)

@@ -210,3 +210,13 @@ def test_inconsistent_packs(consume, fields, message):
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_integers_that_share_no_dtype_are_refused_rather_than_rounded():
+    with pytest.raises(TypeError, match="got int64 and uint64"):
+        rnn.pad_sequence([np.int64([2**62 + 1]), np.uint64([1])])
+
+
+def test_ragged_lengths_are_named():
+    with pytest.raises(ValueError, match="lengths must have one axis"):
+        rnn.pack_padded_sequence(lucid.zeros(3, 2), [[3], 2])

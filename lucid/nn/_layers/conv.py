@@ -9,8 +9,9 @@ from lucid.nn import functional as F
 from lucid.nn import init
 from lucid.nn._module import Module
 from lucid.nn._parameter import new_parameter
-from lucid.nn._windows import Padding, Sizes, batched, check_padding, check_sizes, padding_pair
 from lucid.nn.functional._conv import convolve, convolve_transposed
+from lucid.nn.functional._image_checks import Sizes
+from lucid.nn.functional._windows import Padding, batched, check_padding, check_sizes, padding_pair
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
 

@@ -16,7 +16,8 @@ from lucid.nn._layers.image_norm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from lucid.nn._layers.linear import Linear
 from lucid.nn._layers.pooling import AdaptiveAvgPool2d
 from lucid.nn._module import Module
-from lucid.nn._windows import Padding, Sizes
+from lucid.nn.functional._image_checks import Sizes
+from lucid.nn.functional._windows import Padding
 
 __all__ = [
     "ConvBNReLU1d",

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from lucid._tensor import Tensor
 from lucid.nn._module import Module
-from lucid.nn._windows import Sizes
+from lucid.nn.functional._image_checks import Sizes
 from lucid.nn.functional._pooling import (
     OutputSize,
     check_output_size,

@@ -9,11 +9,10 @@ import numpy as np
 from lucid._checks import check_choice, check_int
 from lucid._ops import borders as rules
 from lucid._tensor import Tensor, apply, check_tensor
-from lucid.nn.functional._image_checks import check_images, ints_per_axis, listed
+from lucid.nn.functional._image_checks import Sizes, check_images, ints_per_axis, listed
 
 __all__ = ["pad", "unfold"]
 
-Sizes = int | Sequence[int]
 PADDING_MODES = ("constant", "reflect", "replicate", "circular")
 
 
@@ -27,7 +26,7 @@ def check_fill(name: str, value: Any, dtype: np.dtype[Any]) -> Any:
     except (ArithmeticError, TypeError, ValueError):
         fits = False
     if not fits:
-        raise ValueError(f"{name} must fit the dtype {dtype}, got {value!r}")
+        raise ValueError(f"{name} must be a number that {dtype} can hold, got {value!r}")
     return value
 
 

@@ -4,9 +4,9 @@ from lucid._checks import check_int
 from lucid._ops import conv as rules
 from lucid._ops.channels_last import Windows
 from lucid._tensor import Tensor, apply, check_tensor
-from lucid.nn._windows import (
+from lucid.nn.functional._image_checks import Sizes
+from lucid.nn.functional._windows import (
     Padding,
-    Sizes,
     batched,
     check_padding,
     check_sizes,

@@ -8,9 +8,8 @@ from lucid._checks import check_int
 from lucid._ops import ctc as rules
 from lucid._rules import Array
 from lucid._tensor import Tensor, apply, check_tensor
-from lucid.nn._packed import check_integers
 from lucid.nn.functional._class_losses import check_reduction
-from lucid.nn.functional._indices import as_indices
+from lucid.nn.functional._indices import as_indices, check_integers
 
 __all__ = ["ctc_loss"]
 

@@ -10,6 +10,9 @@ from lucid._tensor import Tensor, check_tensor
 
 __all__: list[str] = []
 
+# One number for all spatial axes, or one for each.
+Sizes = int | Sequence[int]
+
 
 def listed(value: Any) -> list[Any] | None:
     """The items of a sequence, array or tensor; None for a single value."""

@@ -6,7 +6,8 @@ from lucid._checks import check_int
 from lucid._ops import pooling as rules
 from lucid._ops.channels_last import WindowAxis
 from lucid._tensor import Tensor, apply
-from lucid.nn._windows import Sizes, batched, check_sizes, sliding_windows
+from lucid.nn.functional._image_checks import Sizes, per_axis
+from lucid.nn.functional._windows import batched, check_sizes, sliding_windows
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -41,9 +42,7 @@ def check_window(
 
 def check_output_size(dims: int, output_size: OutputSize) -> list[int | None]:
     """Return the output size of adaptive pooling with one entry for each axis."""
-    sizes = output_size if isinstance(output_size, Sequence) else [output_size] * dims
-    if len(sizes) != dims:
-        raise ValueError(f"output_size must be one integer or {dims} of them, got {output_size!r}")
+    sizes = per_axis("output_size", output_size, dims)
     return [None if size is None else check_int("output_size", size, 1) for size in sizes]
 
 

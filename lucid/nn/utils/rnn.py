@@ -5,7 +5,6 @@ of length zero.
 """
 
 from collections.abc import Iterable
-from numbers import Number
 from operator import attrgetter
 from typing import Any
 
@@ -16,7 +15,9 @@ from lucid._checks import check_choice, check_int
 from lucid._ops import sequences as rules
 from lucid._rules import Array
 from lucid._tensor import Tensor, apply, check_tensor, wrap
-from lucid.nn._packed import PackedSequence, check_integers, new_pack, packing_of
+from lucid.nn._packed import PackedSequence, new_pack, packing_of
+from lucid.nn.functional._borders import check_fill
+from lucid.nn.functional._indices import check_integers
 
 __all__ = [
     "PackedSequence",
@@ -46,7 +47,13 @@ def _check_sequences(sequences: Iterable[Tensor]) -> tuple[list[Tensor], Array]:
     if len(set(map(attrgetter("dtype"), arrays))) > 1:
         # An empty sequence has no values, and often only a default dtype.
         dtypes = {array.dtype for array in arrays if len(array)} or {arrays[0].dtype}
-        common = np.result_type(*([dtype for dtype in dtypes if dtype.kind in "fc"] or dtypes))
+        inexact = [dtype for dtype in dtypes if dtype.kind in "fc"]
+        common = np.result_type(*(inexact or dtypes))
+        if common.kind == "f" and not inexact:
+            raise TypeError(
+                "sequences of integers must have dtypes that one integer dtype can hold, "
+                f"got {' and '.join(sorted(map(str, dtypes)))}"
+            )
         tensors = [tensor.astype(common) for tensor in tensors]
     return tensors, lengths
 
@@ -69,16 +76,7 @@ def _check_padding(value: Any, dtype: np.dtype[Any]) -> Array:
     """The padding value in the sequences' dtype. Only floats may be rounded."""
     if isinstance(value, Tensor | np.ndarray | np.generic) and value.size == 1:
         value = value.item()
-    if not isinstance(value, Number):
-        raise TypeError(f"padding_value must be a number, got {value!r}")
-    try:
-        with np.errstate(over="raise"):
-            padding = np.array(value, dtype)
-        if dtype.kind in "fc" or padding.item() == value:
-            return padding
-    except (ArithmeticError, TypeError, ValueError):
-        pass
-    raise ValueError(f"padding_value must be a value that {dtype} can hold, got {value!r}")
+    return np.array(check_fill("padding_value", value, dtype), dtype)
 
 
 def pad_sequence(

@@ -1,44 +1,32 @@
 """Checks the arguments of convolution and pooling, and works out where their windows lie."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from lucid._checks import check_choice, check_int
+from lucid._checks import check_choice
 from lucid._ops.channels_last import WindowAxis, Windows
 from lucid._tensor import Tensor, check_tensor
+from lucid.nn.functional._image_checks import Sizes, ints_per_axis, listed
 
-__all__ = [
-    "Padding",
-    "Sizes",
-    "batched",
-    "check_padding",
-    "check_sizes",
-    "padding_pair",
-    "sliding_windows",
-    "transposed_windows",
-]
+__all__: list[str] = []
 
-# One number for all spatial axes, or one for each.
-Sizes = int | Sequence[int]
 Padding = Sizes | str
 
 _SPATIAL_NAMES = {1: "L", 2: "H, W", 3: "D, H, W"}
 
 
 def check_sizes(name: str, value: Any, dims: int, minimum: int = 1) -> tuple[int, ...]:
-    """Return `value` as one integer for each of `dims` spatial axes."""
+    """Return `value` as one integer for each of `dims` spatial axes. `(n,)` counts as `n`."""
     if type(value) is tuple and len(value) == dims:
         for size in value:
             if type(size) is not int or size < minimum:
                 break
         else:
             return value
-    if not isinstance(value, tuple | list):
-        return (check_int(name, value, minimum),) * dims
-    if len(value) not in (1, dims):
-        raise ValueError(f"{name} must be one integer or {dims} of them, got {value!r}")
-    return tuple(check_int(name, size, minimum) for size in value) * (dims // len(value))
+    if type(value) is int and value >= minimum:
+        return (value,) * dims
+    sizes = listed(value)
+    return ints_per_axis(name, sizes[0] if sizes and len(sizes) == 1 else value, dims, minimum)
 
 
 def check_padding(value: Any, dims: int) -> tuple[int, ...] | str:
