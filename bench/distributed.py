@@ -131,8 +131,8 @@ def measure(library, options):
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench.distributed", description=__doc__)
     parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=9, help="turns that each setting gets")
-    parser.add_argument("--steps", type=int, default=10, help="steps in a turn")
+    parser.add_argument("--rounds", type=int, default=7, help="turns that each setting gets")
+    parser.add_argument("--steps", type=int, default=4, help="steps in a turn")
     libraries = ["lucid", "torch"]
     parser.add_argument("--libraries", nargs="+", default=libraries, choices=libraries)
     parser.add_argument("--rank-of", help=argparse.SUPPRESS)

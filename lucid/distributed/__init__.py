@@ -1,7 +1,7 @@
 """Training on several processes or machines, over MPI.
 
 Start a script with `mpiexec -n 4 python train.py`. Started plainly, it runs as one rank and needs
-no MPI.
+no MPI. Once this package is imported, an uncaught exception in one rank ends them all.
 """
 
 from lucid.distributed._collectives import all_gather, all_reduce, barrier, broadcast

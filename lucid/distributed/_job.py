@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -36,8 +37,8 @@ _membership: _Membership | None = None
 def init() -> None:
     """Join the job that `mpiexec` or `srun` started, or be the only rank. Repeats do nothing.
 
-    From here on an uncaught exception ends every rank. Ranks on one host divide its cores between
-    them, unless a thread count was chosen. Everything else in this package calls it if need be.
+    Ranks on one host divide its cores between them, unless a thread count was chosen. Everything
+    else in this package calls it if need be.
     """
     _joined()
 
@@ -69,24 +70,36 @@ def _joined() -> _Membership:
     return _membership
 
 
+def _ranks_started() -> int | None:
+    return next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.getenv(name)), None)
+
+
+def _is_one_of_several() -> bool:
+    """Whether a launcher started this process, and may have started others with it."""
+    if os.getenv(_PARENT_VARIABLE):
+        return False
+    started = _ranks_started()
+    return any(map(os.getenv, _RANK_VARIABLES)) if started is None else started > 1
+
+
 def _join() -> _Membership:
     if parent := os.environ.get(_PARENT_VARIABLE):
         parent_rank, _, size = parent.partition("/")
         return _Membership(int(parent_rank), int(size))
-    started = next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.getenv(name)), None)
-    if started == 1 or (started is None and not any(map(os.getenv, _RANK_VARIABLES))):
+    if not _is_one_of_several():
         return _Membership(0, 1)
 
     link = Link(_import_mpi())
     if link.size == 1:
-        if started is None:
+        if (started := _ranks_started()) is None:
             return _Membership(0, 1)
         raise RuntimeError(
             f"the launcher started {started} ranks, but MPI sees only one; use the mpiexec of the "
             "MPI library that mpi4py loads, or give srun the --mpi option that suits it"
         )
     os.environ[_PARENT_VARIABLE] = f"{link.rank}/{link.size}"
-    _end_together(link)
+    _fail_together()  # Again, in case the script has set a hook of its own since the import.
+    atexit.register(_leave)
     _share_host(link)
     return _Membership(link.rank, link.size, link, os.getpid())
 
@@ -101,30 +114,37 @@ def _import_mpi() -> Any:
     return MPI
 
 
-def _end_together(link: Link) -> None:
+def _leave() -> None:
+    if _membership is not None and _membership.link and _membership.pid == os.getpid():
+        _membership.link.leave()
+
+
+def _fail_together() -> None:
     """Left alone, a rank that fails waits in MPI's shutdown while the others wait for it."""
     pid, report = os.getpid(), sys.excepthook
+    if getattr(report, "__module__", None) == __name__:
+        return
 
     def report_and_abort(*exception: Any) -> None:
         if os.getpid() != pid:
             report(*exception)
             return
+        link = _membership and _membership.link
         try:
-            sys.stderr.write(f"rank {link.rank} of {link.size} failed on {link.host}:\n")
+            if link:
+                sys.stderr.write(f"rank {link.rank} of {link.size} failed on {link.host}:\n")
             report(*exception)
             for stream in (sys.stderr, sys.stdout):
                 with contextlib.suppress(OSError, ValueError):
                     stream.flush()
             time.sleep(_TIME_TO_REPORT)
         finally:
-            link.abort()
-
-    def leave() -> None:
-        if os.getpid() == pid:
-            link.leave()
+            if link:
+                link.abort()
+            # Of a rank that has not joined, a launcher heeds no exit status but death by a signal.
+            os.kill(pid, signal.SIGKILL)
 
     sys.excepthook = report_and_abort
-    atexit.register(leave)
 
 
 def _share_host(link: Link) -> None:
@@ -145,3 +165,8 @@ def share_of_cores(cores: set[int], neighbours: Sequence[set[int]], usable: int)
     """
     has_quota = usable < len(cores)
     return max(1, usable // sum(has_quota or bool(cores & other) for other in neighbours))
+
+
+# On import, since the others would wait in `init` for a rank that failed before it got there.
+if _is_one_of_several():
+    _fail_together()

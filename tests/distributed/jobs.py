@@ -38,11 +38,11 @@ with contextlib.suppress(OSError), open("/proc/self/maps") as maps:
 """
 
 
-def run_ranks(ranks, code, cwd):
+def run_ranks(ranks, code, cwd, prelude=PRELUDE):
     """Run code on each rank, with `lucid` and `dist` imported, and return the finished job."""
     environment = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
     environment.update(PYTHONPATH=str(ROOT), OPENBLAS_NUM_THREADS="1")
-    command = [MPIEXEC, "-n", str(ranks), sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
+    command = [MPIEXEC, "-n", str(ranks), sys.executable, "-c", prelude + textwrap.dedent(code)]
     with tempfile.TemporaryFile("w+") as log:
         job = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=cwd, env=environment

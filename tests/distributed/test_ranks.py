@@ -41,6 +41,18 @@ def test_exception_ends_the_job_with_its_traceback(tmp_path):
         assert part in job.stdout
 
 
+def test_exception_before_init_ends_the_job_too(tmp_path):
+    code = """
+        import os, signal
+        import lucid.distributed
+        if "1" in (os.getenv("PMI_RANK"), os.getenv("PMIX_RANK")):
+            open("missing.txt")
+        signal.pause()
+    """
+    job = run_ranks(2, code, tmp_path, prelude="")
+    assert job.returncode != 0 and "FileNotFoundError" in job.stdout
+
+
 def test_rank_that_exits_early_does_not_hang_the_job(tmp_path):
     code = """
         model = dist.DistributedDataParallel(lucid.nn.Linear(2, 2))
