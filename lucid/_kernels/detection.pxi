@@ -1,0 +1,57 @@
+# What object detectors need.
+
+from libc.stdint cimport int64_t
+
+cdef extern from "generic/suppress.h" nogil:
+    ptrdiff_t keep_distinct_boxes(
+        int64_t *, ptrdiff_t, const double *, const int64_t *, ptrdiff_t, double
+    ) noexcept
+
+cdef extern from "kernels/focal_loss.h" nogil:
+    ctypedef struct FocalLoss:
+        ptrdiff_t rows, cols
+        double alpha, gamma
+        const void *logits
+        const int64_t *classes
+        void *losses
+        void *slopes
+    Kernel focal_loss_kernel(Precision)
+
+
+def focal_loss(cnp.ndarray logits not None, classes, double alpha, double gamma, bint with_slopes):
+    """The focal loss of each row of `logits`, and its slopes in them or None.
+
+    A row's class is -1 if it has none, and less to leave the row out.
+    """
+    cdef Precision precision = precision_of(logits, "logits")
+    if logits.ndim != 2 or logits.shape[1] == 0:
+        raise ValueError(f"logits must be a matrix with columns, got {describe(logits)}")
+    logits = dense(logits, dtype_of(precision), "logits")
+    cdef ptrdiff_t rows = logits.shape[0], cols = logits.shape[1]
+    cdef cnp.ndarray truths = dense(classes, INDEX_DTYPE, "classes", (rows,))
+    if rows and truths.max() >= cols:
+        raise ValueError(f"classes must be below {cols}, got {truths.max()}")
+    cdef cnp.ndarray losses = empty((rows,), logits.descr)
+    cdef cnp.ndarray slopes = new_like(logits) if with_slopes else None
+    cdef FocalLoss job = FocalLoss(
+        rows, cols, alpha, gamma,
+        address(logits), <const int64_t *>address(truths), address(losses), address(slopes),
+    )
+    launch(focal_loss_kernel(precision), &job, rows * cols)
+    return losses, slopes
+
+
+def suppress_boxes(boxes, groups, double threshold, ptrdiff_t limit):
+    """The indices of up to `limit` boxes that no earlier survivor of their group overlaps."""
+    cdef ptrdiff_t count = np.size(groups)
+    cdef cnp.ndarray corners = dense(boxes, FLOAT64_DTYPE, "boxes", (count, 4))
+    cdef cnp.ndarray kinds = dense(groups, INDEX_DTYPE, "groups", (count,))
+    if not 0 <= limit <= count:
+        raise ValueError(f"limit must be from 0 to {count}, got {limit}")
+    cdef cnp.ndarray kept = empty((limit,), INDEX_DTYPE)
+    cdef int64_t *out = <int64_t *>address(kept)
+    cdef const double *rows = <const double *>address(corners)
+    cdef const int64_t *labels = <const int64_t *>address(kinds)
+    with nogil:
+        count = keep_distinct_boxes(out, limit, rows, labels, count, threshold)
+    return kept[:count]

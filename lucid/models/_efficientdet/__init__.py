@@ -1,0 +1,1 @@
+"""EfficientDet (Tan, Pang and Le, 2020)."""
