@@ -6,6 +6,7 @@ from lucid._kernels.conv import *  # noqa: F403
 from lucid._kernels.crop import *  # noqa: F403
 from lucid._kernels.cross_entropy import *  # noqa: F403
 from lucid._kernels.ctc import *  # noqa: F403
+from lucid._kernels.detection import *  # noqa: F403
 from lucid._kernels.dropout import *  # noqa: F403
 from lucid._kernels.embedding import *  # noqa: F403
 from lucid._kernels.gemm import *  # noqa: F403

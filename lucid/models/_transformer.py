@@ -1,0 +1,203 @@
+"""The sequence-to-sequence Transformer (Vaswani et al., 2017)."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from lucid import nn
+from lucid._checks import check_int, check_number
+from lucid._rules import Array
+from lucid._tensor import Tensor, check_tensor, wrap
+from lucid.models._beam_search import Decoded, beam_search
+from lucid.models._inference import inference
+from lucid.models._key_value_cache import CachedLayer
+from lucid.models._registry import register_model
+from lucid.nn.functional._indices import as_indices
+
+__all__ = ["Transformer", "transformer_base", "transformer_big"]
+
+_SPARE_TOKENS = 50  # By how much an output may outgrow its source, as in the paper.
+
+
+@functools.lru_cache(maxsize=16)
+def _sinusoids(length: int, width: int, dtype: np.dtype[Any]) -> Array:
+    """(length, width), with sines in the even columns and their cosines in the odd."""
+    angles = np.arange(length)[:, None] / 10000 ** (np.arange(width) // 2 * 2 / width)
+    table = np.where(np.arange(width) % 2, np.cos(angles), np.sin(angles)).astype(dtype)
+    table.flags.writeable = False
+    return table
+
+
+def _positions(start: int, stop: int, like: Tensor) -> Tensor:
+    """The encodings of these positions. Tables come in powers of two, so that few are needed."""
+    return wrap(_sinusoids(1 << stop.bit_length(), like.shape[-1], like.data.dtype)[start:stop])
+
+
+def _check_tokens(name: str, tokens: Tensor, vocab_size: int) -> Tensor:
+    ids = as_indices(name, check_tensor(name, tokens).data)
+    if ids.ndim != 2:
+        raise ValueError(f"Transformer: {name} must have shape (N, length), got {ids.shape}")
+    if (unknown := (ids < 0) | (ids >= vocab_size)).any():
+        raise IndexError(
+            f"Transformer: {name} must hold tokens from 0 to {vocab_size - 1}, "
+            f"got {ids[unknown][0]}"
+        )
+    return wrap(ids)
+
+
+def _check_padding(name: str, mask: Tensor | None, tokens: Tensor) -> Tensor | None:
+    if mask is None:
+        return None
+    mask = check_tensor(name, mask)
+    if mask.shape != tokens.shape:
+        raise ValueError(f"Transformer: {name} must have shape {tokens.shape}, got {mask.shape}")
+    return wrap(mask.data != 0)
+
+
+class Transformer(nn.Module):
+    """Maps source tokens and the target's tokens so far to logits for the next target token.
+
+    Embeddings are scaled by `sqrt(d_model)` and get sinusoidal positions, so there is no limit on
+    lengths. They pass through an `nn.Transformer` and a linear layer. No weights are shared.
+    """
+
+    def __init__(
+        self,
+        src_vocab_size: int,
+        tgt_vocab_size: int,
+        d_model: int,
+        num_heads: int,
+        num_encoder_layers: int,
+        num_decoder_layers: int,
+        dim_feedforward: int,
+        dropout: float = 0.1,
+        *,
+        norm_first: bool = False,
+    ) -> None:
+        super().__init__()
+        self.src_vocab_size = check_int("src_vocab_size", src_vocab_size, 1)
+        self.tgt_vocab_size = check_int("tgt_vocab_size", tgt_vocab_size, 1)
+        self.d_model = check_int("d_model", d_model, 1)
+        if self.d_model % check_int("num_heads", num_heads, 1):
+            raise ValueError(f"num_heads must divide d_model ({d_model}), got {num_heads}")
+        self.src_embedding = nn.Embedding(src_vocab_size, d_model)
+        self.tgt_embedding = nn.Embedding(tgt_vocab_size, d_model)
+        for embedding in self.src_embedding, self.tgt_embedding:
+            nn.init.normal(embedding.weight, 0.0, self.d_model**-0.5)
+        self.dropout = nn.Dropout(check_number("dropout", dropout, 0, 1))
+        sizes = d_model, num_heads, num_encoder_layers, num_decoder_layers, dim_feedforward
+        self.transformer = nn.Transformer(*sizes, dropout, norm_first=norm_first)
+        self.output = nn.Linear(d_model, tgt_vocab_size)
+
+    def _embedded(self, embedding: nn.Module, tokens: Tensor, start: int, stop: int) -> Tensor:
+        vectors = embedding(tokens) * math.sqrt(self.d_model)
+        return self.dropout(vectors + _positions(start, stop, vectors))
+
+    def forward(
+        self,
+        src: Tensor,
+        tgt: Tensor,
+        src_mask: Tensor | None = None,
+        tgt_mask: Tensor | None = None,
+        src_padding_mask: Tensor | None = None,
+        tgt_padding_mask: Tensor | None = None,
+    ) -> Tensor:
+        """Return logits (N, T, tgt_vocab_size) for the tokens `src` (N, S) and `tgt` (N, T).
+
+        A target position never sees later ones. The padding masks have the shapes of the tokens,
+        and are True or nonzero at padding. `src_mask` and `tgt_mask` hide more from the
+        self-attentions, as `attn_mask` does in `nn.MultiHeadAttention`.
+        """
+        src = _check_tokens("src", src, self.src_vocab_size)
+        tgt = _check_tokens("tgt", tgt, self.tgt_vocab_size)
+        if len(src) != len(tgt):
+            raise ValueError(
+                f"Transformer: src and tgt must have as many rows, got {src.shape} and {tgt.shape}"
+            )
+        src_padding = _check_padding("src_padding_mask", src_padding_mask, src)
+        tgt_padding = _check_padding("tgt_padding_mask", tgt_padding_mask, tgt)
+        states = self.transformer(
+            self._embedded(self.src_embedding, src, 0, src.shape[1]),
+            self._embedded(self.tgt_embedding, tgt, 0, tgt.shape[1]),
+            src_mask,
+            tgt_mask,
+            src_key_padding_mask=src_padding,
+            tgt_key_padding_mask=tgt_padding,
+            mem_key_padding_mask=src_padding,
+            tgt_is_causal=True,
+        )
+        return self.output(states)
+
+    def generate(
+        self,
+        src: Tensor,
+        bos: int,
+        eos: int | None,
+        *,
+        src_padding_mask: Tensor | None = None,
+        max_length: int | None = None,
+        beam_size: int = 1,
+        length_penalty: float = 0.6,
+        pad: int | None = None,
+    ) -> Decoded:
+        """Decode each row of `src` (N, S): greedily, or with a `beam_size` above 1 by beam search.
+
+        Return `(tokens, lengths, log_probs)`. An output starts after the token `bos`, and ends with
+        `eos` or at `max_length`, by default 50 more than S. Shorter rows are filled with `pad`, by
+        default `eos`. Ended beams compete by `log_prob / ((5 + length) / 6) ** length_penalty`.
+        The model runs in eval mode, without gradients, over a cache of keys and values.
+        """
+        src = _check_tokens("src", src, self.src_vocab_size)
+        padding = _check_padding("src_padding_mask", src_padding_mask, src)
+        bos = check_int("bos", bos, 0, self.tgt_vocab_size - 1)
+        eos = None if eos is None else check_int("eos", eos, 0, self.tgt_vocab_size - 1)
+        if max_length is None:
+            max_length = src.shape[1] + _SPARE_TOKENS
+        search = functools.partial(
+            beam_search,
+            bos=bos,
+            eos=eos,
+            pad=(eos or 0) if pad is None else check_int("pad", pad, -(2**63), 2**63 - 1),
+            max_length=check_int("max_length", max_length, 1),
+            beam_size=check_int("beam_size", beam_size, 1),
+            length_penalty=check_number("length_penalty", length_penalty, 0, open_high=True),
+        )
+        with inference(self):
+            return search(_CachedDecoder(self, src, padding), len(src))
+
+
+class _CachedDecoder:
+    """A model with its sources encoded, as `beam_search` steps it."""
+
+    def __init__(self, model: Transformer, src: Tensor, padding: Tensor | None) -> None:
+        sources = model._embedded(model.src_embedding, src, 0, src.shape[1])
+        memory = model.transformer.encoder(sources, None, padding)
+        stack: Any = model.transformer.decoder
+        self.layers = [CachedLayer(layer, memory, padding) for layer in stack.layers]
+        self.model, self.norm, self.length = model, stack.norm, 0
+
+    def step(self, tokens: Array) -> Tensor:
+        model = self.model
+        x = model._embedded(model.tgt_embedding, wrap(tokens), self.length, self.length + 1)
+        self.length += 1
+        for layer in self.layers:
+            x = layer.step(x)
+        return model.output(self.norm(x))
+
+    def select(self, sentences: Array, beams: Array) -> None:
+        for layer in self.layers:
+            layer.select(sentences, beams)
+
+
+@register_model
+def transformer_base(src_vocab_size: int = 12000, tgt_vocab_size: int = 12000) -> Transformer:
+    """The paper's base model: 6 + 6 layers of width 512, with 8 heads and dropout 0.1."""
+    return Transformer(src_vocab_size, tgt_vocab_size, 512, 8, 6, 6, 2048, 0.1)
+
+
+@register_model
+def transformer_big(src_vocab_size: int = 12000, tgt_vocab_size: int = 12000) -> Transformer:
+    """The paper's big model: 6 + 6 layers of width 1,024, with 16 heads and dropout 0.3."""
+    return Transformer(src_vocab_size, tgt_vocab_size, 1024, 16, 6, 6, 4096, 0.3)
