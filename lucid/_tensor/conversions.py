@@ -10,12 +10,35 @@ import numpy as np
 
 from lucid._arrays import contiguous, copy_of
 from lucid._dtypes import DTypeLike, check_device, numpy_dtype, public_dtype
+from lucid._modes import modes
 from lucid._ops import unary
 from lucid._rules import Array
 from lucid._tensor.fields import Fields
 
 if TYPE_CHECKING:
     from lucid._tensor.core import Tensor
+
+
+# For `array * tensor` and the like NumPy calls a ufunc, and this method of the tensor answers it.
+_REFLECTED = {
+    np.add: "__radd__",
+    np.subtract: "__rsub__",
+    np.multiply: "__rmul__",
+    np.true_divide: "__rtruediv__",
+    np.floor_divide: "__rfloordiv__",
+    np.remainder: "__rmod__",
+    np.power: "__rpow__",
+    np.matmul: "__rmatmul__",
+    np.bitwise_and: "__rand__",
+    np.bitwise_or: "__ror__",
+    np.bitwise_xor: "__rxor__",
+    np.equal: "__eq__",
+    np.not_equal: "__ne__",
+    np.less: "__gt__",
+    np.less_equal: "__ge__",
+    np.greater: "__lt__",
+    np.greater_equal: "__le__",
+}
 
 
 def _unwrapped(value: Any) -> Any:
@@ -28,9 +51,6 @@ class Conversions(Fields):
     """Casts never change the tensor, and return it as it is if it has the dtype already."""
 
     __slots__ = ()
-
-    # Makes `array * tensor` call the tensor's operator.
-    __array_priority__ = 1000
 
     @property
     def dtype(self) -> Any:
@@ -170,6 +190,25 @@ class Conversions(Fields):
         # `np.sum(tensor)` would otherwise call our method with arguments that only NumPy's has.
         plain = function._implementation  # type: ignore[attr-defined]
         return plain(*_unwrapped(args), **{name: _unwrapped(x) for name, x in kwargs.items()})
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        outputs = options.get("out", ())
+        if any(isinstance(x, Fields) for x in (*outputs, inputs[0] if method == "at" else None)):
+            raise TypeError(f"np.{ufunc.__name__} cannot write to a tensor; give it the .data")
+        if (
+            method == "__call__"
+            and ufunc in _REFLECTED
+            and isinstance(inputs[0], np.ndarray | np.generic)
+        ):
+            if not options:
+                return getattr(self, _REFLECTED[ufunc])(inputs[0])
+            if outputs and outputs[0] is inputs[0] and modes.recording and self._node is not None:
+                raise TypeError(
+                    "an array cannot be updated in place from a tensor that requires a gradient; "
+                    "use the tensor's .data, or `array = array + tensor` to keep the gradient"
+                )
+        plain = getattr(ufunc, method)
+        return plain(*_unwrapped(inputs), **{name: _unwrapped(x) for name, x in options.items()})
 
     def __dlpack__(self, **options: Any) -> Any:
         return self.data.__dlpack__(**options)

@@ -9,6 +9,8 @@ from lucid._tensor import Tensor
 
 __all__ = ["Buffer", "Parameter"]
 
+_set_attribute = object.__setattr__
+
 
 class Parameter(Tensor):
     """A tensor that a module trains. It requires a gradient, and a deep copy keeps its `.grad`.
@@ -20,6 +22,12 @@ class Parameter(Tensor):
         self, data: Any, dtype: Any = None, device: str = "cpu", *, requires_grad: bool = True
     ) -> None:
         super().__init__(data, requires_grad, keep_grad=True, dtype=dtype, device=device)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Code written for PyTorch assigns tensors here.
+        if isinstance(value, Tensor) and name in ("data", "grad"):
+            value = value.data
+        _set_attribute(self, name, value)
 
 
 class Buffer(Tensor):

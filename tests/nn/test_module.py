@@ -249,3 +249,12 @@ def test_repr_nests_and_auto_repr_shows_attributes():
         nn.auto_repr(Noise)
     with pytest.raises(TypeError, match="subclass of Module"):
         nn.auto_repr("a")(int)
+
+
+def test_a_tensor_assigned_to_a_parameters_data_or_grad_gives_its_array():
+    layer = nn.Linear(2, 1, bias=False)
+    layer.weight.data = lucid.tensor([[1.0, 2.0]])
+    layer.weight.grad = 10 * layer.weight
+    lucid.optim.SGD(layer, lr=0.5).step()
+    assert type(layer.weight.data) is type(layer.weight.grad) is np.ndarray
+    assert layer(lucid.ones(1, 2)).item() == -12

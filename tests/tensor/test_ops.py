@@ -115,7 +115,7 @@ NOT_OP_METHODS = """
     ndim numpy register_hook requires_grad requires_grad_ shape short size to tolist zero zero_grad
     __array__ __array_function__ __bool__ __complex__ __contains__ __deepcopy__ __dlpack__
     __dlpack_device__ __float__ __format__ __index__ __init__ __int__ __len__ __reduce__ __repr__
-    __setstate__ __iand__ __ior__ __ixor__
+    __setstate__ __iand__ __ior__ __ixor__ __array_ufunc__
 """
 
 

@@ -1,6 +1,7 @@
 """Making tensors, their dtypes, and how they meet Python and NumPy."""
 
 import copy
+import operator
 import pickle
 
 import numpy as np
@@ -251,3 +252,36 @@ def test_import_leaves_the_heavy_parts_for_later():
         print({"optim", "save", "zeros"} <= set(dir(lucid)), lucid.linalg.__name__)
     """)
     assert done.stdout == "[]\nTrue lucid.linalg\n", done.stderr
+
+
+OPERATORS = "add sub mul truediv floordiv mod pow matmul and_ or_ xor eq ne lt le gt ge"
+
+
+@pytest.mark.parametrize("name", OPERATORS.split())
+def test_an_array_on_the_left_gives_a_tensor(name):
+    left, right, function = np.array([7, 2, 3]), np.array([2, 2, 4]), getattr(operator, name)
+    for a, b in [(left, right), *([] if name == "matmul" else [(left[0], right), (left, 2)])]:
+        result = function(a, tensor(b))
+        assert isinstance(result, lucid.Tensor)
+        np.testing.assert_allclose(result.data, function(a, b), rtol=1e-6)
+
+
+def test_an_array_is_updated_in_place_from_a_tensor():
+    w = leaf([3.0, 4.0])
+    data, grad = w.data, np.array([6.0, 8.0])
+    w.grad = grad
+    w.grad /= lucid.nn.utils.grad_norm(w)
+    with pytest.raises(TypeError, match="requires a gradient"):
+        w.grad += w
+    with lucid.no_grad():
+        w.data -= 0.5 * w
+    assert w.data is data and data.tolist() == [1.5, 2]
+    assert w.grad is grad and grad.tolist() == [0.6, 0.8]
+
+
+def test_numpy_does_not_write_to_a_tensor():
+    x = lucid.ones(2)
+    for write in (lambda: np.exp(np.ones(2), out=x), lambda: np.add.at(x, [0], 1)):
+        with pytest.raises(TypeError, match="cannot write to a tensor"):
+            write()
+    assert x.tolist() == [1, 1] and np.add.reduce(x) == 2
