@@ -32,10 +32,17 @@ def check_number(
     open_low: bool = False,
     open_high: bool = False,
 ) -> float:
-    """Return `value` as a float, if it is a real number within the bounds. NaN is refused."""
-    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
-        raise TypeError(f"{name} must be a number, got {value!r}")
-    number = float(value)
+    """Return `value` as a float, if it is a real number within the bounds. NaN is refused.
+
+    An array or a tensor without axes stands for its value, unless it requires a gradient.
+    """
+    number = value
+    if type(value) is not float:
+        if getattr(value, "shape", None) == () and not getattr(value, "requires_grad", False):
+            number = value.item()
+        if isinstance(number, bool) or not isinstance(number, Real):
+            raise TypeError(f"{name} must be a number, got {value!r}")
+        number = float(number)
     above = number > minimum if open_low else number >= minimum
     below = number < maximum if open_high else number <= maximum
     if not (above and below):

@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from lucid import nn
+from lucid import Tensor, nn
 from lucid.nn.utils import clip_grad_norm, clip_grad_value, get_total_norm, grad_norm
 from tests.optim.support import with_grad
 from tests.support import assert_close
@@ -171,3 +171,13 @@ def test_integer_gradient_is_refused_before_any_is_clipped():
     with pytest.raises(TypeError, match="gradient of parameter 1 must be a float"):
         clip_grad_norm([good, bad], 1)
     assert good.grad == 30
+
+
+def test_a_threshold_may_be_computed_from_a_norm():
+    parameter = nn.Parameter([0.0, 0.0])
+    parameter.grad = np.float32([6, 8])
+    clip_grad_norm(parameter, grad_norm(parameter) / 2)
+    assert_close(parameter.grad, [3, 4])
+    for wrong in (Tensor([1.0, 2.0]), Tensor(True), Tensor(1.0, requires_grad=True)):
+        with pytest.raises(TypeError, match="max_norm must be a number"):
+            clip_grad_norm(parameter, wrong)
