@@ -138,6 +138,7 @@ if _typing.TYPE_CHECKING:
     from lucid import autograd as autograd
     from lucid import data as data
     from lucid import datasets as datasets
+    from lucid import distributed as distributed
     from lucid import einops as einops
     from lucid import interop as interop
     from lucid import linalg as linalg
