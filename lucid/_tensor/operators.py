@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lucid._arrays import cast
+from lucid._dtypes import result_dtype
 from lucid._ops import arithmetic, unary
 from lucid._ops.matmul import matmul
 from lucid._tensor.fields import Fields, Operand
@@ -138,4 +140,9 @@ class Operators(Fields):
         return other if hasattr(other, "data") else self._wrap(np.asarray(other))
 
     def _logic(self, function: np.ufunc, b: Any) -> Tensor:
-        return self._unrecorded(function, self._values("b", b))
+        a, b = self.data, self._values("b", b)
+        if type(b) is np.ndarray and a.dtype != b.dtype and a.dtype.kind == b.dtype.kind == "f":
+            # As in arithmetic, a 0-d operand must not widen the other; NumPy would let it.
+            dtype = result_dtype((a, b))
+            a, b = cast(a, dtype), cast(b, dtype)
+        return self._wrap(np.asarray(function(a, b)))

@@ -285,3 +285,10 @@ def test_numpy_does_not_write_to_a_tensor():
         with pytest.raises(TypeError, match="cannot write to a tensor"):
             write()
     assert x.tolist() == [1, 1] and np.add.reduce(x) == 2
+
+
+@pytest.mark.parametrize("tenth", [0.1, np.float64(0.1), np.array(0.1), tensor(np.array(0.1))])
+def test_a_scalar_is_compared_in_the_tensors_precision(tenth):
+    x = tensor([0.1])
+    assert x == tenth and tenth == x and x <= tenth and not tenth < x
+    assert x != np.array([0.1])
