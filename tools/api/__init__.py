@@ -1,0 +1,1 @@
+"""Writes the API reference, and records the public names so that none goes unnoticed."""
