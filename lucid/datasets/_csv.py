@@ -47,7 +47,7 @@ def _cells(line: Line, delimiter: str, width: int = 0) -> list[str]:
         row = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise ValueError(f"line {number} is not CSV ({error})") from None
-    cells = [cell.strip() for cell in row]
+    cells = [cell.strip().strip("'") for cell in row]
     while len(cells) > width and not cells[-1]:
         cells.pop()
     return cells
@@ -70,7 +70,9 @@ def _read_header(lines: Iterator[Line], layout: Layout) -> _Header:
     """Skip any title, and read the first line that names a label and the pixels."""
     problem = "it has no header line with a column named 'class'"
     for line in itertools.islice(lines, _MOST_TITLE_LINES + 1):
-        names, delimiter = max(((_cells(line, d), d) for d in _DELIMITERS), key=lambda x: len(x[0]))
+        # NumPy writes a header as a comment, and a title put in front leaves the mark before it.
+        bare = line[0], line[1].lstrip("\ufeff#")
+        names, delimiter = max(((_cells(bare, d), d) for d in _DELIMITERS), key=lambda x: len(x[0]))
         folded = [name.casefold() for name in names]
         labels = [column for column, name in enumerate(folded) if name in _LABEL_NAMES]
         pixels = _pixel_columns(folded)
