@@ -8,7 +8,7 @@ from lucid._dtypes import compute_dtype, floating
 from lucid._ops import maps
 from lucid._rules import Array, Grads, Needs, Result, moves_only
 
-__all__ = ["crop", "grayscale", "nearest_pixels", "standardize"]
+__all__ = ["crop", "grayscale", "standardize", "warp_nearest"]
 
 # The shares of red, green and blue in brightness, from ITU-R BT.601.
 _LUMA = np.array([0.299, 0.587, 0.114]).reshape(3, 1, 1)
@@ -29,26 +29,18 @@ def crop(needs: Needs, x: Array, *, windows: Array, size: tuple[int, int], fill:
 
 
 @moves_only
-def nearest_pixels(needs: Needs, x: Array, *, rows: Array, cols: Array) -> Result:
-    """The pixels nearest to positions (N, H', W'), or zero outside. It overwrites the positions."""
-    batch, channels, height, width = x.shape
-    # In a frame of zeros, whatever lies outside can be read from the frame.
-    corners = np.tile([-1, -1, 0, 0], (batch, 1))
-    framed = _kernels.crop(x, corners, height + 2, width + 2)
-    shape, plane = framed.shape, (height + 2) * (width + 2)
-    for positions, size in (rows, height), (cols, width):
-        np.rint(positions, out=positions).clip(-1, size, out=positions)
-    rows *= width + 2
-    rows += cols
-    starts = np.arange(batch * channels).reshape(batch, channels, 1, 1) * plane + width + 3
-    sources = starts + rows.astype(np.intp)[:, None]
+def warp_nearest(needs: Needs, x: Array, *, maps: Array) -> Result:
+    """Read each image at the pixels nearest to (column, row) = map @ (1, column, row), or zero."""
+    shape, size = x.shape, x.size
 
     def vjp(grad: Array) -> Grads:
-        total = np.zeros(shape, grad.dtype)
-        np.add.at(total.reshape(-1), sources.reshape(-1), grad.reshape(-1))
-        return (total[:, :, 1:-1, 1:-1],)
+        # Warping the pixels' numbers tells which were read. Zero stands for none.
+        sources = _kernels.warp_nearest(np.arange(1, size + 1).reshape(shape), maps)
+        total = np.zeros(size + 1, grad.dtype)
+        np.add.at(total, sources.reshape(-1), grad.reshape(-1))
+        return (total[1:].reshape(shape),)
 
-    return framed.take(sources), vjp, ()
+    return _kernels.warp_nearest(x, maps), vjp, ()
 
 
 def standardize(needs: Needs, x: Array, *, mean: Array, std: Array) -> Result:

@@ -172,14 +172,18 @@ def rotate(
     """
     input_ = check_images("rotate", input_, (2,))
     batch, _, height, width = input_.shape
-    radians = np.radians(_finite_numbers("angle", angle, batch))[:, None, None]
+    radians = np.radians(_finite_numbers("angle", angle, batch))
     x0, y0 = (width / 2, height / 2) if center is None else _finite_numbers("center", center, 2)
+    x0, y0 = x0 - 0.5, y0 - 0.5  # From the centre of the top left pixel.
     # Rounding makes quarter turns exact.
     cos, sin = np.cos(radians).round(15), np.sin(radians).round(15)
-    x, y = np.arange(width) + 0.5 - x0, np.arange(height)[:, None] + 0.5 - y0
-    # Where each output comes from, with the centre of the top left pixel at (0, 0).
-    cols, rows = (x0 - 0.5 + cos * x) - sin * y, (y0 - 0.5 + sin * x) + cos * y
+    # Each output (x, y) comes from the input at maps @ (1, x, y).
+    maps = np.array(
+        [[x0 - cos * x0 + sin * y0, cos, -sin], [y0 - sin * x0 - cos * y0, sin, cos]]
+    ).transpose(2, 0, 1)
     if (mode, padding_mode) == ("nearest", "zeros"):
-        return apply(image_rules.nearest_pixels, input_, rows=rows, cols=cols)
-    grid = np.stack([(2 * cols + 1) / width - 1, (2 * rows + 1) / height - 1], -1)
+        return apply(image_rules.warp_nearest, input_, maps=maps)
+    x, y = np.meshgrid(np.arange(width), np.arange(height))
+    sources = np.stack([np.ones(x.shape), x, y], -1) @ maps.mT[:, None]
+    grid = (2 * sources + 1) / (width, height) - 1
     return grid_sample(input_, wrap(grid), mode, padding_mode, align_corners=False)

@@ -1,0 +1,3 @@
+from numpy.typing import NDArray
+
+def warp_nearest(x: NDArray, maps: NDArray) -> NDArray: ...
