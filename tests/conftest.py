@@ -12,6 +12,9 @@ hypothesis.settings.register_profile(
     database=None,
     suppress_health_check=list(hypothesis.HealthCheck),
 )
+hypothesis.settings.register_profile(
+    "thorough", hypothesis.settings.get_profile("quick"), derandomize=False, max_examples=1000
+)
 hypothesis.settings.load_profile("quick")
 pytest.register_assert_rewrite("tests.support")
 
