@@ -1,9 +1,14 @@
-"""Builds lucid's one extension: the binding, the runtime, and each kernel in every variant."""
+"""Builds lucid's one extension: the binding, the runtime, and each kernel in every variant.
 
+docs/building.md lists the environment variables that it reads.
+"""
+
+import functools
 import hashlib
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
@@ -42,10 +47,27 @@ def compiler_command() -> list[str]:
     return compiler + environment_flags("ARCHFLAGS")
 
 
+def check_toolchain() -> None:
+    if platform.system() == "Windows":
+        raise SystemExit("lucid builds on Linux and macOS. On Windows, install it under WSL.")
+    if shutil.which(compiler := compiler_command()[0]) is None:
+        raise SystemExit(f"lucid needs GCC or Clang, but found no {compiler!r}. Set CC to one.")
+    if not (header := Path(sysconfig.get_path("include"), "Python.h")).exists():
+        raise SystemExit(f"lucid needs {header}. Debian and Ubuntu have it in python3-dev.")
+
+
+@functools.cache
+def has_x86_variants() -> bool:
+    """Whether to add AVX2 and AVX-512. The compiler's target need not be this machine."""
+    if os.environ.get("LUCID_BASELINE_ONLY") == "1":
+        return False
+    command = [*compiler_command(), "-E", "-dM", "-x", "c", os.devnull]
+    return "__x86_64__" in subprocess.check_output(command, text=True)
+
+
 def kernel_variants() -> dict[str, list[str]]:
     """The flags of each combination of instruction set and precision."""
-    target = os.environ.get("ARCHFLAGS") or platform.machine()
-    instruction_sets = {"baseline": [], **(X86_FLAGS if "x86_64" in target else {})}
+    instruction_sets = {"baseline": [], **(X86_FLAGS if has_x86_variants() else {})}
     return {
         f"{isa}_f{bits}": [*flags, f"-DREAL_BITS={bits}", f"-DVARIANT={isa}_f{bits}"]
         for isa, flags in instruction_sets.items()
@@ -64,6 +86,8 @@ def is_current(target: Path) -> bool:
 
 def compile_object(source: Path, variant: str, flags: list[str]) -> Path:
     command = [*compiler_command(), *COMMON_FLAGS, *flags, *environment_flags("CFLAGS")]
+    if has_x86_variants():
+        command.append("-DX86_VARIANTS")
     # The command is part of the path, so that other flags never meet stale objects.
     digest = hashlib.sha256(" ".join(command).encode()).hexdigest()[:8]
     target = Path("build/objects", f"{variant}-{digest}", source.parent.name, f"{source.stem}.o")
@@ -85,6 +109,7 @@ class BuildVariants(build_ext):
     """Compiles in parallel, and only what has changed. `LUCID_WERROR=1` makes warnings errors."""
 
     def build_extension(self, ext: Extension) -> None:
+        check_toolchain()
         flags = C_FLAGS + (["-Werror"] if os.environ.get("LUCID_WERROR") == "1" else [])
         with ThreadPoolExecutor(os.cpu_count()) as workers:
             jobs = [workers.submit(compile_binding)]

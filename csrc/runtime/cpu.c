@@ -19,7 +19,7 @@ const char *isa_name(Isa isa) {
 }
 
 bool isa_supported(Isa isa) {
-#if defined(__x86_64__)
+#if defined(X86_VARIANTS)
     __builtin_cpu_init();
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (isa == ISA_AVX2)

@@ -18,7 +18,7 @@ typedef Status (*Kernel)(const void *arguments);
 /* The name of a function in the variant being compiled, such as gemm_avx2_f32. */
 #define KERNEL(name) JOIN(name, VARIANT)
 
-#if defined(__x86_64__)
+#if defined(X86_VARIANTS)
 #define EACH_ISA(apply, name) apply(name##_baseline) apply(name##_avx2) apply(name##_avx512)
 #else
 #define EACH_ISA(apply, name) apply(name##_baseline)
