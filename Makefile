@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 C_FILES := $(wildcard csrc/*/*.c csrc/*/*.h)
+THREAD_TESTS := tests/test_runtime.py tests/kernels tests/sequences/test_recurrent_kernel.py \
+	tests/nn/test_attention.py
 
-.PHONY: build demo test lint format bench clean
+.PHONY: build demo test lint format bench wheel sanitize sanitize-quick clean
 
 # Compiles what has changed.
 build: .venv/.installed
@@ -30,11 +32,28 @@ format: .venv/.extra-lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(C_FILES)
 
+# The sdist, and from it one repaired wheel for this platform, in dist/.
+wheel: .venv/.tools-wheel
+	rm -rf build/wheel dist
+	LDFLAGS="-s $(LDFLAGS)" $(BIN)/python -m build --outdir build/wheel
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	mv build/wheel/*.tar.gz dist/
+	$(BIN)/python tools/check_wheel.py dist/*.whl
+
+sanitize: .venv/.extra-test
+	tools/sanitize.sh address $(BIN)/python $(ARGS)
+	LUCID_BASELINE_ONLY=1 tools/sanitize.sh thread $(BIN)/python $(THREAD_TESTS)
+
+sanitize-quick: .venv/.extra-test
+	LUCID_BASELINE_ONLY=1 tools/sanitize.sh address $(BIN)/python tests/bindings tests/test_runtime.py
+
 clean:
 	rm -rf build dist lucid/_kernels/*.so
 
-.venv/.installed: pyproject.toml
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet "setuptools>=77" "Cython>=3.1" "numpy>=2.0"
 	@echo "Compiling the kernels; the first time takes a minute or two."
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
@@ -42,4 +61,8 @@ clean:
 
 .venv/.extra-%: .venv/.installed
 	$(BIN)/pip install --quiet --no-build-isolation --editable ".[$*]"
+	@touch $@
+
+.venv/.tools-wheel: | $(BIN)/pip
+	$(BIN)/pip install --quiet build auditwheel patchelf
 	@touch $@

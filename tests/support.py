@@ -97,10 +97,10 @@ def check_gradients(function, *tensors, step=1e-6, tolerance=1e-6):
 
 def run_python(code, *, cwd=None, timeout=300, **environment):
     """Run code in a fresh interpreter that imports this lucid, and return the finished process."""
-    package_parent = str(Path(lucid.__file__).parent.parent)
+    path = os.pathsep.join([str(Path(lucid.__file__).parent.parent), str(ROOT)])
     return subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(code)],
-        env={**os.environ, "PYTHONPATH": package_parent, **environment},
+        [sys.executable, "-P", "-c", textwrap.dedent(code)],
+        env={**os.environ, "PYTHONPATH": path, **environment},
         cwd=cwd,
         capture_output=True,
         text=True,
