@@ -16,18 +16,6 @@ from lucid.models._efficientdet.model import (
     efficientdet_d6,
     efficientdet_d7,
 )
-from lucid.models._efficientdet.boxes import box_iou, nms
-from lucid.models._efficientdet.model import (
-    EfficientDet,
-    efficientdet_d0,
-    efficientdet_d1,
-    efficientdet_d2,
-    efficientdet_d3,
-    efficientdet_d4,
-    efficientdet_d5,
-    efficientdet_d6,
-    efficientdet_d7,
-)
 from lucid.models._efficientnet import (
     efficientnet_b0,
     efficientnet_b1,
@@ -54,18 +42,14 @@ from lucid.models._resnet import (
     wide_resnet_101,
 )
 from lucid.models._transformer import Transformer, transformer_base, transformer_big
-from lucid.models._transformer import Transformer, transformer_base, transformer_big
 from lucid.models._vgg import vggnet_11, vggnet_13, vggnet_16, vggnet_19
 from lucid.models._vit import ViT, vit_base, vit_huge, vit_large, vit_small, vit_tiny
 
 __all__ = [
     "EfficientDet",
-    "EfficientDet",
-    "Transformer",
     "Transformer",
     "ViT",
     "alexnet",
-    "box_iou",
     "box_iou",
     "convnext_base",
     "convnext_large",
@@ -74,20 +58,12 @@ __all__ = [
     "densenet_169",
     "densenet_201",
     "efficientdet_d0",
-    "efficientdet_d0",
-    "efficientdet_d1",
     "efficientdet_d1",
     "efficientdet_d2",
-    "efficientdet_d2",
-    "efficientdet_d3",
     "efficientdet_d3",
     "efficientdet_d4",
-    "efficientdet_d4",
-    "efficientdet_d5",
     "efficientdet_d5",
     "efficientdet_d6",
-    "efficientdet_d6",
-    "efficientdet_d7",
     "efficientdet_d7",
     "efficientnet_b0",
     "efficientnet_b1",
@@ -100,7 +76,6 @@ __all__ = [
     "lenet_5",
     "mobilenet_v2",
     "nms",
-    "nms",
     "resnet_18",
     "resnet_34",
     "resnet_50",
@@ -110,8 +85,6 @@ __all__ = [
     "resnext_101_32x8d",
     "resnext_101_64x4d",
     "transformer_base",
-    "transformer_base",
-    "transformer_big",
     "transformer_big",
     "utils",
     "vggnet_11",
