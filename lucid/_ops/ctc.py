@@ -41,4 +41,4 @@ def ctc_loss(
             _kernels.ctc(values, targets, input_lengths, target_lengths, blank, grad * factors),
         )
 
-    return stored_as(losses.astype(values.dtype), log_probs.dtype), vjp, (values,)
+    return stored_as(np.asarray(losses, values.dtype), log_probs.dtype), vjp, (values,)

@@ -115,3 +115,17 @@ def test_bad_arguments(change, message):
     good = {"log_probs": lucid.ones(4, 2, 3), "targets": np.array([[1, 2], [1, -7]])}
     with pytest.raises(ValueError, match=message):
         F.ctc_loss(**{**good, "input_lengths": [4, 4], "target_lengths": [2, 1], **change})
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_float16_is_kept(reduction):
+    scores = noise(0, 4, 2, 3).astype(np.float16)
+    half, exact = (lucid.tensor(x, requires_grad=True) for x in (scores, scores.astype(float)))
+    losses = [
+        F.ctc_loss(x, np.int64([1, 2, 1]), [4, 3], [2, 1], 0, reduction) for x in (half, exact)
+    ]
+    for loss in losses:
+        loss.backward()
+    assert losses[0].data.dtype == half.grad.dtype == np.float16
+    np.testing.assert_allclose(losses[0].data, losses[1].data, 2e-3)
+    np.testing.assert_allclose(half.grad, exact.grad, atol=2e-3)
