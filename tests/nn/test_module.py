@@ -258,3 +258,6 @@ def test_a_tensor_assigned_to_a_parameters_data_or_grad_gives_its_array():
     lucid.optim.SGD(layer, lr=0.5).step()
     assert type(layer.weight.data) is type(layer.weight.grad) is np.ndarray
     assert layer(lucid.ones(1, 2)).item() == -12
+    buffer = nn.Buffer([0.0])
+    buffer.data = lucid.ones(1)
+    assert type(buffer.data) is np.ndarray and buffer.item() == 1
