@@ -15,6 +15,7 @@ from lucid._tensor.fields import Fields, Operand
 if TYPE_CHECKING:
     from lucid._tensor.core import Tensor
 
+_LARGEST_HALF = 65504
 _COMPARABLE = (Fields, np.ndarray, np.number, np.bool_, int, float, complex, list, tuple)
 
 
@@ -145,4 +146,6 @@ class Operators(Fields):
             # As in arithmetic, a 0-d operand must not widen the other; NumPy would let it.
             dtype = result_dtype((a, b))
             a, b = cast(a, dtype), cast(b, dtype)
+        elif type(b) in (int, float) and abs(b) > _LARGEST_HALF and a.dtype.kind == "f":
+            b = cast(np.asarray(float(b)), a.dtype)  # NumPy would warn if it overflowed.
         return self._wrap(np.asarray(function(a, b)))

@@ -292,3 +292,9 @@ def test_a_scalar_is_compared_in_the_tensors_precision(tenth):
     x = tensor([0.1])
     assert x == tenth and tenth == x and x <= tenth and not tenth < x
     assert x != np.array([0.1])
+
+
+@pytest.mark.filterwarnings("error")
+def test_comparing_with_a_number_out_of_range_does_not_warn():
+    x = lucid.ones(1)
+    assert x.half() > -1e9 and x.half() < 10**6 and x < 1e300 and x * 1e6 == 1e6
