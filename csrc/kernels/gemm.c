@@ -52,15 +52,39 @@ static void pack_strip(real *restrict strip, Matrix a, Range rows, Range terms) 
     }
 }
 
-/* Has the `turn`-th tile of a strip or of a row of tiles fetch part of a for the next one. */
-static void fetch_ahead(Tile *tile, Matrix a, ptrdiff_t next_row, ptrdiff_t end_row, ptrdiff_t k,
-                        ptrdiff_t turn) {
+/* A part of an operand that is needed soon: `count` contiguous runs of `length` values. */
+typedef struct {
+    const real *start;
+    ptrdiff_t count, length, stride;
+} Runs;
+
+static Runs runs_of(Matrix matrix, Range rows, Range cols) {
+    ptrdiff_t height = rows.end - rows.begin, width = cols.end - cols.begin;
+    if (height <= 0 || width <= 0)
+        return (Runs){0};
+    const real *start = element(matrix, rows.begin, cols.begin);
+    return matrix.col_stride == 1 ? (Runs){start, height, width, matrix.row_stride}
+                                  : (Runs){start, width, height, matrix.col_stride};
+}
+
+/* Has a tile fetch as much of the runs as its terms can, and takes that off them. */
+static void fetch_some(Tile *tile, Runs *runs) {
     enum { LINE = CACHE_LINE / sizeof(real) };
-    bool by_rows = a.col_stride == 1;
-    ptrdiff_t ahead = by_rows ? turn : turn * LINE;
-    bool useful = ahead < (by_rows ? TILE_ROWS : STRIP_ROWS + LINE) && next_row + ahead < end_row;
-    tile->upcoming = useful ? element(a, next_row + ahead, k) : NULL;
-    tile->upcoming_step = a.col_stride * (ptrdiff_t)sizeof(real);
+    const ptrdiff_t stride_bytes = runs->stride * (ptrdiff_t)sizeof(real);
+    tile->upcoming = runs->count > 0 && runs->length > 0 ? runs->start : NULL;
+    if (!tile->upcoming)
+        return;
+    if (runs->count > runs->length) { /* Many short runs: one cache line of each. */
+        tile->upcoming_step = stride_bytes;
+        tile->upcoming_gap = 0;
+        runs->length -= LINE;
+        runs->start += runs->length > 0 ? LINE : 0;
+    } else {
+        tile->upcoming_step = sizeof(real);
+        tile->upcoming_gap = stride_bytes;
+        runs->count -= TILE_STREAMS;
+        runs->start += runs->count > 0 ? TILE_STREAMS * runs->stride : 0;
+    }
 }
 
 /* A block of b, ready for tiles: column j of the block starts at data + j * panel_step. */
@@ -68,6 +92,8 @@ typedef struct {
     const real *data;
     ptrdiff_t row_step, panel_step;
     Range terms, cols;
+    Runs next_b; /* What the next block is packed from. */
+    bool a_is_cached;
 } Block;
 
 static void multiply_block(const Gemm *product, Range rows, const Block *block, real *strip) {
@@ -81,11 +107,14 @@ static void multiply_block(const Gemm *product, Range rows, const Block *block, 
                  .b_step = block->row_step,
                  .c = c,
                  .accumulate = product->accumulate || block->terms.begin > 0};
-    for (ptrdiff_t row = rows.begin, turn = 0; row < rows.end; row += TILE_ROWS) {
+    Runs next_a = {0}, next_b = block->next_b;
+    for (ptrdiff_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
         ptrdiff_t in_strip = pack_a ? (row - rows.begin) % STRIP_ROWS : 0;
-        ptrdiff_t next_row = row - in_strip + (pack_a ? STRIP_ROWS : TILE_ROWS);
-        if (in_strip == 0)
-            turn = 0;
+        if (in_strip == 0 && !block->a_is_cached) {
+            ptrdiff_t height = pack_a ? STRIP_ROWS : TILE_ROWS;
+            Range ahead = {row + height, min_size(row + 2 * height, rows.end)};
+            next_a = runs_of(product->a, ahead, block->terms);
+        }
         if (pack_a && in_strip == 0)
             pack_strip(strip, product->a, (Range){row, min_size(row + STRIP_ROWS, rows.end)},
                        block->terms);
@@ -99,7 +128,7 @@ static void multiply_block(const Gemm *product, Range rows, const Block *block, 
             tile.bias = bias ? bias + col : NULL;
             for (int i = 0; i < tile.rows; i++)
                 c[i] = (real *)product->c + (row + i) * product->c_stride + col;
-            fetch_ahead(&tile, product->a, next_row, rows.end, block->terms.begin, turn++);
+            fetch_some(&tile, next_a.count > 0 && next_a.length > 0 ? &next_a : &next_b);
             tile_multiply(&tile);
         }
     }
@@ -112,16 +141,35 @@ static void multiply_range(const Gemm *product, Range rows, Range cols, real *sc
     bool in_place = product->m <= FEW_ROWS && b.col_stride == 1;
     ptrdiff_t panels = divide_up(cols.end - cols.begin, TILE_COLS);
     ptrdiff_t width = even_block(panels, block_capacity() / (depth * TILE_COLS)) * TILE_COLS;
+    /* When all of a's rows stay in cache, packing b is what waits for memory. Small blocks then
+     * leave room to fetch the next one while this one is multiplied. */
+    bool a_fits =
+        product->a.col_stride == 1 && (rows.end - rows.begin) * depth <= block_capacity() * 2 / 3;
+    if (a_fits)
+        width = TILE_COLS;
     do { /* At least once, so that an empty sum still writes c. */
         Range terms = {k, min_size(k + depth, product->k)};
         ptrdiff_t col = cols.begin, count = terms.end - terms.begin;
         if (in_place) {
             col += (cols.end - cols.begin) / LANES * LANES;
-            Block block = {element(b, k, cols.begin), b.row_stride, 1, terms, {cols.begin, col}};
+            Block block = {element(b, k, cols.begin), b.row_stride, 1,    terms,
+                           {cols.begin, col},         {0},          false};
             multiply_block(product, rows, &block, strip);
         }
         for (; col < cols.end; col += width) {
-            Block block = {packed, TILE_COLS, count, terms, {col, min_size(col + width, cols.end)}};
+            Block block = {packed,
+                           TILE_COLS,
+                           count,
+                           terms,
+                           {col, min_size(col + width, cols.end)},
+                           {0},
+                           a_fits && col > cols.begin};
+            bool wraps = block.cols.end == cols.end;
+            ptrdiff_t next_col = wraps ? cols.begin : block.cols.end,
+                      next_k = wraps ? terms.end : k;
+            if (a_fits)
+                block.next_b = runs_of(b, (Range){next_k, min_size(next_k + depth, product->k)},
+                                       (Range){next_col, min_size(next_col + width, cols.end)});
             pack_panels(packed, element(b, k, col), count, block.cols.end - col, b.row_stride,
                         b.col_stride);
             multiply_block(product, rows, &block, strip);

@@ -6,7 +6,7 @@ typedef vec Sums[TILE_ROWS][TILE_VECS];
 typedef struct {
     const real *a[TILE_ROWS], *b;
     ptrdiff_t k;
-    uintptr_t upcoming, upcoming_step;
+    uintptr_t upcoming, upcoming_step, upcoming_spread;
 } Cursor;
 
 INLINE void add_term(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t ahead_a,
@@ -29,7 +29,7 @@ INLINE void add_terms(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t end, 
     for (ptrdiff_t last = end - group * a_step; at->k <= last; at->k += group * a_step) {
         UNROLLED for (int term = 0; term < group; term++) {
             add_term(sums, rows, vecs, at, term * a_step, term * b_step);
-            prefetch_far((const void *)(at->upcoming + term * at->upcoming_step));
+            prefetch_far_nth(at->upcoming, at->upcoming_spread, term);
         }
         at->b += group * b_step;
         at->upcoming += group * at->upcoming_step;
@@ -73,6 +73,7 @@ INLINE void multiply(const Tile *tile, int rows, int vecs) {
     if (tile->upcoming) {
         at.upcoming = (uintptr_t)tile->upcoming;
         at.upcoming_step = tile->upcoming_step ? (uintptr_t)tile->upcoming_step : sizeof(vec);
+        at.upcoming_spread = at.upcoming_step + (uintptr_t)tile->upcoming_gap;
     }
     const ptrdiff_t end = tile->depth * tile->a_step;
     for (ptrdiff_t segment = 0; segment < tile->segments; segment++) {
@@ -84,9 +85,9 @@ INLINE void multiply(const Tile *tile, int rows, int vecs) {
          * because issuing instructions is then the limit. */
         if (2 * vecs > TILE_VECS && tile->b_step == TILE_COLS) {
             if (tile->a_step == 1)
-                add_terms(sums, rows, vecs, &at, end, 4, 1, TILE_COLS);
+                add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, 1, TILE_COLS);
             else if (rows == TILE_ROWS && tile->a_step == TILE_ROWS)
-                add_terms(sums, rows, vecs, &at, end, 4, TILE_ROWS, TILE_COLS);
+                add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, TILE_ROWS, TILE_COLS);
         }
         add_terms(sums, rows, vecs, &at, end, 1, tile->a_step, tile->b_step);
     }

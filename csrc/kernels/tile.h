@@ -12,6 +12,7 @@ enum {
     TILE_COLS = TILE_VECS * LANES,
     /* The most terms summed in registers before the tile goes to memory. */
     TILE_DEPTH = 384,
+    TILE_STREAMS = 4,
 };
 
 /* c[i][j] = (accumulate ? c[i][j] : 0) + bias[j] + sum over s and k of
@@ -33,9 +34,10 @@ typedef struct {
     bool accumulate;
     bool relu; /* Clamps the result at zero, keeping NaN. */
     /* Memory that a later tile needs, or NULL. Each term fetches the cache line there and moves
-     * on by `upcoming_step` bytes, or by one vector if that is 0. */
+     * on by `upcoming_step` bytes, or by one vector if that is 0. The terms take turns between
+     * TILE_STREAMS such walks, which start `upcoming_gap` bytes apart. */
     const void *upcoming;
-    ptrdiff_t upcoming_step;
+    ptrdiff_t upcoming_step, upcoming_gap;
 } Tile;
 
 #define tile_multiply KERNEL(tile_multiply)

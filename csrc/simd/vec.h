@@ -251,3 +251,18 @@ INLINE void prefetch_near(const void *address) {
 INLINE void prefetch_far(const void *address) {
     __builtin_prefetch(address, 0, 2);
 }
+
+/* prefetch_far of base + n * step, for a constant n. Left to itself, GCC computes such addresses
+ * with extra instructions. */
+INLINE void prefetch_far_nth(uintptr_t base, uintptr_t step, int n) {
+#if defined(__x86_64__)
+    if (n == 0)
+        __asm__ volatile("prefetcht1 (%0)" : : "r"(base));
+    else if (n == 2)
+        __asm__ volatile("prefetcht1 (%0,%1,2)" : : "r"(base), "r"(step));
+    else
+        __asm__ volatile("prefetcht1 (%0,%1)" : : "r"(base), "r"((uintptr_t)n * step));
+#else
+    prefetch_far((const void *)(base + (uintptr_t)n * step));
+#endif
+}
