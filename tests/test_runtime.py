@@ -53,7 +53,8 @@ def test_default_threads_follow_affinity():
 
 
 @pytest.mark.parametrize(
-    ("count", "error"), [(0, ValueError), (10**6, ValueError), (2.0, TypeError)]
+    ("count", "error"),
+    [(0, ValueError), (10**6, ValueError), (2.0, TypeError), (np.array([1, 2]), TypeError)],
 )
 def test_bad_thread_count_changes_nothing(count, error):
     lucid.set_num_threads(3)

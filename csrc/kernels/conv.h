@@ -25,11 +25,12 @@ typedef struct {
 } Conv;
 DECLARE_KERNEL(conv)
 
-/* The gradient of the weights, from the input and the gradient of the output. */
+/* The gradient of the weights, from the input and the gradient of the output. Unless `grad_bias`
+ * is NULL it gets the sum of `grad` for each channel, which saves reading `grad` again. */
 typedef struct {
     ConvShape shape;
     const void *input, *grad;
-    void *grad_weight;
+    void *grad_weight, *grad_bias;
 } ConvWeightGrad;
 DECLARE_KERNEL(conv_weight_grad)
 

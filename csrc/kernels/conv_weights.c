@@ -25,7 +25,8 @@ typedef struct {
     RegionPlan plan;
     ptrdiff_t block_channels, channel_blocks, row_blocks, chunks, tasks;
     ptrdiff_t sum_step;
-    real *partials; /* A whole gradient for each chunk. */
+    real *partials;      /* A whole gradient for each chunk. */
+    real *bias_partials; /* Likewise, or NULL. */
 } Job;
 
 /* The pixels of a strip up to `end` that belong to one region. */
@@ -50,6 +51,7 @@ typedef struct {
     Tap *taps;
     ptrdiff_t *places;
     Upcoming upcoming[2];
+    real *bias_sums;            /* (rows), or NULL if another block sums these rows. */
     const real *unpacked_grads; /* The strip's gradients in place, or NULL if `grads` has them. */
     _Alignas(CACHE_LINE) real sums[]; /* (rows, slots, channels), with rows `sum_step` apart. */
 } Block;
@@ -172,11 +174,27 @@ static void expect_next_strip(const Job *job, Block *block) {
         following(call->input, shape->groups * shape->group_inputs, first.source, last.source);
 }
 
+static void add_to_bias(const Job *job, Block *block) {
+    const ConvShape *shape = &job->call->shape;
+    const ptrdiff_t step = shape->groups * shape->group_outputs;
+    for (ptrdiff_t row = 0; row < block->rows; row += LANES) {
+        const real *grad = (const real *)job->call->grad + block->first_output + row;
+        ptrdiff_t count = block->rows - row;
+        vec sum = vec_zero();
+        for (ptrdiff_t p = 0; p < block->pixel_count; p++)
+            sum += vec_load_part(grad + block->pixels[p].target * step, count);
+        real *total = block->bias_sums + row;
+        vec_store_part(total, vec_load_part(total, count) + sum, count);
+    }
+}
+
 /* Adds the strip's terms to the sums, and empties it. */
 static void multiply_strip(const Job *job, Block *block) {
     ptrdiff_t width = job->plan.slots * block->channels;
     ptrdiff_t panels = divide_up(width, TILE_COLS);
     pack_grads(job, block, panels);
+    if (block->bias_sums)
+        add_to_bias(job, block);
     expect_next_strip(job, block);
     for (ptrdiff_t panel = 0; panel < panels; panel++) {
         Range cols = share_of(width, LANES, panel, panels), packed = {0, 0};
@@ -199,7 +217,7 @@ static void sum_chunk(const Job *job, Block *block, ptrdiff_t chunk) {
     block->pixel_count = block->stretch_count = 0;
     for (ptrdiff_t index = 0; index < job->plan.regions; index++) {
         Region region = region_at(&job->plan, index);
-        Range share = share_of(region.taps ? region.pixels : 0, 1, chunk, job->chunks);
+        Range share = share_of(region.pixels, 1, chunk, job->chunks);
         while (share.begin < share.end) {
             ptrdiff_t count = min_size(share.end - share.begin, STRIP_PIXELS - block->pixel_count);
             list_pixels(&region, share.begin, count, block->pixels + block->pixel_count);
@@ -239,8 +257,11 @@ static void run_task(const Job *job, Block *block, ptrdiff_t task) {
     block->rows = rows.end - rows.begin;
     block->first_input = group * shape->group_inputs + channel;
     block->channels = min_size(job->block_channels, shape->group_inputs - channel);
-    sum_chunk(job, block, chunk);
     ptrdiff_t filter = chunk * shape->groups * shape->group_outputs + block->first_output;
+    block->bias_sums = job->bias_partials && channel == 0 ? job->bias_partials + filter : NULL;
+    if (block->bias_sums)
+        memset(block->bias_sums, 0, (size_t)block->rows * sizeof(real));
+    sum_chunk(job, block, chunk);
     ptrdiff_t taps = job->plan.taps, step = shape->group_inputs * taps;
     store_sums(job, block, job->partials + filter * step + channel * taps, step);
 }
@@ -291,17 +312,22 @@ Status KERNEL(conv_weight_grad)(const void *arguments) {
     ptrdiff_t size = shape->groups * shape->group_outputs * shape->group_inputs * job.plan.taps;
     int threads = threads_for((double)size * (double)(job.plan.pixels + 32), THREAD_GRAIN);
     choose_blocks(&job, threads);
+    ptrdiff_t outputs = shape->groups * shape->group_outputs;
     bool chunked = job.chunks > 1;
-    job.partials =
-        chunked ? buffer_take((size_t)(job.chunks * size) * sizeof(real)) : call->grad_weight;
+    job.partials = chunked ? buffer_take((size_t)(job.chunks * (size + outputs)) * sizeof(real))
+                           : call->grad_weight;
+    if (job.partials && call->grad_bias)
+        job.bias_partials = chunked ? job.partials + job.chunks * size : call->grad_bias;
 
     FloatMode mode = flush_subnormals();
     Status status = job.partials ? pool_run(threads, run_share, &job) : STATUS_NO_MEMORY;
-    if (chunked) {
-        if (status == STATUS_OK)
-            add_partial_sums(call->grad_weight, job.partials, job.chunks, size);
-        buffer_give(job.partials);
+    if (chunked && status == STATUS_OK) {
+        add_partial_sums(call->grad_weight, job.partials, job.chunks, size);
+        if (call->grad_bias)
+            add_partial_sums(call->grad_bias, job.bias_partials, job.chunks, outputs);
     }
+    if (chunked)
+        buffer_give(job.partials);
     float_mode_set(mode);
     release_plan(&job.plan);
     return status;

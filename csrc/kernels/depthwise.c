@@ -39,7 +39,8 @@ struct Job {
     RegionPlan plan;
     ptrdiff_t channels, rounds, chunks;
     ptrdiff_t round_step;
-    real *filters;        /* (rounds, slots, channels up to a whole vector): weights or sums. */
+    /* (rounds, slots, channels up to a whole vector) weights or sums, then the bias's sums. */
+    real *filters;
     ptrdiff_t chunk_step; /* Zero when the chunks share their filters. */
 };
 
@@ -104,6 +105,14 @@ INLINE void correlate_lanes(const Job *job, Batch batch, int height, const real 
         grads[i] = vec_load_part(grad + batch.pixels[i].target * job->channels, lanes);
         prefetch_far(sources[i] + channel + batch.source_ahead);
         prefetch_far(grad + batch.pixels[i].target * job->channels + batch.target_ahead);
+    }
+    if (job->weight_grad->grad_bias) {
+        real *total = batch.filters + job->rounds * job->round_step + channel;
+        vec sum = grads[0];
+        UNROLLED for (int i = 1; i < height; i++) {
+            sum += grads[i];
+        }
+        vec_store(total, vec_load(total) + sum);
     }
     for (ptrdiff_t round = 0;;) {
         real *totals = batch.filters + round * job->round_step + channel;
@@ -241,7 +250,7 @@ static Status run_job(Job *job) {
     const RegionPlan *plan = &job->plan;
     const ptrdiff_t width = round_up(job->channels, LANES);
     job->round_step = plan->slots * width;
-    const ptrdiff_t size = job->rounds * job->round_step;
+    const ptrdiff_t bias_start = job->rounds * job->round_step, size = bias_start + width;
     int threads = threads_for(plan->products * (double)(job->rounds * width), THREAD_GRAIN);
     job->chunks = divide_up(plan->pixels * width * (ptrdiff_t)sizeof(real), CHUNK_BYTES);
     if (job->conv) {
@@ -264,6 +273,9 @@ static Status run_job(Job *job) {
     if (job->weight_grad && status == STATUS_OK) {
         add_partial_sums(job->filters, job->filters, job->chunks, size);
         unpack_filters(job, places);
+        if (job->weight_grad->grad_bias)
+            memcpy(job->weight_grad->grad_bias, job->filters + bias_start,
+                   (size_t)job->channels * sizeof(real));
     }
     buffer_give(job->filters);
     return status;

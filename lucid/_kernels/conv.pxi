@@ -18,6 +18,7 @@ cdef extern from "kernels/conv.h" nogil:
         const void *input
         const void *grad
         void *grad_weight
+        void *grad_bias
     Kernel conv_kernel(Precision)
     Kernel conv_weight_grad_kernel(Precision)
 
@@ -86,19 +87,24 @@ def convolve(
 
 
 def conv_weight_grad(
-    cnp.ndarray x not None, cnp.ndarray grad not None, tuple axes not None, int groups
+    cnp.ndarray x not None, cnp.ndarray grad not None, tuple axes not None, int groups,
+    bint with_bias=False
 ):
-    """The gradient of the weights that convolved `x`, in the precision of `x`."""
+    """The gradients of the weights that convolved `x` and of their bias, which is None unless
+    asked for. Both are in the precision of `x`."""
     cdef Precision precision = precision_of(x, "x")
     cdef ptrdiff_t inputs = channels_of(x, "x"), outputs = channels_of(grad, "grad")
     cdef ConvShape shape = conv_shape(x.shape[0], axes, groups, inputs, outputs)
     cdef Windows *windows = &shape.windows
     x = image_operand(x, precision, "x", image_shape(windows, len(axes), inputs, False))
     grad = image_operand(grad, precision, "grad", image_shape(windows, len(axes), outputs, True))
+    cdef cnp.ndarray bias = zeros((outputs,), dtype_of(precision)) if with_bias else None
     if windows.batch == 0:
-        return zeros(filter_shape(&shape, len(axes)), dtype_of(precision))
+        return zeros(filter_shape(&shape, len(axes)), dtype_of(precision)), bias
     cdef cnp.ndarray result = empty(filter_shape(&shape, len(axes)), dtype_of(precision))
-    cdef ConvWeightGrad call = ConvWeightGrad(shape, address(x), address(grad), address(result))
+    cdef ConvWeightGrad call = ConvWeightGrad(
+        shape, address(x), address(grad), address(result), address(bias)
+    )
     cdef double work = <double>cnp.PyArray_SIZE(grad) * cnp.PyArray_SIZE(result) / outputs
     launch(conv_weight_grad_kernel(precision), &call, work)
-    return result
+    return result, bias

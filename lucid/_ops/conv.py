@@ -28,10 +28,13 @@ def conv(
 
     def vjp(grad: Array) -> Grads:
         grad = as_image(grad, weight.dtype)
-        grad_bias = _kernels.channel_sums(grad) if needs[2] else None
-        grad_weight = grad_x = None
+        grad_x = grad_weight = grad_bias = None
         if kept is not None:
-            grad_weight = _kernels.conv_weight_grad(kept, grad, windows, groups)
+            grad_weight, grad_bias = _kernels.conv_weight_grad(
+                kept, grad, windows, groups, needs[2]
+            )
+        elif needs[2]:
+            grad_bias = _kernels.channel_sums(grad)
         if needs[0]:
             grad_x = _kernels.convolve(grad, weight, windows, groups, transposed=True)
             grad_x = laid_out(grad_x, c_order)
@@ -53,7 +56,7 @@ def conv_transpose(
         grad = as_image(grad, weight.dtype)
         grad_weight = grad_x = None
         if kept is not None:
-            grad_weight = _kernels.conv_weight_grad(grad, kept, windows, groups)
+            grad_weight, _ = _kernels.conv_weight_grad(grad, kept, windows, groups)
         if needs[0]:
             grad_x = laid_out(_kernels.convolve(grad, weight, windows, groups), c_order)
         return grad_x, grad_weight, _kernels.channel_sums(grad) if needs[2] else None
@@ -106,7 +109,7 @@ def conv_batch_norm(
         grad_shift = _kernels.channel_sums(grad)
         grad_x = grad_weight = grad_gamma = None
         if kept is not None:
-            grad_scaled = _kernels.conv_weight_grad(kept, grad, windows, groups)
+            grad_scaled, _ = _kernels.conv_weight_grad(kept, grad, windows, groups)
             grad_weight = grad_scaled * per_filter
             grad_scale = np.add.reduce((grad_scaled * weight).reshape(len(weight), -1), 1)
             grad_gamma = (grad_scale + offset * grad_shift) * inverse

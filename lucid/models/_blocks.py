@@ -6,7 +6,6 @@ from lucid import nn
 from lucid._checks import check_int, check_number
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
-from lucid.nn._fusion import conv_norm
 
 __all__ = [
     "ConvNorm",
@@ -45,13 +44,6 @@ class ConvNorm(nn.Sequential):
         super().__init__(conv, norm(out_channels))
         if activation is not None:
             self.append(activation())
-
-    def forward(self, input_: Tensor) -> Tensor:
-        conv, norm, *others = self
-        out = conv_norm(conv, norm, input_, relu=False)
-        for module in others:
-            out = module(out)
-        return out
 
 
 class ImageClassifier(nn.Module):

@@ -22,7 +22,7 @@ from lucid.nn._hooks import Gradients
 if TYPE_CHECKING:
     from lucid.nn._module import Module
 
-__all__ = ["call_with_hooks"]
+__all__ = ["call_with_hooks", "nested_values"]
 
 _BACKWARD_KINDS = frozenset(("backward", "full_backward_pre", "full_backward"))
 
@@ -73,9 +73,9 @@ def _parts(value: Any) -> dict[Any, Any]:
     return {name: getattr(value, name) for name in getattr(type(value), "__dataclass_fields__", ())}
 
 
-def _places(value: Any) -> list[Any]:
+def nested_values(value: Any) -> list[Any]:
     """The value flattened, depth first. Whatever holds no tensor takes a single place."""
-    places = [place for part in _parts(value).values() for place in _places(part)]
+    places = [place for part in _parts(value).values() for place in nested_values(part)]
     return places if any(isinstance(place, Tensor) for place in places) else [value]
 
 
@@ -163,7 +163,7 @@ class _GradientWatch:
 
     def on_inputs(self, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], Node | None]:
         """Return the arguments for `forward`, and the node in which their gradients meet."""
-        places = [place for arg in args for place in _places(arg)]
+        places = [place for arg in args for place in nested_values(arg)]
         self.input_shapes = [place.shape if _needs_gradient(place) else None for place in places]
         tensors = list(filter(_needs_gradient, places))
         if not tensors or "full_backward" not in self.module._call_hooks:
@@ -173,7 +173,7 @@ class _GradientWatch:
 
     def on_output(self, output: Any, input_node: Node | None) -> Any:
         """Return the output for the caller."""
-        places = _places(output)
+        places = nested_values(output)
         self.output_shapes = [place.shape if _needs_gradient(place) else None for place in places]
         tensors = list(filter(_needs_gradient, places))
         if not tensors:

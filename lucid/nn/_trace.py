@@ -17,7 +17,7 @@ from lucid._kernels import write_clock, written_since
 from lucid._modes import no_grad, watching
 from lucid._rules import Array, Needs, Result, Rule
 from lucid._tensor import Tensor, wrap
-from lucid.nn._hooked_call import _places
+from lucid.nn._hooked_call import nested_values
 from lucid.nn._module import Module
 
 __all__ = ["Call", "Shape", "Step", "Trace", "check_module", "shapes_text", "zeros_for"]
@@ -76,7 +76,7 @@ def zeros_for(module: Module, input_shape: Any) -> list[Tensor]:
 
 
 def _tensors(value: Any) -> list[Tensor]:
-    return [place for place in _places(value) if isinstance(place, Tensor)]
+    return [place for place in nested_values(value) if isinstance(place, Tensor)]
 
 
 class Trace:

@@ -286,7 +286,7 @@ def convolve_transposed(s):
 @case
 def conv_weight_grad(s):
     x, y, _, *geometry = convolution(s)
-    return k.conv_weight_grad, x, y, *geometry
+    return k.conv_weight_grad, x, y, *geometry, True
 
 
 @case

@@ -52,10 +52,12 @@ def check_all_passes(batch, inputs, outputs, groups, axes, dtype):
         lambda: (
             _kernels.convolve(x, weight, axes, groups),
             _kernels.convolve(grad, weight, axes, groups, transposed=True),
-            _kernels.conv_weight_grad(x, grad, axes, groups),
+            *_kernels.conv_weight_grad(x, grad, axes, groups, with_bias=True),
         )
     )
-    for result, expected in zip(results, reference(x, weight, grad, axes, groups), strict=True):
+    grad_bias = grad.sum((0, *range(2, grad.ndim)), dtype=float)
+    wanted = [*reference(x, weight, grad, axes, groups), grad_bias]
+    for result, expected in zip(results, wanted, strict=True):
         assert result.dtype == dtype
         assert_close(result, expected)
 
@@ -175,7 +177,7 @@ def test_any_memory_layout(disguise):
     out, _, grad_weight = reference(*arrays, axes, 1)
     x, weight, grad = map(disguise, arrays)
     assert_close(_kernels.convolve(x, weight, axes, 1), out)
-    assert_close(_kernels.conv_weight_grad(x, grad, axes, 1), grad_weight)
+    assert_close(_kernels.conv_weight_grad(x, grad, axes, 1)[0], grad_weight)
 
 
 @pytest.mark.parametrize(
