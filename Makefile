@@ -22,7 +22,7 @@ bench: build .venv/.extra-bench
 lint: .venv/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint lucid/_kernels/*.pyx lucid/_kernels/*.pxi
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint lucid/_kernels/*.pyx lucid/_kernels/*.pxi
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache

@@ -37,10 +37,10 @@ def test_resnet_inference(lib, measure):
 
 
 SEPARABLE = [(32, 64, 128, 32, 1), (16, 144, 24, 56, 2), (32, 256, 256, 14, 1)]
-SEPARABLE_CASE = "forward and backward (batch, in, out, size, stride)"
+SEPARABLE_CASE = "(batch, in, out, size, stride)"
 
 
-@pytest.mark.row(f"depthwise-separable convolution, {SEPARABLE_CASE}", target=1.5, peers=PEERS)
+@pytest.mark.row(f"separable block, convolutions alone {SEPARABLE_CASE}", target=1.5, peers=PEERS)
 @pytest.mark.parametrize("shape", SEPARABLE, ids=str)
 def test_separable_conv(lib, measure, shape):
     batch, inputs, outputs, size, stride = shape
@@ -51,7 +51,9 @@ def test_separable_conv(lib, measure, shape):
     measure(forward_and_backward(lib, block, (batch, inputs, size, size)))
 
 
-@pytest.mark.row(f"the same with batch norm and ReLU, {SEPARABLE_CASE}", target=1.5, peers=PEERS)
+@pytest.mark.row(
+    f"separable block with batch norm and ReLU {SEPARABLE_CASE}", target=1.5, peers=PEERS
+)
 @pytest.mark.parametrize("shape", SEPARABLE, ids=str)
 def test_separable_block(lib, measure, shape):
     batch, inputs, outputs, size, stride = shape
