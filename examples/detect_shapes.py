@@ -1,6 +1,6 @@
 """Trains EfficientDet-D0 from scratch to find drawn shapes, and scores it on fresh pictures.
 
-    python examples/detect_shapes.py [--steps 1200] [--plot shapes.png]
+    python examples/detect_shapes.py [--steps 700] [--plot shapes.png]
 
 Every picture is drawn anew, so the model never sees one twice. `--plot` needs matplotlib.
 """
@@ -49,6 +49,8 @@ def draw_picture(rng: np.random.Generator) -> tuple[np.ndarray, Objects]:
         boxes.append(box)
         labels.append(label)
     picture += 0.2 * (rng.random(picture.shape, np.float32) - 0.5)
+    # Or the background's colour would sway the batch norms, whose batches are small.
+    picture -= picture.mean((1, 2), keepdims=True)
     return picture, {"boxes": np.array(boxes), "labels": np.array(labels)}
 
 
@@ -104,7 +106,8 @@ def plot(pictures: lucid.Tensor, found: Sequence[dict[str, lucid.Tensor]], path:
 
     figure = Figure((12, 6), layout="constrained")
     for axes, picture, objects in zip(figure.subplots(2, 4).flat, pictures, found, strict=False):
-        axes.imshow(picture.data.transpose(1, 2, 0).clip(0, 1), extent=(0, SIDE, SIDE, 0))
+        pixels = picture.data.transpose(1, 2, 0).clip(-1, 1) / 2 + 0.5
+        axes.imshow(pixels, extent=(0, SIDE, SIDE, 0))
         axes.set_axis_off()
         columns = [objects[key].data for key in ("boxes", "scores", "labels")]
         for box, score, label in zip(*columns, strict=True):
@@ -116,7 +119,7 @@ def plot(pictures: lucid.Tensor, found: Sequence[dict[str, lucid.Tensor]], path:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--steps", type=int, default=1200, help=f"batches of {BATCH_SIZE}")
+    parser.add_argument("--steps", type=int, default=700, help=f"batches of {BATCH_SIZE}")
     parser.add_argument("--pictures", type=int, default=500, help="how many to score on")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--save", help="a file for the trained weights")
