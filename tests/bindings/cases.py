@@ -334,6 +334,12 @@ def crop(s):
 
 
 @case
+def warp_nearest(s):
+    shape = s.shape(4)
+    return k.warp_nearest, s.floats(*shape), s.floats(shape[0], 2, 3)
+
+
+@case
 def gather_pixels(s):
     x = s.integers(256, s.size(1), s.size()).astype(s.choice(["uint8", "float16"]))
     return k.gather_pixels, x, s.integers(len(x), s.size())
