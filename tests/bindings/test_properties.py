@@ -76,11 +76,17 @@ class Example:
         return on_arrays(lambda x: s.disguised(x) if s.random() < share else x.copy(), values)
 
 
-def assert_same(actual, expected, tolerance=1e-3):
+def is_finite(value):
+    return not isinstance(value, float | np.ndarray) or np.isfinite(value).all()
+
+
+def assert_same(actual, expected, tolerance=1e-3, only_finite=False):
     for ours, theirs in zip(leaves(actual), leaves(expected), strict=True):
         assert (ours is None) == (theirs is None)
         if ours is not None:
             ours, theirs = np.asarray(ours, complex), np.asarray(theirs, complex)
+            if only_finite:
+                ours = np.where(np.isfinite(ours + theirs), ours, theirs)
             scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
             np.testing.assert_allclose(ours, theirs, 0, tolerance * scale, strict=True)
 
@@ -127,7 +133,8 @@ def test_shapes_and_numbers_that_do_not_fit(name, seed):
         values[place] = s.spoiled(values[place])
     result = example.odd(example.disguised(values), (*REFUSALS, AttributeError))
     if result is not REFUSED:
-        assert_same(result, example.plain(values))
+        # How far a NaN spreads through masked products depends on the width of a tile.
+        assert_same(result, example.plain(values), only_finite=not all(map(is_finite, values)))
 
 
 def test_every_binding_has_a_case():
