@@ -113,7 +113,10 @@ def test_other_dtypes(name, seed):
     s, values = example.sampler, list(example.values)
     places = [i for i, value in enumerate(values) if isinstance(value, np.ndarray)]
     for place in s.sample(places, min(1, len(places))):
-        values[place] = values[place].astype(s.choice(DTYPES))
+        dtype = np.dtype(s.choice(DTYPES))
+        # Negative values would wrap around to huge ones, whose rounding errors drown the result.
+        source = np.maximum(values[place], 0) if dtype.kind == "u" else values[place]
+        values[place] = np.array(source).astype(dtype)
     equal_values = [
         value.astype(model.dtype) if isinstance(value, np.ndarray) else value
         for value, model in zip(values, example.values, strict=True)
