@@ -1,10 +1,9 @@
 """Prints how long `import lucid` takes beside `import numpy`, each in a fresh interpreter."""
 
-import statistics
 import subprocess
 import sys
 
-ROUNDS = 15
+ROUNDS = 30  # The best round counts, since noise only adds time.
 PROBE = "from time import perf_counter as now; start = now(); import {}; print(now() - start)"
 
 
@@ -14,5 +13,5 @@ def seconds_to_import(module: str) -> float:
 
 if __name__ == "__main__":
     pairs = [(seconds_to_import("numpy"), seconds_to_import("lucid")) for _ in range(ROUNDS)]
-    numpy, lucid = map(statistics.median, zip(*pairs, strict=True))
+    numpy, lucid = map(min, zip(*pairs, strict=True))
     print(f"numpy {numpy * 1e3:.0f} ms, lucid {lucid * 1e3:.0f} ms, ratio {lucid / numpy:.2f}")
