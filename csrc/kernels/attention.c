@@ -38,7 +38,7 @@ static real weigh(const Attention *job, Head at, ptrdiff_t query, Range keys, re
     vec sum = vec_zero();
     ptrdiff_t j = 0;
     for (; j < seen; j += LANES) {
-        vec weights = vec_exp(vec_load(row + j) - shift);
+        vec weights = vec_exp_flushing(vec_load(row + j) - shift);
         sum += weights;
         if (bound)
             weights = vec_select(random_hits(stream, keys.begin + j, bound), vec_zero(), weights);

@@ -39,7 +39,7 @@ static void differentiate_row(const AttentionGrad *job, Head at, ptrdiff_t query
 
     ptrdiff_t j = 0;
     for (; j < seen; j += LANES) {
-        vec p = vec_exp(scores_at(weights, to_scores, j, seen) - shift) * share, d = p;
+        vec p = vec_exp_flushing(scores_at(weights, to_scores, j, seen) - shift) * share, d = p;
         if (bound)
             d = vec_select(random_hits(stream, keys.begin + j, bound), vec_zero(), p * kept);
         vec s = d * vec_load_part(slopes + j, seen - j) - p * along_out;

@@ -22,16 +22,22 @@ INLINE void rnn_forward(ptrdiff_t j, ptrdiff_t count, const CellForward *row, bo
     STORE(row->h, relu ? vec_max(vec_zero(), GATE_INPUT(0)) : vec_tanh(GATE_INPUT(0)));
 }
 
-INLINE void gru_forward(ptrdiff_t j, ptrdiff_t count, const CellForward *row) {
-    vec reset = vec_sigmoid(GATE_INPUT(0)), update = vec_sigmoid(GATE_INPUT(1));
-    vec from_h = LOAD(row->from_h + 2 * row->units);
-    vec candidate = vec_tanh(LOAD(row->from_x + 2 * row->units) + reset * from_h);
-    STORE(row->h, candidate + update * (LOAD(row->h_before) - candidate));
+/* Leaves the candidate's input in `h`. */
+INLINE void gru_reset(ptrdiff_t j, ptrdiff_t count, const CellForward *row) {
+    vec reset = vec_sigmoid(GATE_INPUT(0)), from_h = LOAD(row->from_h + 2 * row->units);
+    STORE(row->h, LOAD(row->from_x + 2 * row->units) + reset * from_h);
     if (row->gates) {
         STORE(GATE(row->gates, 0), reset);
+        STORE(row->cell, from_h);
+    }
+}
+
+INLINE void gru_update(ptrdiff_t j, ptrdiff_t count, const CellForward *row) {
+    vec update = vec_sigmoid(GATE_INPUT(1)), candidate = vec_tanh(LOAD(row->h));
+    STORE(row->h, candidate + update * (LOAD(row->h_before) - candidate));
+    if (row->gates) {
         STORE(GATE(row->gates, 1), update);
         STORE(GATE(row->gates, 2), candidate);
-        STORE(row->cell, from_h);
     }
 }
 
@@ -57,12 +63,13 @@ INLINE void lstm_emit(ptrdiff_t j, ptrdiff_t count, const CellForward *row) {
 
 void cell_forward(Cell cell, const CellForward *arguments) {
     const CellForward row = *arguments; /* A copy, which stores cannot alias. */
+    /* In one loop the chain of dependent operations would be too long for units to overlap. */
     if (cell == CELL_LSTM) {
-        /* In one loop the chain of dependent operations is too long for units to overlap. */
         FOR_EACH_VECTOR(lstm_update_cell, &row);
         FOR_EACH_VECTOR(lstm_emit, &row);
     } else if (cell == CELL_GRU) {
-        FOR_EACH_VECTOR(gru_forward, &row);
+        FOR_EACH_VECTOR(gru_reset, &row);
+        FOR_EACH_VECTOR(gru_update, &row);
     } else {
         FOR_EACH_VECTOR(rnn_forward, &row, cell == CELL_RELU);
     }

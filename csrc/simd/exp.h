@@ -14,12 +14,15 @@
 /* Adding this rounds a small number to a whole one, and leaves it in the low bits. */
 #define ROUNDER BY_PRECISION(0x1.8p23f, 0x1.8p52)
 
-/* The sum of coefficients[k] x^k for k < count, by Horner's rule. `count` is a constant. */
+/* The sum of coefficients[k] x^k for k < count, a constant. Horner's rule in x^2, over pairs of
+ * terms, halves the chain of operations that wait for each other. */
 #define POLYNOMIAL(table, x) vec_polynomial(table, sizeof table / sizeof(real), x)
 INLINE vec vec_polynomial(const real *coefficients, int count, vec x) {
-    vec sum = vec_splat(coefficients[count - 1]);
-    UNROLLED for (int power = count - 2; power >= 0; power--) {
-        sum = sum * x + coefficients[power];
+    const int top = (count - 1) / 2 * 2;
+    vec sum =
+        count % 2 ? vec_splat(coefficients[top]) : coefficients[count - 1] * x + coefficients[top];
+    UNROLLED for (int power = top - 2; power >= 0; power -= 2) {
+        sum = sum * (x * x) + (coefficients[power + 1] * x + coefficients[power]);
     }
     return sum;
 }
@@ -33,6 +36,16 @@ INLINE vec vec_scale(vec x, vec n) {
     uvec biased = (uvec)(n + ROUNDER) - (uvec)vec_splat(ROUNDER) + 2 * EXPONENT_BIAS;
     uvec half = biased >> 1;
     return x * (vec)(half << MANTISSA_BITS) * (vec)((biased - half) << MANTISSA_BITS);
+#endif
+}
+
+/* x * 2^n in fewer steps, for whole n from -EXPONENT_BIAS to EXPONENT_BIAS + 1. At those two
+ * ends, 2^n may count as zero and as infinity. */
+INLINE vec vec_scale_within_range(vec x, vec n) {
+#if defined(__AVX512F__)
+    return X86(scalef)(x, n);
+#else
+    return x * (vec)((uvec)(n + (ROUNDER + EXPONENT_BIAS)) << MANTISSA_BITS);
 #endif
 }
 
@@ -55,7 +68,7 @@ INLINE vec reduced_expm1(vec x, vec *n) {
     enum { DEGREE = BY_PRECISION(7, 13) };
     *n = (x * (real)1.4426950408889634 + ROUNDER) - ROUNDER;
     vec r = (x - *n * LN2_HIGH) - *n * LN2_LOW;
-    return vec_polynomial(inverse_factorials + 1, DEGREE, r) * r;
+    return vec_polynomial(inverse_factorials + 2, DEGREE - 1, r) * (r * r) + r;
 }
 
 INLINE vec vec_exp(vec x) {
@@ -65,6 +78,18 @@ INLINE vec vec_exp(vec x) {
     return vec_scale(fraction + (real)1, n);
 }
 
+/* A quicker exp. Results near the smallest normal number may be zero, and near the largest
+ * infinite. */
+INLINE vec vec_exp_flushing(vec x) {
+#if defined(__AVX512F__)
+    return vec_exp(x);
+#else
+    x = vec_max(vec_splat(BY_PRECISION(-88, -709)), vec_min(vec_splat(BY_PRECISION(89, 710)), x));
+    vec n, fraction = reduced_expm1(x, &n);
+    return vec_scale_within_range(fraction + (real)1, n);
+#endif
+}
+
 /* exp(x) - 1, which keeps its precision near zero. */
 INLINE vec vec_expm1(vec x) {
     vec bounded = vec_max(vec_splat(-40), vec_min(vec_splat(BY_PRECISION(89, 710)), x));
@@ -72,19 +97,19 @@ INLINE vec vec_expm1(vec x) {
     /* Half the result, since 2^n alone may overflow. */
     vec half = vec_scale(vec_splat((real)0.5), n);
     vec y = (half * fraction + (half - (real)0.5)) * (real)2;
-    return vec_select(n == (real)0, fraction, y);
+    return vec_select(n == (real)0, (vec)((ivec)fraction | sign_bits(x)), y);
 }
 
 /* Results below the smallest normal number may come out as zero. */
 INLINE vec vec_sigmoid(vec x) {
-    return (real)1 / ((real)1 + vec_exp(-x));
+    return (real)1 / ((real)1 + vec_exp_flushing(-x));
 }
 
 /* tanh |x| = m / (m + 2) with m = exp(2 |x|) - 1, which keeps its precision near zero. */
 INLINE vec vec_tanh(vec x) {
     vec size = vec_min(vec_splat(BY_PRECISION(10, 20)), vec_abs(x));
     vec n, fraction = reduced_expm1(size + size, &n);
-    vec power = vec_scale(vec_splat(1), n);
+    vec power = vec_scale_within_range(vec_splat(1), n);
     vec m = power * fraction + (power - (real)1);
     return (vec)((ivec)(m / (m + (real)2)) | sign_bits(x));
 }

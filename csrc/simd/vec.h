@@ -127,7 +127,20 @@ INLINE void vec_store_part(real *to, vec x, ptrdiff_t count) {
 #if defined(__AVX512F__)
     X86(mask_storeu)(to, (1u << count) - 1, x);
 #elif defined(__AVX2__)
-    X86(maskstore)(to, (__m256i)(lane_numbers() < (lane_int)count), x);
+    /* In pieces, because AMD's cores take over ten cycles for a masked store. */
+    const size_t bytes = (size_t)count * sizeof(real);
+    char *at = (char *)to;
+    __m128i rest = _mm256_castsi256_si128((__m256i)x);
+    if (bytes & 16) {
+        _mm_storeu_si128((__m128i *)at, rest);
+        rest = _mm256_extracti128_si256((__m256i)x, 1);
+    }
+    if (bytes & 8) {
+        _mm_storel_epi64((__m128i *)(at + (bytes & 16)), rest);
+        rest = _mm_unpackhi_epi64(rest, rest);
+    }
+    if (bytes & 4)
+        to[count - 1] = ((vec)_mm256_castsi128_si256(rest))[0];
 #else
     UNROLLED for (int i = 0; i < LANES - 1; i++) {
         if (i < count)
