@@ -131,7 +131,8 @@ void chunk_multiply(ChunkBuffers *buffers, const Chunk *chunk, real *strip_rows)
             strip.cols = strip_at(task - input_end, width);
             fill_strip(&strip, buffers->d_from_x, buffers->gate_stride);
             add_strip(&strip, buffers->x, layer->inputs, call->d_weight_ih, call->d_bias_ih);
-            if (buffers->d_from_h != buffers->d_from_x)
+            /* A GRU's two gradients differ only in its third gate. */
+            if (layer->cell == CELL_GRU && strip.cols.end > 2 * layer->hidden)
                 fill_strip(&strip, buffers->d_from_h, buffers->gate_stride);
             add_strip(&strip, buffers->h_before, layer->outputs, call->d_weight_hh,
                       call->d_bias_hh);

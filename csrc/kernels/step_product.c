@@ -12,6 +12,9 @@ void step_product(real *out, ptrdiff_t out_stride, const real *const *rows, ptrd
     const ptrdiff_t tiles = divide_up(count, TILE_ROWS), low = count / tiles,
                     taller = count % tiles;
     const bool descending = weights->descending;
+    /* The whole panels before `wide_end` go `wide` at a time. */
+    const ptrdiff_t wide = wide_tile_panels(count);
+    const ptrdiff_t wide_end = wide > 1 ? weights->cols / TILE_COLS & -wide : 0;
     const bool fetch =
         tiles > 1 && panels * panel_size * (ptrdiff_t)sizeof(real) > l2_cache_bytes() / 4;
     weights->descending = !descending;
@@ -19,8 +22,9 @@ void step_product(real *out, ptrdiff_t out_stride, const real *const *rows, ptrd
     const real *a[TILE_ROWS];
     real *c[TILE_ROWS];
     Tile tile = {.segments = 1, .a = a, .a_step = 1, .b_step = TILE_COLS, .c = c};
-    for (ptrdiff_t turn = 0; turn < panels; turn++) {
-        ptrdiff_t panel = descending ? panels - 1 - turn : turn, col = panel * TILE_COLS;
+    for (ptrdiff_t turn = 0, taken; turn < panels; turn += taken) {
+        taken = (descending ? panels - 1 - turn : turn) < wide_end ? wide : 1;
+        ptrdiff_t panel = descending ? panels - taken - turn : turn, col = panel * TILE_COLS;
         const real *start = weights->panels + panel * panel_size;
         tile.cols = (int)min_size(TILE_COLS, weights->cols - col);
         for (ptrdiff_t k = 0; k == 0 || k < depth; k += block_depth) {
@@ -41,7 +45,10 @@ void step_product(real *out, ptrdiff_t out_stride, const real *const *rows, ptrd
                     a[i] = rows[row + i] + k;
                     c[i] = out + (row + i) * out_stride + col;
                 }
-                tile_multiply(&tile);
+                if (taken > 1)
+                    wide_tile_multiply(&tile, panel_size);
+                else
+                    tile_multiply(&tile);
             }
         }
     }

@@ -1,6 +1,8 @@
 #include "kernels/tile.h"
 
-typedef vec Sums[TILE_ROWS][TILE_VECS];
+enum { WIDEST_VECS = 8 };
+
+typedef vec Sums[TILE_ROWS][WIDEST_VECS];
 
 /* Where the loop over terms has got to. */
 typedef struct {
@@ -116,4 +118,33 @@ EACH_SHAPE(DEFINE_SHAPE)
 void tile_multiply(const Tile *tile) {
     static void (*const shapes[TILE_VECS * TILE_ROWS])(const Tile *) = {EACH_SHAPE(NAME_SHAPE)};
     shapes[(tile->cols - 1) / LANES * TILE_ROWS + tile->rows - 1](tile);
+}
+
+INLINE void multiply_wide(const Tile *tile, ptrdiff_t panel_step, int rows) {
+    const int vecs = wide_tile_panels(rows) * TILE_VECS;
+    Sums sums;
+    FOR_EACH_SUM(sums[i][v] = vec_zero())
+    const real *b = tile->b;
+    for (ptrdiff_t k = 0; k < tile->depth; k++, b += TILE_COLS) {
+        vec factors[TILE_ROWS];
+        UNROLLED for (int i = 0; i < rows; i++) {
+            factors[i] = vec_splat(tile->a[i][k]);
+        }
+        UNROLLED for (int v = 0; v < vecs; v++) {
+            vec b_part = vec_load(b + v / TILE_VECS * panel_step + v % TILE_VECS * LANES);
+            UNROLLED for (int i = 0; i < rows; i++) {
+                sums[i][v] = vec_accumulate(sums[i][v], factors[i], b_part);
+            }
+        }
+    }
+    finish(tile, sums, rows, vecs, LANES);
+}
+
+void wide_tile_multiply(const Tile *tile, ptrdiff_t panel_step) {
+    if (tile->rows == 1 || wide_tile_panels(2) == 1)
+        multiply_wide(tile, panel_step, 1);
+    else if (tile->rows == 2)
+        multiply_wide(tile, panel_step, 2);
+    else
+        multiply_wide(tile, panel_step, 3);
 }

@@ -43,6 +43,17 @@ typedef struct {
 #define tile_multiply KERNEL(tile_multiply)
 void tile_multiply(const Tile *tile);
 
+/* A tile of few rows has too few sums to hide the latency of a multiply-add, so it takes several
+ * panels at once. This is how many; 1 means that there is no wide tile of that height. */
+static inline int wide_tile_panels(ptrdiff_t rows) {
+    return rows * TILE_VECS >= 8 ? 1 : rows * TILE_VECS > 2 ? 2 : 4;
+}
+
+/* `tile_multiply` on that many whole panels, `panel_step` apart, with the same result. It takes
+ * one segment with the steps of packed operands, 1 and TILE_COLS, and fetches nothing. */
+#define wide_tile_multiply KERNEL(wide_tile_multiply)
+void wide_tile_multiply(const Tile *tile, ptrdiff_t panel_step);
+
 /* Packed, a (depth, cols) matrix is a row of panels, each (depth, TILE_COLS) in C order. The last
  * is zero-filled to a whole number of vectors. Column j starts a panel at `packed + j * depth`. */
 static inline ptrdiff_t packed_size(ptrdiff_t depth, ptrdiff_t cols) {
