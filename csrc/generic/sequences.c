@@ -8,14 +8,21 @@
  * a layout, a patch then covers whole cache lines and few pages of it. */
 enum { PATCH_SIDE = 16, PATCH_RUN_BYTES = 1024, THREAD_GRAIN_BYTES = 48 << 10 };
 
-/* The small sizes are constants, so that they become single moves. */
+/* Short rows go in moves of constant size, which cost less than a call. */
 static inline void copy_row(char *restrict to, const char *restrict from, ptrdiff_t bytes) {
-    if (bytes == 4)
+    if (bytes == 4) {
         memcpy(to, from, 4);
-    else if (bytes == 8)
+    } else if (bytes == 8) {
         memcpy(to, from, 8);
-    else
+    } else if (bytes >= 32 && bytes <= 64) {
+        memcpy(to, from, 32);
+        memcpy(to + bytes - 32, from + bytes - 32, 32);
+    } else if (bytes >= 16 && bytes < 32) {
+        memcpy(to, from, 16);
+        memcpy(to + bytes - 16, from + bytes - 16, 16);
+    } else {
         memcpy(to, from, (size_t)bytes);
+    }
 }
 
 /* Writes the target's rows `rows` of sequence b. */

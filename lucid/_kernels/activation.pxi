@@ -12,22 +12,6 @@ cdef extern from "kernels/activation.h" nogil:
     Kernel activation_kernel(Precision)
 
 
-cdef list listed_names(const char *(*name_of)(int) noexcept nogil):
-    """The names in a C table that ends with NULL."""
-    cdef list names = []
-    while name_of(len(names)):
-        names.append(name_of(len(names)).decode("ascii"))
-    return names
-
-
-cdef int position_in(list choices, str value, str name) except -1:
-    cdef int position
-    for position in range(len(choices)):
-        if <str>choices[position] == value:
-            return position
-    raise ValueError(f"{name} must be one of {choices}, got {value!r}")
-
-
 cdef list activation_names = listed_names(activation_name)
 
 

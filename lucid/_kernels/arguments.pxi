@@ -60,6 +60,29 @@ cdef cnp.ndarray dense_or_none(value, cnp.dtype dtype, str name, tuple shape=Non
     return None if value is None else dense(value, dtype, name, shape)
 
 
+cdef cnp.ndarray dense_matrix(cnp.ndarray array, str name):
+    """A float32 or float64 matrix in C order."""
+    if array.ndim != 2:
+        raise ValueError(f"{name} must be a matrix, got {describe(array)}")
+    return dense(array, dtype_of(precision_of(array, name)), name)
+
+
 cdef inline void *address(cnp.ndarray array) noexcept:
     """The array's first element, or NULL for None."""
     return NULL if array is None else cnp.PyArray_DATA(array)
+
+
+cdef list listed_names(const char *(*name_of)(int) noexcept nogil):
+    """The names in a C table that ends with NULL."""
+    cdef list names = []
+    while name_of(len(names)):
+        names.append(name_of(len(names)).decode("ascii"))
+    return names
+
+
+cdef int position_in(list choices, str value, str name) except -1:
+    cdef int position
+    for position in range(len(choices)):
+        if <str>choices[position] == value:
+            return position
+    raise ValueError(f"{name} must be one of {choices}, got {value!r}")

@@ -53,11 +53,15 @@ cdef class ArrayList:
 
     cdef void *values_of(self, cnp.ndarray array, Precision precision, bint written) except? NULL:
         """The values of a float array in C order, valid for as long as this list lives."""
-        cdef cnp.ndarray usable = dense(array, dtype_of(precision), "array")
-        self.in_use.append(usable)
-        if written and usable is not array:
-            self.copied.append((array, usable))
-        return address(usable)
+        cdef int kind = cnp.NPY_FLOAT32 if precision == FLOAT32 else cnp.NPY_FLOAT64
+        if cnp.PyArray_TYPE(array) == kind and cnp.PyArray_ISCARRAY_RO(array):
+            self.in_use.append(array)
+            return cnp.PyArray_DATA(array)
+        cdef cnp.ndarray copy = copy_as(array, dtype_of(precision), "array")
+        self.in_use.append(copy)
+        if written:
+            self.copied.append((array, copy))
+        return address(copy)
 
     cdef int append(self, cnp.ndarray array, ptrdiff_t units, bint written) except -1:
         cdef Precision precision = working_precision(array)
@@ -84,12 +88,12 @@ cdef ArrayList array_list(tuple arrays, bint per_unit, bint written):
     for array in arrays:
         if not is_float_array(array):
             raise TypeError(f"arrays must hold float arrays, got {describe(array)}")
-        if written and not cnp.PyArray_ISWRITEABLE(array):
+        if written and not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array):
             raise ValueError("arrays must be writable, got a read-only one")
         if per_unit:
-            listed.append(array, output_units(array), written)
+            listed.append(<cnp.ndarray>array, output_units(<cnp.ndarray>array), written)
         else:
-            listed.append(in_memory_order(array), 1, written)
+            listed.append(in_memory_order(<cnp.ndarray>array), 1, written)
     return listed
 
 

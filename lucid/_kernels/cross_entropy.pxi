@@ -19,13 +19,6 @@ cdef extern from "kernels/cross_entropy.h" nogil:
     Kernel cross_entropy_grad_kernel(Precision)
 
 
-cdef cnp.ndarray dense_matrix(cnp.ndarray array, str name):
-    """A float32 or float64 matrix in C order."""
-    if array.ndim != 2:
-        raise ValueError(f"{name} must be a matrix, got {describe(array)}")
-    return dense(array, dtype_of(precision_of(array, name)), name)
-
-
 cdef tuple cross_entropy_inputs(CrossEntropy *job, cnp.ndarray logits, labels, weight):
     """Point the job at its inputs, and return the arrays that must outlive it."""
     logits = dense_matrix(logits, "logits")

@@ -151,6 +151,24 @@ cdef copy_to_list(Sequences source, cnp.ndarray lengths, Py_ssize_t steps):
     return arrays
 
 
+def plain_lengths(list tensors not None, tensor_type):
+    """The lengths of tensors of exactly that type, one dtype and at least one axis; else None."""
+    cdef tuple listed = tuple(tensors)
+    cdef cnp.ndarray array, first = None, lengths = empty((len(listed),), INDEX_DTYPE)
+    cdef Py_ssize_t b
+    for b in range(len(listed)):
+        data = listed[b].data if type(listed[b]) is tensor_type else None
+        if type(data) is not cnp.ndarray:
+            return None
+        array = <cnp.ndarray>data
+        if b == 0:
+            first = array
+        if array.ndim == 0 or array.descr is not first.descr:
+            return None
+        (<int64_t *>address(lengths))[b] = array.shape[0]
+    return lengths
+
+
 def padded_to_packed(padded, Packing packing not None, bint batch_first):
     """The data of the pack."""
     lengths = packing.lengths()

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from lucid._kernels.packing import Packing
 
+def plain_lengths(tensors: list[Any], tensor_type: type) -> NDArray | None: ...
 def padded_to_packed(padded: NDArray, packing: Packing, batch_first: bool) -> NDArray: ...
 def packed_to_padded(
     data: NDArray, packing: Packing, steps: int, batch_first: bool, padding: Any

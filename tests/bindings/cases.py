@@ -377,6 +377,15 @@ def checked_packing(s):
 
 
 @case
+def plain_lengths(s):
+    def call(*arrays):
+        lengths = k.plain_lengths([SimpleNamespace(data=x) for x in arrays], SimpleNamespace)
+        return np.array([len(x) for x in arrays]) if lengths is None else lengths
+
+    return call, *(s.floats(s.size(), 2) for _ in range(s.randint(1, 4)))
+
+
+@case
 def from_padded(s):
     def call(padded, lengths, steps, batch_first, left):
         data = k.padded_to_packed(padded, k.packing_of_lengths(lengths, steps, False), batch_first)

@@ -36,9 +36,12 @@ def _check_sequences(sequences: Iterable[Tensor]) -> tuple[list[Tensor], Array]:
     """The sequences in one common dtype, and their lengths."""
     if isinstance(sequences, PackedSequence) or not isinstance(sequences, Iterable):
         raise TypeError(f"sequences must be a list of tensors, got {type(sequences).__name__}")
-    tensors = [x if type(x) is Tensor else check_tensor("each sequence", x) for x in sequences]
+    tensors = list(sequences)
     if not tensors:
         raise ValueError("sequences must hold at least one sequence, got none")
+    if (lengths := _kernels.plain_lengths(tensors, Tensor)) is not None:
+        return tensors, lengths
+    tensors = [check_tensor("each sequence", x) for x in tensors]
     arrays = [tensor.data for tensor in tensors]
     try:
         lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
