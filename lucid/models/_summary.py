@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from lucid._table import text_table
 from lucid.nn import Module
-from lucid.nn._trace import Call, Trace, check_module, shapes_text, zeros_for
+from lucid.nn._module import check_module
+from lucid.nn._trace import Call, Trace, shapes_text, zeros_for
 
 __all__ = ["summarize"]
 

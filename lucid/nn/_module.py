@@ -16,7 +16,7 @@ from lucid.nn._hooks import HookHandle, HookTable, add_hook
 from lucid.nn._parameter import Buffer, Parameter
 from lucid.nn._state import collect_state, load_state
 
-__all__ = ["Module"]
+__all__ = ["Module", "check_module"]
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
@@ -448,3 +448,10 @@ class Module:
         for name, child in self._modules.items():
             lines += f"({name}): {child!r}".splitlines()
         return "\n".join([f"{type(self).__name__}(", *(f"  {line}" for line in lines), ")"])
+
+
+def check_module(name: str, value: Any) -> Module:
+    """Return `value`, if it is a module."""
+    if not isinstance(value, Module):
+        raise TypeError(f"{name} must be a Module, got {type(value).__name__}")
+    return value

@@ -20,7 +20,7 @@ from lucid._tensor import Tensor, wrap
 from lucid.nn._hooked_call import nested_values
 from lucid.nn._module import Module
 
-__all__ = ["Call", "Shape", "Step", "Trace", "check_module", "shapes_text", "zeros_for"]
+__all__ = ["Call", "Shape", "Step", "Trace", "shapes_text", "zeros_for"]
 
 Shape = tuple[int, ...]
 
@@ -48,13 +48,6 @@ class Call:
         """Every op that ran during the call."""
         for part in self.parts:
             yield from part.steps() if isinstance(part, Call) else (part,)
-
-
-def check_module(name: str, value: Any) -> Module:
-    """Return `value`, if it is a module."""
-    if not isinstance(value, Module):
-        raise TypeError(f"{name} must be a Module, got {type(value).__name__}")
-    return value
 
 
 def shapes_text(shapes: Sequence[Shape]) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 from lucid._checks import check_choice, check_int
 from lucid._tensor import Tensor, as_tensor
 from lucid.nn import Module
-from lucid.nn._trace import Call, Shape, Step, Trace, check_module, shapes_text, zeros_for
+from lucid.nn._module import check_module
+from lucid.nn._trace import Call, Shape, Step, Trace, shapes_text, zeros_for
 from lucid.visual._mermaid import DIRECTIONS, Flowchart
 
 __all__ = ["build_module_mermaid_chart"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lucid.nn import Module
+from lucid.nn._module import check_module
 from lucid.nn._state import StateDictError
 from lucid.serialization import load
 from lucid.weights._catalog import HUB_FILE, Weights
@@ -73,8 +74,7 @@ def apply(
     Without `strict`, keys that only one side has are passed over. So, with a warning, are values of
     another shape, such as the last layer for another number of classes.
     """
-    if not isinstance(model, Module):
-        raise TypeError(f"model must be a Module, got {type(model).__name__}")
+    check_module("model", model)
     own = model.state_dict(keep_vars=True)
     state = {
         _own_name(str(key), own): value

@@ -162,6 +162,14 @@ def different_models_are_refused_on_every_rank(rank, size):
     ]:
         with pytest.raises(ValueError, match=complaint):
             DistributedDataParallel(odd if is_odd else nn.Linear(2, 3))
+    for usual, odd, complaint in [
+        (nn.ReLU(), nn.Tanh(), r"layer '0' \(ReLU\(\)\) where rank \d has layer '0' \(Tanh"),
+        (nn.Conv1d(1, 1, 1), nn.Conv1d(1, 1, 1, stride=2), "stride"),
+    ]:
+        with pytest.raises(ValueError, match=complaint):
+            DistributedDataParallel(nn.Sequential(odd if is_odd else usual))
+    with pytest.raises(ValueError, match=r"broadcast_buffers=False where .*=True"):
+        DistributedDataParallel(mlp(), broadcast_buffers=is_odd)
 
 
 class Branches(nn.Module):
@@ -227,6 +235,30 @@ def freezing_and_casting_after_wrapping(rank, size):
 
 
 @scenario
+def unfrozen_parameters_are_averaged_without_a_call_of_the_wrapper(rank, size):
+    # A copy of a frozen model has never required a gradient.
+    wrapper, bare = wrapped_and_bare(copy.deepcopy(mlp().requires_grad_(False)))
+    assert not any(parameter.requires_grad for parameter in wrapper.parameters())
+    for network in (wrapper, bare):
+        network.to("float64").requires_grad_(True)
+    check_backward(wrapper.module, bare, squares)
+
+
+@scenario
+def the_wrapper_in_use_decides_on_no_sync(rank, size):
+    old, bare = wrapped_and_bare(mlp())
+    new = DistributedDataParallel(old.module)
+    for wrapper in (new, old):
+        wrapper.zero_grad()
+        bare.zero_grad()
+        with wrapper.no_sync():
+            squares(wrapper, rank).backward()
+        squares(bare, rank).backward()
+        assert_same_grads(wrapper, bare)
+        check_backward(wrapper, bare, squares)
+
+
+@scenario
 def two_wrappers_in_one_pass(rank, size):
     parts = [nn.Linear(5, 5), mlp()]
     both = nn.Sequential(*[DistributedDataParallel(part, bucket_cap_mb=0) for part in parts])
@@ -275,6 +307,8 @@ def copies_average_and_dropped_wrappers_do_not(rank, size):
     wrapper, bare = wrapped_and_bare(mlp())
     for twin in (copy.deepcopy(wrapper), pickle.loads(pickle.dumps(wrapper))):
         check_backward(twin, bare, squares)
+    wrapper = copy.copy(wrapper)
+    check_backward(wrapper, bare, squares)
     if rank == 0:
         wrapper(rows(0))
     model = wrapper.module
