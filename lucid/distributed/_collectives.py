@@ -54,7 +54,7 @@ def all_reduce(value: _T, op: str = "sum") -> _T:
             # Not every MPI library has float16, and none orders booleans.
             dtype = {"e": "f", "?": "B"}.get(array.dtype.char, array.dtype.char)
             work = np.require(array, dtype, ("C", "A"))
-            link.wait(link.control.reduce(work.reshape(-1), "sum" if op == "mean" else op))
+            _reduce_flat(link, work.reshape(-1), "sum" if op == "mean" else op)
         with np.errstate(all="ignore"):
             if op == "mean":
                 work /= link.size
@@ -108,9 +108,22 @@ def all_gather(value: _T) -> list[_T]:
         return link.gather_objects(own)
 
 
+def _reduce_flat(link: Link, values: Array, op: str) -> None:
+    if op == "sum" or values.dtype.kind != "f":
+        link.wait(link.control.reduce(values, op))
+        return
+    # MPI's minimum and maximum keep or lose a NaN by the order in which they meet the ranks.
+    is_nan = np.isnan(values)
+    link.wait(link.control.reduce(values, op), link.control.reduce(is_nan.view(np.uint8), "max"))
+    values[is_nan] = np.nan
+
+
 def _reduce_number(value: Any, op: str) -> Any:
     if not isinstance(value, int | float | complex | np.number | np.bool_):
-        raise TypeError(f"value must be a Tensor, an array or a number, got {type(value).__name__}")
+        came = (
+            f"an array of {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
+        )
+        raise TypeError(f"value must be a number, or a Tensor or an array of numbers, got {came}")
     if np.iscomplexobj(value):
         _check_reducible(np.asarray(value), op)
     numbers = [value]
@@ -118,6 +131,8 @@ def _reduce_number(value: Any, op: str) -> Any:
         # Gathered, so that one rank may have the integer 0 where another has a float.
         with operation(link, f"all_reduce(a number, {op!r})"):
             numbers = link.gather_objects(value)
+    if op == "sum" and all(isinstance(number, int | np.integer) for number in numbers):
+        return sum(map(int, numbers))  # NumPy's would wrap around.
     with np.errstate(all="ignore"):
         return np.asarray(_REDUCTIONS[op](numbers)).item()
 

@@ -337,6 +337,11 @@ def all_reduce(rank, size):
     assert (dist.all_reduce(np.ones(1 << 20, np.float32)) == size).all()
     assert dist.all_reduce(0.5 if rank else 0) == (size - 1) / 2
     assert dist.all_reduce(rank, "mean") == (size - 1) / 2
+    assert dist.all_reduce(2**62) == size * 2**62
+    for op, extreme in ("min", 0), ("max", size - 1):
+        # Each rank has its NaN in another place, and none has one in the last.
+        spotted = np.where(np.arange(size + 1) == rank, np.nan, rank)
+        np.testing.assert_array_equal(dist.all_reduce(spotted, op), [np.nan] * size + [extreme])
 
     x = leaf([1.0, 2.0])
     square = x * x

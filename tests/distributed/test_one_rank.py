@@ -52,6 +52,7 @@ def wrap(*args, **options):
     [
         (lambda: dist.all_reduce(1, "median"), ValueError, "op must be one of"),
         (lambda: dist.all_reduce([1]), TypeError, "value must be .* got list"),
+        (lambda: dist.all_reduce(np.array(["a"])), TypeError, "of numbers, got an array of <U1"),
         (lambda: dist.all_reduce(np.arange(2), "mean"), TypeError, "hold its mean, got int64"),
         (lambda: dist.all_reduce(np.ones(2, bool)), TypeError, "hold its sum, got bool"),
         (lambda: dist.all_reduce(1j, "max"), TypeError, "hold its max"),
