@@ -80,6 +80,10 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=96, help="lines per step, on all ranks")
     parser.add_argument("--checkpoint", type=Path, default=Path("characters.lcd"))
     options = parser.parse_args()
+    if options.checkpoint.suffix not in (".lcd", ".safetensors"):
+        parser.error(f"--checkpoint must end in .lcd or .safetensors, got {options.checkpoint}")
+    if options.batch_size < 1:
+        parser.error(f"--batch-size must be at least 1, got {options.batch_size}")
 
     dist.init()
     try:
@@ -99,6 +103,8 @@ def main() -> None:
 
     # Only rank 0 touches the checkpoint, so the hosts need no shared disk.
     is_first, finished = dist.rank() == 0, 0
+    if is_first:
+        options.checkpoint.parent.mkdir(parents=True, exist_ok=True)
     found = lucid.load(options.checkpoint) if is_first and options.checkpoint.exists() else None
     if checkpoint := dist.broadcast(found):
         model.load_state_dict(checkpoint["model"])

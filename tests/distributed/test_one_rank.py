@@ -1,5 +1,7 @@
 """What needs no MPI: a script started plainly, bad arguments, and the sharing of cores."""
 
+import runpy
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from lucid import distributed as dist
 from lucid import nn
 from lucid.distributed._buckets import fill_buckets
 from lucid.distributed._job import share_of_cores
-from tests.support import leaf, run_python
+from tests.support import ROOT, leaf, run_python
 
 WITHOUT_MPI = "import sys; sys.modules['mpi4py'] = None; from lucid import distributed as dist; "
 
@@ -87,3 +89,20 @@ def test_buckets_hold_one_dtype_and_close_when_full():
     sizes = [(2, "f4"), (1, "f8"), (3, "f4"), (9, "f4"), (1, "f4")]
     buckets = fill_buckets([lucid.Tensor(np.zeros(*size)) for size in sizes], capacity=16)
     assert [[t.size for t in bucket.tensors] for bucket in buckets] == [[1], [2, 3], [9], [1]]
+
+
+def test_example_resumes_from_the_checkpoint_that_it_accepts(tmp_path, monkeypatch, capsys):
+    (tmp_path / "text").write_text("one line")
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["distributed.py", "--text=text", *arguments])
+        runpy.run_path(str(ROOT / "examples/distributed.py"), run_name="__main__")
+
+    # `save` would add a suffix, and the next start would look for the file without it.
+    with pytest.raises(SystemExit):
+        run("--checkpoint=run")
+    assert "--checkpoint must end in" in capsys.readouterr().err
+    for epochs in (1, 2):
+        run(f"--epochs={epochs}", "--checkpoint=new/run.safetensors")
+    assert "resuming after epoch 1" in capsys.readouterr().out
