@@ -14,6 +14,7 @@ class AlexNet(ImageClassifier):
     """Five convolutions and three linear layers."""
 
     _pooled_size = 6
+    _smallest_side = 63
 
     def __init__(
         self, num_classes: int = 1000, *, in_channels: int = 3, dropout_rate: float = 0.5

@@ -53,6 +53,7 @@ class ImageClassifier(nn.Module):
     """
 
     _pooled_size = 1
+    _smallest_side = 1
 
     features: nn.Sequential
     classifier: nn.Module
@@ -71,6 +72,11 @@ class ImageClassifier(nn.Module):
             raise ValueError(
                 f"{type(self).__name__}: input_ must have shape (N, {self.in_channels}, {sides}), "
                 f"got {shape}"
+            )
+        if min(shape[2:]) < (least := self._smallest_side):
+            raise ValueError(
+                f"{type(self).__name__}: input_ must have at least {least} × {least} pixels, "
+                f"got shape {shape}"
             )
         return input_
 

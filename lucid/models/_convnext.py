@@ -70,6 +70,8 @@ class ConvNeXtBlock(nn.Module):
 class ConvNeXt(ImageClassifier):
     """Four stages, each twice as wide as the one before and at half its resolution."""
 
+    _smallest_side = 32
+
     def __init__(
         self,
         width: int,

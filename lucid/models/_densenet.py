@@ -48,6 +48,8 @@ class Transition(nn.Module):
 class DenseNet(ImageClassifier):
     """A stem and dense blocks of `depths` layers, with transitions between them."""
 
+    _smallest_side = 29
+
     def __init__(
         self, depths: Sequence[int], num_classes: int = 1000, *, in_channels: int = 3
     ) -> None:

@@ -13,6 +13,7 @@ class LeNet(ImageClassifier):
     """Two convolutions and three linear layers, with tanh between them."""
 
     _pooled_size = 5
+    _smallest_side = 16
 
     def __init__(self, num_classes: int = 10, *, in_channels: int = 1) -> None:
         super().__init__(in_channels, num_classes)

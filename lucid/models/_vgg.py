@@ -19,6 +19,7 @@ class VGG(ImageClassifier):
     """Five stages of 3 × 3 convolutions, each ending in a max pool, and three linear layers."""
 
     _pooled_size = 7
+    _smallest_side = 32
 
     def __init__(
         self,

@@ -214,3 +214,23 @@ def test_wrong_images_are_refused(shape):
         small_vit()(lucid.zeros(shape))
     with pytest.raises(ValueError, match=r"LeNet: input_ must have shape \(N, 1, H, W\)"):
         models.lenet_5()(lucid.zeros(shape))
+
+
+@pytest.mark.parametrize(
+    ("name", "side"),
+    [
+        ("lenet_5", 16),
+        ("alexnet", 63),
+        ("vggnet_11", 32),
+        ("densenet_121", 29),
+        ("convnext_tiny", 32),
+    ],
+)
+def test_images_are_refused_just_where_the_layers_cannot_take_them(weightless, name, side):
+    model = getattr(models, name)(in_channels=1).eval()
+    narrow = lucid.zeros(1, 1, side + 5, side - 1)
+    with pytest.raises(ValueError, match=f"at least {side} × {side} pixels"):
+        model(narrow)
+    with pytest.raises(ValueError, match="kernel"):
+        model.features(narrow)
+    assert model.features(model._images(lucid.zeros(1, 1, side, side))).shape[2:] == (1, 1)

@@ -133,6 +133,11 @@ def test_the_best_of_many_candidates_are_kept():
     assert found["boxes"].data[:, 0].tolist() == np.argsort(-logits[:, 0])[:5].tolist()
 
 
+def test_nan_does_not_pass_for_an_empty_picture(model):
+    with pytest.raises(FloatingPointError, match="gave NaN"):
+        model.predict(lucid.full((1, 3, 32, 32), np.nan))
+
+
 def test_predict_leaves_the_model_as_it_was(model):
     model.train().backbone.eval()
     before = pickle.dumps([buffer.data for buffer in model.buffers()])

@@ -32,6 +32,9 @@ def detections(
 ) -> dict[str, Tensor]:
     """The boxes, scores and labels, best first, in an image of `size` (height, width)."""
     flat, most = logits.ravel(), max(_CANDIDATES, limit)
+    # A NaN fails every comparison, so it would pass for an image without objects.
+    if np.isnan(flat.max()) or np.isnan(offsets.max()):
+        raise FloatingPointError("the model gave NaN; check its weights and the images")
     pairs = np.flatnonzero(flat > logit(score_threshold))
     if len(pairs) > most:
         pairs = np.sort(pairs[np.argpartition(flat[pairs], -most)[-most:]])
