@@ -28,7 +28,7 @@ GUESSES = 3
 
 def read_picture(path: str) -> Image.Image:
     with Image.open(path) as picture:
-        return ImageOps.exif_transpose(picture).convert("RGB")
+        return ImageOps.exif_transpose(picture)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -41,12 +41,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     entry = WEIGHTS[options.model]
     try:
         pictures = {path: read_picture(path) for path in options.pictures}
+        pictures = pictures or {"cat": skimage.data.chelsea(), "coffee": skimage.data.coffee()}
+        batch = entry.preprocess(list(pictures.values()))
         model = lucid.models.utils.get_model(options.model, weights=options.weights or entry)
     except (ImportError, OSError, ValueError) as error:
         sys.exit(f"error: {error}")
-    pictures = pictures or {"cat": skimage.data.chelsea(), "coffee": skimage.data.coffee()}
 
-    batch = lucid.stack([entry.preprocess(picture) for picture in pictures.values()])
     with lucid.no_grad():
         chances, classes = F.softmax(model.eval()(batch)).topk(GUESSES)
     for name, row, numbers in zip(pictures, chances.data, classes.data, strict=True):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from lucid._checks import check_flag
 from lucid.nn import Module
 from lucid.nn._module import check_module
 from lucid.nn._state import StateDictError
@@ -17,6 +18,7 @@ __all__ = ["apply"]
 
 _M = TypeVar("_M", bound=Module)
 
+_FORMS = "an entry such as ResNet_18_Weights.DEFAULT, a path or a state dict"
 _VIT_LAYER = r"vit\.encoder\.layer\.(\d+)\."
 # The start of a published key, and what lucid has in its place.
 _RENAMES = {
@@ -35,6 +37,8 @@ _RENAMES = {
     # torchvision's DenseNet files date from when a module's name could hold a dot.
     r"(features\.denseblock\d+\.denselayer\d+\.(?:norm|conv))\.": r"\1",
 }
+# What PyTorch's DistributedDataParallel and torch.compile put before every key.
+_WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+")
 
 
 def _state_of(weights: Any) -> Mapping[str, Any]:
@@ -45,22 +49,37 @@ def _state_of(weights: Any) -> Mapping[str, Any]:
     elif isinstance(weights, str | os.PathLike):
         path = Path(weights).expanduser()
     else:
-        raise TypeError(
-            "weights must be an entry such as ResNet_18_Weights.DEFAULT, a path or a state dict, "
-            f"got {weights!r:.80}"
-        )
-    state = load(path / HUB_FILE if path.is_dir() else path)
+        came = f"the module {type(weights).__name__}" if isinstance(weights, Module) else None
+        raise TypeError(f"weights must be {_FORMS}, got {came or repr(weights):.80}")
+    try:
+        state = load(path / HUB_FILE if path.is_dir() else path)
+    except FileNotFoundError as error:
+        raise FileNotFoundError(
+            f"weights must be {_FORMS}, got {str(weights)!r}, and there is no file {error.filename}"
+        ) from None
     if not isinstance(state, Mapping):
         raise ValueError(f"weights: {path} must hold a state dict, got a {type(state).__name__}")
     return state
 
 
 def _own_name(key: str, own_keys: Collection[str]) -> str:
-    if key not in own_keys:
-        for pattern, replacement in _RENAMES.items():
-            if (renamed := re.sub(f"^{pattern}", replacement, key)) in own_keys:
-                return renamed
-    return key
+    if key in own_keys:
+        return key
+    bare = _WRAPPERS.sub("", key)
+    renamed = (re.sub(f"^{pattern}", new, bare) for pattern, new in _RENAMES.items())
+    return next((name for name in (bare, *renamed) if name in own_keys), key)
+
+
+def _refuse_checkpoint(state: Mapping[str, Any], own_keys: Collection[str]) -> None:
+    """Point to the model's state, if it lies one level down."""
+    for name, inner in state.items():
+        if isinstance(inner, Mapping) and any(
+            _own_name(str(key), own_keys) in own_keys for key in inner
+        ):
+            raise ValueError(
+                f"weights must be a state dict, got a checkpoint that holds one under {name!r}; "
+                f"pass that, as in lucid.load(path)[{name!r}]"
+            )
 
 
 def apply(
@@ -75,6 +94,7 @@ def apply(
     another shape, such as the last layer for another number of classes.
     """
     check_module("model", model)
+    strict = check_flag("strict", strict)
     own = model.state_dict(keep_vars=True)
     state = {
         _own_name(str(key), own): value
@@ -83,6 +103,8 @@ def apply(
         if key in own or not str(key).endswith("num_batches_tracked")
     }
     shared = [key for key in own if key in state]
+    if not shared:
+        _refuse_checkpoint(state, own)
     misfits = [
         key for key in shared if getattr(state[key], "shape", None) not in (None, own[key].shape)
     ]

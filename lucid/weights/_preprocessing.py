@@ -1,5 +1,6 @@
 """From a picture to a classifier's input."""
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,29 @@ __all__ = ["Preprocessing"]
 
 # Grey, RGB and RGBA.
 _CHANNELS = (1, 3, 4)
+
+
+def _is_pillow(image: Any) -> bool:
+    return hasattr(image, "convert")
+
+
+def _is_list_of_pictures(value: Any) -> bool:
+    return (
+        isinstance(value, list | tuple)
+        and len(value) > 0
+        and all(_is_pillow(item) or getattr(item, "ndim", 0) in (2, 3) for item in value)
+    )
+
+
+def _pixels_of(image: Any) -> Array:
+    if isinstance(image, str | os.PathLike):
+        raise TypeError(f"image must be a picture, got the path {image!r}; open it with Pillow")
+    if not _is_pillow(image):
+        return as_tensor("image", image).data
+    # Converting would clip grey of more than 8 bits, while other modes may hold palette indices.
+    if image.mode.startswith("I;16"):
+        return np.asarray(image, np.float32) / 65535
+    return np.asarray(image if image.mode in ("I", "F") else image.convert("RGB"))
 
 
 def _channels_first(pixels: Array) -> Array:
@@ -57,11 +81,12 @@ class Preprocessing(NamedTuple):
         """Return float32 (3, size, size) for a picture, or (N, 3, size, size) for a batch.
 
         A picture is a Pillow image, or an array or tensor that is grey, RGB or RGBA with the
-        channels last or first. Integers run from 0 to 255 and floats from 0 to 1.
+        channels last or first. Integers run from 0 to 255 and floats from 0 to 1. A batch is an
+        array or tensor of pictures, or a list of pictures of any sizes.
         """
-        if hasattr(image, "convert"):  # Pillow, whose own array may hold palette indices.
-            image = np.asarray(image.convert("RGB"))
-        pixels = as_tensor("image", image).data
+        if _is_list_of_pictures(image):
+            return wrap(np.stack([self(each).data for each in image]))
+        pixels = _pixels_of(image)
         batch = _in_unit_range(_channels_first(pixels))
         sides = [self.size, self.size]
         if self.short_side is not None:

@@ -97,6 +97,18 @@ def test_weights_of_another_model_are_refused_even_without_strict():
         weights.apply(nn.Linear(2, 4), classifier().state_dict(), strict=False)
 
 
+@pytest.mark.parametrize("prefix", ["module.", "_orig_mod.", "_orig_mod.module."])
+def test_keys_of_a_model_that_pytorch_had_wrapped(prefix):
+    state = classifier().state_dict()
+    assert_has_state(weights.apply(classifier(), {prefix + k: v for k, v in state.items()}), state)
+
+
+def test_a_whole_checkpoint_is_pointed_out(tmp_path):
+    path = lucid.save({"options": {"lr": 1}, "net": classifier()}, tmp_path / "run.lcd")
+    with pytest.raises(ValueError, match=r"lucid\.load\(path\)\['net'\]"):
+        weights.apply(classifier(), path)
+
+
 def test_old_densenet_keys(weightless):
     model = models.densenet_121()
     old_key = "features.denseblock1.denselayer2.norm.1.running_mean"
@@ -105,12 +117,12 @@ def test_old_densenet_keys(weightless):
 
 
 def test_bad_arguments(tmp_path):
-    for wrong in (True, None, ResNet_18_Weights):
+    for wrong in (True, None, ResNet_18_Weights, classifier()):
         with pytest.raises(TypeError, match="weights must be an entry such as"):
             weights.apply(classifier(), wrong)
     with pytest.raises(TypeError, match="model must be a Module"):
         weights.apply(models.resnet_18, {})
-    with pytest.raises(FileNotFoundError, match="absent"):
+    with pytest.raises(FileNotFoundError, match=r"weights must be an entry .* no file .*absent"):
         weights.apply(classifier(), tmp_path / "absent.safetensors")
     with pytest.raises(ValueError, match="must hold a state dict"):
         weights.apply(classifier(), lucid.save(lucid.ones(2), tmp_path / "one.lct"))
@@ -142,6 +154,20 @@ def test_preprocessing_resizes_as_pillow_does(shape):
         assert np.abs(preprocess(image).data - preprocess(resized).data).max() < 1.2 * grey_level
     palette = image.convert("P")
     assert_close(CROPPING(palette), CROPPING(np.asarray(palette.convert("RGB"))), 0)
+
+
+def test_preprocessing_scales_deep_grey():
+    Image = pytest.importorskip("PIL.Image")
+    grey = picture(30, 40)
+    for deep in grey.astype(np.uint16) * 257, grey.astype(np.float32) / 255, grey.astype(np.int32):
+        assert_close(CROPPING(Image.fromarray(deep)), CROPPING(grey), 1e-5)
+
+
+def test_preprocessing_takes_a_list_of_pictures_of_any_sizes():
+    pictures = [picture(30, 40, 3), picture(50, 20)]
+    assert_close(CROPPING(pictures), np.stack([CROPPING(each).data for each in pictures]), 0)
+    with pytest.raises(TypeError, match="open it with Pillow"):
+        CROPPING("cat.jpg")
 
 
 def test_preprocessing_takes_each_form_of_a_picture():
