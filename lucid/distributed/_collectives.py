@@ -126,7 +126,7 @@ def _reduce_number(value: Any, op: str) -> Any:
         raise TypeError(f"value must be a number, or a Tensor or an array of numbers, got {came}")
     if np.iscomplexobj(value):
         _check_reducible(np.asarray(value), op)
-    numbers = [value]
+    numbers: list[Any] = [value]
     if link := current_link():
         # Gathered, so that one rank may have the integer 0 where another has a float.
         with operation(link, f"all_reduce(a number, {op!r})"):

@@ -313,8 +313,8 @@ def copies_average_and_dropped_wrappers_do_not(rank, size):
         wrapper(rows(0))
     model = wrapper.module
     del wrapper
-    bare.zero_grad()
     for network in (model, bare):
+        network.zero_grad()
         squares(network, rank).backward()
     assert_same_grads(model, bare)
 

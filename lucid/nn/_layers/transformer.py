@@ -18,15 +18,9 @@ from lucid.nn._layers.transformer_layers import (
     TransformerDecoderLayer,
     TransformerEncoderLayer,
 )
-from lucid.nn._module import Module
+from lucid.nn._module import Module, check_module
 
 __all__ = ["Transformer", "TransformerDecoder", "TransformerEncoder"]
-
-
-def _check_module(name: str, module: Module) -> Module:
-    if not isinstance(module, Module):
-        raise TypeError(f"{name} must be a Module, got {module!r}")
-    return module
 
 
 class _Stack(Module):
@@ -34,7 +28,7 @@ class _Stack(Module):
         super().__init__()
         self.num_layers = check_int("num_layers", num_layers, 0)
         self.layers = ModuleList([copy.deepcopy(layer) for _ in range(self.num_layers)])
-        self.norm = None if norm is None else _check_module("norm", norm)
+        self.norm = None if norm is None else check_module("norm", norm)
 
     def _through(self, x: Tensor, *arguments: object) -> Tensor:
         for layer in self.layers:
@@ -46,7 +40,7 @@ class TransformerEncoder(_Stack):
     """`num_layers` copies of `encoder_layer`, which all start with its weights, and then `norm`."""
 
     def __init__(self, encoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
-        super().__init__(_check_module("encoder_layer", encoder_layer), num_layers, norm)
+        super().__init__(check_module("encoder_layer", encoder_layer), num_layers, norm)
 
     def forward(
         self,
@@ -63,7 +57,7 @@ class TransformerDecoder(_Stack):
     """`num_layers` copies of `decoder_layer`, which all start with its weights, and then `norm`."""
 
     def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
-        super().__init__(_check_module("decoder_layer", decoder_layer), num_layers, norm)
+        super().__init__(check_module("decoder_layer", decoder_layer), num_layers, norm)
 
     def forward(
         self,
@@ -117,8 +111,8 @@ class Transformer(Module):
         if custom_decoder is None:
             count = check_int("num_decoder_layers", num_decoder_layers, 0)
             custom_decoder = built(TransformerDecoder, TransformerDecoderLayer, count)
-        self.encoder = _check_module("custom_encoder", custom_encoder)
-        self.decoder = _check_module("custom_decoder", custom_decoder)
+        self.encoder = check_module("custom_encoder", custom_encoder)
+        self.decoder = check_module("custom_decoder", custom_decoder)
 
     def forward(
         self,
