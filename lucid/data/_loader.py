@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_int, check_number
+from lucid._checks import check_choice, check_flag, check_int, check_number
 from lucid.data._collate import default_collate
 from lucid.data._datasets import IterableDataset, fetch_batch
 from lucid.data._samplers import (
@@ -25,6 +25,27 @@ __all__ = ["DataLoader"]
 Collate = Callable[[list[Any]], Any]
 
 
+def _is_iterable(value: Any) -> bool:
+    return isinstance(value, Iterable) or hasattr(type(value), "__getitem__")
+
+
+def _context(value: Any) -> Any:
+    if value is None or hasattr(value, "Process"):
+        return value
+    methods = multiprocessing.get_all_start_methods()
+    return multiprocessing.get_context(check_choice("multiprocessing_context", value, methods))
+
+
+def _check_nesting(indices: Any) -> None:
+    """Raise if a sampler and a batch sampler were taken for each other."""
+    if isinstance(indices, int | np.integer):
+        raise TypeError(
+            f"batch_sampler must yield lists of indices, got {indices}; pass it as sampler"
+        )
+    if isinstance(indices, list) and indices and isinstance(indices[0], list):
+        raise TypeError("sampler must yield single indices, got a list; pass it as batch_sampler")
+
+
 class _IndexedBatches:
     """Makes the batch for a task (number, indices)."""
 
@@ -37,6 +58,9 @@ class _IndexedBatches:
             return self.streams.call(number, self._fetch, indices)
         except StopIteration as error:  # It would pass for the end of the epoch.
             raise RuntimeError("the data set or collate_fn raised StopIteration") from error
+        except TypeError:
+            _check_nesting(indices)  # Only now, since a data set may take any keys.
+            raise
 
     def _fetch(self, indices: Sequence[int]) -> Any:
         if self.collate is default_collate:
@@ -98,7 +122,10 @@ class DataLoader(EpochSeeds):
         worker_init_fn: Callable[[int], None] | None = None,
         multiprocessing_context: Any = None,
     ) -> None:
-        self.dataset, self.shuffle, self.drop_last = dataset, shuffle, drop_last
+        self.dataset = dataset
+        # None is PyTorch's default.
+        self.shuffle = shuffle is not None and check_flag("shuffle", shuffle)
+        self.drop_last = check_flag("drop_last", drop_last)
         self.batch_size = check_int("batch_size", batch_size, 1)
         self.num_workers = check_int("num_workers", num_workers, 0)
         self.prefetch_factor = check_int("prefetch_factor", prefetch_factor, 1)
@@ -109,9 +136,10 @@ class DataLoader(EpochSeeds):
                 raise TypeError(f"{name} must be callable, got {function!r}")
         self.collate_fn = self.default_collate if collate_fn is None else collate_fn
         self.worker_init_fn = worker_init_fn
-        if isinstance(multiprocessing_context, str):
-            multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
-        self.multiprocessing_context = multiprocessing_context
+        self.multiprocessing_context = _context(multiprocessing_context)
+        for name, order in (("sampler", sampler), ("batch_sampler", batch_sampler)):
+            if order is not None and not _is_iterable(order):
+                raise TypeError(f"{name} must be iterable, got {order!r}")
         self.sampler = sampler
         self.batch_sampler: Any = self._choose_batches(batch_sampler)
 

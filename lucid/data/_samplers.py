@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_int
+from lucid._checks import check_flag, check_int
 from lucid._tensor import Tensor
 from lucid.data._datasets import check_indices
 from lucid.data._seeding import EpochSeeds
@@ -71,7 +71,7 @@ class RandomSampler(Sampler):
         *,
         seed: int | None = None,
     ) -> None:
-        self.data_source, self.replacement = data_source, replacement
+        self.data_source, self.replacement = data_source, check_flag("replacement", replacement)
         self.num_samples = None if num_samples is None else check_int("num_samples", num_samples, 0)
         self._set_seed(seed)
 
@@ -123,9 +123,9 @@ class WeightedRandomSampler(Sampler):
                 "weights must be a sequence of finite numbers, none negative and not all zero, "
                 f"got {self.weights}"
             )
+        self.replacement = check_flag("replacement", replacement)
         available = None if replacement else int(np.count_nonzero(self.weights))
         self.num_samples = check_int("num_samples", num_samples, 0, available)
-        self.replacement = replacement
         self._set_seed(seed)
 
     def __iter__(self) -> Iterator[int]:
@@ -154,7 +154,8 @@ class BatchSampler(Sampler):
 
     def __init__(self, sampler: Iterable[int], batch_size: int, drop_last: bool = False) -> None:
         self.sampler: Any = sampler
-        self.batch_size, self.drop_last = check_int("batch_size", batch_size, 1), drop_last
+        self.batch_size = check_int("batch_size", batch_size, 1)
+        self.drop_last = check_flag("drop_last", drop_last)
 
     def set_epoch(self, epoch: int) -> None:
         """Pass the epoch on to the sampler."""
@@ -190,7 +191,8 @@ class LengthBucketSampler(Sampler):
         check_int("lengths", self.lengths.min(initial=0), 0)
         self.batch_size = check_int("batch_size", batch_size, 1)
         self.bucket_batches = check_int("bucket_batches", bucket_batches, 1)
-        self.shuffle, self.drop_last = shuffle, drop_last
+        self.shuffle = check_flag("shuffle", shuffle)
+        self.drop_last = check_flag("drop_last", drop_last)
         self._set_seed(seed)
 
     def __iter__(self) -> Iterator[list[int]]:

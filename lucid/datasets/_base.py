@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lucid import _kernels
-from lucid._checks import check_int, check_number
+from lucid._checks import check_flag, check_int, check_number
 from lucid._dtypes import DTypeLike, Float16, compute_dtype
 from lucid._rules import Array
 from lucid._tensor import Tensor, wrap
@@ -24,7 +24,7 @@ from lucid.datasets._loading import Loading
 from lucid.datasets._npz import read_npz
 from lucid.datasets._preprocessing import Preprocessing
 from lucid.datasets._reading import Layout, Notes, Origin, find_file
-from lucid.transforms._compose import Transform, transform_batch
+from lucid.transforms._compose import Transform, check_transform, transform_batch
 
 __all__ = ["ImageDataset", "Normalization", "PathLike"]
 
@@ -97,10 +97,12 @@ class ImageDataset(Dataset):
         cache_dir: PathLike | None = None,
     ) -> None:
         for name, function in (("transform", transform), ("target_transform", target_transform)):
-            if function is not None and not callable(function):
-                raise TypeError(f"{name} must be callable, got {function!r}")
+            if function is not None:
+                check_transform(name, function)
         self.root = _folder("root", root)
-        self.train, self.to_tensor = train, to_tensor
+        self.train, self.to_tensor = check_flag("train", train), check_flag("to_tensor", to_tensor)
+        download, cache = check_flag("download", download), check_flag("cache", cache)
+        cache_preprocessed = check_flag("cache_preprocessed", cache_preprocessed)
         self.transform, self.target_transform = transform, target_transform
         self.test_size = None if test_size is None else check_number("test_size", test_size, 0, 1)
         preprocessing = Preprocessing(

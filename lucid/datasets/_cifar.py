@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from lucid._checks import check_flag
 from lucid._dtypes import DTypeLike, Float16
 from lucid._rules import Array
 from lucid.datasets._base import ImageDataset, Normalization, PathLike
@@ -118,7 +119,7 @@ class CIFAR100(_CifarDataset):
         cache_dir: PathLike | None = None,
         coarse: bool = False,
     ) -> None:
-        self.coarse = coarse
+        self.coarse = check_flag("coarse", coarse)
         super().__init__(
             root,
             train,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_int
+from lucid._checks import check_flag, check_int
 from lucid.data import LengthBucketSampler, RandomSampler, Sampler, SequentialSampler
 from lucid.data._samplers import count_batches, in_batches
 from lucid.data._seeding import SideStreams
@@ -47,13 +47,14 @@ class DistributedSampler(Sampler):
                 f"dataset must be a data set or a sampler with a length, "
                 f"got {type(dataset).__name__}"
             )
+        self.dataset, self.shuffle = dataset, check_flag("shuffle", shuffle)
+        self.drop_last, self.even = check_flag("drop_last", drop_last), check_flag("even", even)
         if drop_last and not even:
             raise ValueError("drop_last evens out the shares, got even=False too")
         shares = _job.world_size() if num_replicas is None else num_replicas
         self.num_replicas = check_int("num_replicas", shares, 1)
         self.rank = check_int("rank", _job.rank() if rank is None else rank, 0, shares - 1)
         self.seed = check_int("seed", seed, 0)
-        self.dataset, self.shuffle, self.drop_last, self.even = dataset, shuffle, drop_last, even
 
     def __iter__(self) -> Iterator[Any]:
         order: Any = self.dataset

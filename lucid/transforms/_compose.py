@@ -10,9 +10,20 @@ from lucid.data import default_collate
 from lucid.nn import Module
 from lucid.transforms._base import keeps_call
 
-__all__ = ["Compose", "ToTensor", "Transform", "transform_batch"]
+__all__ = ["Compose", "ToTensor", "Transform", "check_transform", "transform_batch"]
 
 Transform = Callable[[Any], Any]
+
+
+def check_transform(name: str, transform: Any) -> Transform:
+    """Return `transform`, if it can be called on a sample."""
+    # Other classes, such as `int` and `Tensor`, are fit to convert one.
+    if isinstance(transform, type) and issubclass(transform, Module | Compose):
+        kind = transform.__name__
+        raise TypeError(f"{name} must be an instance such as {kind}(...), got the class {kind}")
+    if not callable(transform):
+        raise TypeError(f"{name} must be callable, got {transform!r}")
+    return transform
 
 
 class Compose:
@@ -21,10 +32,7 @@ class Compose:
     def __init__(self, transforms: Iterable[Transform]) -> None:
         if not isinstance(transforms, Iterable):
             raise TypeError(f"transforms must be a list of transforms, got {transforms!r}")
-        self.transforms = list(transforms)
-        for transform in self.transforms:
-            if not callable(transform) or isinstance(transform, type):
-                raise TypeError(f"transforms must be functions or instances, got {transform!r}")
+        self.transforms = [check_transform("each of transforms", each) for each in transforms]
 
     def __call__(self, x: Any) -> Any:
         for transform in self.transforms:

@@ -99,9 +99,20 @@ def test_stop_iteration_from_a_sample_does_not_end_the_epoch_silently():
         ([1], {"shuffle": True, "sampler": [0]}, "got shuffle and sampler"),
         ([1], {"batch_size": 2, "batch_sampler": [[0]]}, "sets the batches itself"),
         (Counting(), {"shuffle": True}, "sets its own order, got shuffle"),
+        ([1], {"shuffle": "False"}, "shuffle must be True or False"),
+        ([1], {"sampler": 5}, "sampler must be iterable"),
+        ([1], {"multiprocessing_context": "thread"}, "multiprocessing_context must be one of"),
         (5, {}, "indexable or iterable"),
     ],
 )
 def test_bad_arguments(dataset, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         DataLoader(dataset, **options)
+
+
+@pytest.mark.parametrize("dataset", [[5, 6], TensorDataset(np.arange(2))])
+def test_sampler_and_batch_sampler_taken_for_each_other(dataset):
+    with pytest.raises(TypeError, match="pass it as batch_sampler"):
+        list(DataLoader(dataset, sampler=[[0, 1]]))
+    with pytest.raises(TypeError, match="pass it as sampler"):
+        list(DataLoader(dataset, batch_sampler=[0, 1]))

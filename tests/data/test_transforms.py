@@ -177,7 +177,7 @@ def test_a_batch_is_transformed_as_its_samples_would_be(step):
         (lambda: T.RandomHorizontalFlip(1.5), r"p must be in \[0, 1\]"),
         (lambda: T.RandomRotation(-5), "degrees must be at least 0"),
         (lambda: T.RandomGrayscale()(np.zeros((2, 2, 2))), "1 or 3 channels"),
-        (lambda: T.Compose([T.ToTensor]), "functions or instances"),
+        (lambda: T.Compose([T.ToTensor]), "must be an instance such as ToTensor"),
     ],
 )
 def test_bad_arguments(call, message):

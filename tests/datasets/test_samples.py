@@ -110,6 +110,9 @@ def test_data_and_targets_can_be_replaced(tmp_path):
     [
         ({"test_size": 20}, r"test_size must be in \[0, 1\]"),
         ({"transform": [T.Resize(2)]}, "transform must be callable"),
+        ({"transform": T.ToTensor}, r"an instance such as ToTensor\(\.\.\.\)"),
+        ({"train": "test"}, "train must be True or False, got 'test'"),
+        ({"cache": "caches/"}, "cache must be True or False"),
         ({"resize": (0, 2)}, "resize must be at least 1"),
         ({"scale": "1/255"}, "scale must be a number"),
         ({"scale": 1000}, "cannot hold the pixels"),
