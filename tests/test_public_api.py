@@ -30,6 +30,12 @@ def test_the_reference_is_current():
     assert is_current, "run `python -m tools.api reference`"
 
 
+def test_the_reference_lists_arguments_one_by_one():
+    page = reference.render()
+    assert "Args:\n\n- `bucket_cap_mb`: gradients" in page
+    assert "Args:\n    " not in page
+
+
 def test_no_recorded_name_has_gone_or_changed():
     recorded = record.RECORD.read_text(encoding="utf-8")
     assert "\nlucid.Tensor.backward(" in recorded

@@ -1,6 +1,7 @@
 """The API reference, as Markdown."""
 
 import inspect
+import re
 import textwrap
 from collections.abc import Iterator
 from types import ModuleType
@@ -13,6 +14,16 @@ _INTRODUCTION = """# API reference
 
 Every public name, from the docstrings. A class lists only what it adds to its base class.
 `python -m tools.api reference` writes this page, so edit the docstrings instead."""
+
+
+def _bullets(section: re.Match[str]) -> str:
+    body = re.sub(r"^ {8,}", "  ", section[2], flags=re.M)
+    return f"{section[1]}\n" + re.sub(r"^    ([^:\n]+):", r"- `\1`:", body, flags=re.M)
+
+
+def _markdown(doc: str) -> str:
+    """A docstring with its "Args:" and "Attributes:" as lists, which would run into one line."""
+    return re.sub(r"^((?:Args|Attributes):\n)((?: {4}.*\n?)+)", _bullets, doc, flags=re.M)
 
 
 def _listed(entries: list[Entry]) -> str:
@@ -30,7 +41,7 @@ def _members(entry: Entry) -> Iterator[str]:
         elif member.is_constant:
             attributes.append(member)
         elif not bases or member.doc != inspect.getdoc(getattr(bases[0], member.short_name, None)):
-            doc = textwrap.indent(member.doc, "  ").lstrip()
+            doc = textwrap.indent(_markdown(member.doc), "  ").lstrip()
             bullets.append(f"- `{member.short_name}{member.signature}`: {doc}")
         elif member.short_name == "forward":
             # It has no description of its own, but shows how to call the layer.
@@ -60,7 +71,7 @@ def _section(module: ModuleType, first_names: dict[object, str]) -> Iterator[str
             continue
         if entry.signature:
             yield f"`{entry.short_name}{entry.signature}`"
-        yield entry.doc
+        yield _markdown(entry.doc)
         if isinstance(entry.value, type):
             yield from _members(entry)
 
