@@ -11,9 +11,9 @@ from lucid._checks import check_int, check_number
 from lucid._rules import Array
 from lucid._tensor import Tensor, check_tensor, wrap
 from lucid.models._beam_search import Decoded, beam_search
-from lucid.models._inference import inference
 from lucid.models._key_value_cache import CachedLayer
 from lucid.models._registry import register_model
+from lucid.nn._inference import inference
 from lucid.nn.functional._indices import as_indices
 
 __all__ = ["Transformer", "transformer_base", "transformer_big"]

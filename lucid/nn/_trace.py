@@ -14,10 +14,11 @@ from lucid._checks import check_int
 from lucid._dtypes import default_float
 from lucid._flops import FlopCounter, count_flops
 from lucid._kernels import write_clock, written_since
-from lucid._modes import no_grad, watching
+from lucid._modes import watching
 from lucid._rules import Array, Needs, Result, Rule
 from lucid._tensor import Tensor, wrap
 from lucid.nn._hooked_call import nested_values
+from lucid.nn._inference import inference
 from lucid.nn._module import Module
 
 __all__ = ["Call", "Shape", "Step", "Trace", "shapes_text", "zeros_for"]
@@ -88,13 +89,12 @@ class Trace:
 
         with ExitStack() as stack:
             for path, each in module.named_modules():
-                stack.callback(setattr, each, "training", each.training)
                 entering = functools.partial(self._enter, path)
                 stack.enter_context(each.register_forward_pre_hook(entering, prepend=True))
                 stack.enter_context(each.register_forward_hook(self._leave, with_kwargs=True))
-            module.eval()
+            stack.enter_context(inference(module))
             counter = stack.enter_context(count_flops())
-            with no_grad(), watching(functools.partial(self._watched, counter)):
+            with watching(functools.partial(self._watched, counter)):
                 result = module(*args, **kwargs)
         self.root = self._open[0].calls[0]
         self.outputs = [

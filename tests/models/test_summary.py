@@ -80,3 +80,18 @@ def test_model_is_left_as_it_was_also_after_an_error(rows):
 def test_bad_shape_is_named(shape):
     with pytest.raises((TypeError, ValueError), match="input_shape"):
         summarize(nn.ReLU(), shape)
+
+
+def test_what_a_subclass_does_in_eval_mode_is_undone():
+    class Freezing(nn.Sequential):
+        def train(self, mode=True):
+            self.requires_grad_(mode)
+            return super().train(mode)
+
+    shared = nn.Dropout()
+    model = Freezing(nn.Linear(2, 2), nn.Sequential(shared), nn.Sequential(shared))
+    model[1].eval()
+    model[2].training = True
+    summarize(model, (1, 2))
+    assert model[0].weight.requires_grad
+    assert [each.training for each in (model, *model, shared)] == [True, True, False, True, False]

@@ -11,8 +11,8 @@ from lucid.models._efficientdet.detections import detections, logit
 from lucid.models._efficientdet.layers import BiFPN, Head
 from lucid.models._efficientdet.loss import check_targets, detection_loss
 from lucid.models._efficientnet import EfficientNetBackbone
-from lucid.models._inference import inference
 from lucid.models._registry import register_model
+from lucid.nn._inference import inference
 
 __all__ = [
     "EfficientDet",
