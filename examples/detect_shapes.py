@@ -6,9 +6,11 @@ Every picture is drawn anew, so the model never sees one twice. `--plot` needs m
 """
 
 import argparse
+import importlib.util
 import math
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -128,6 +130,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     if min(options.steps, options.seed) < 0 or options.pictures < 1:
         parser.error("--steps and --seed must be at least 0, and --pictures at least 1")
+    # These would otherwise fail only after the training.
+    if options.save and Path(options.save).suffix not in ("", ".lcd", ".safetensors"):
+        parser.error(f"--save must end in .lcd or .safetensors, got {options.save}")
+    if options.plot and importlib.util.find_spec("matplotlib") is None:
+        parser.error("--plot needs matplotlib: pip install matplotlib")
+    for path in filter(None, (options.save, options.plot)):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
 
     lucid.random.seed(options.seed)
     training, testing = np.random.default_rng(options.seed).spawn(2)

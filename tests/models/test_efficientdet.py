@@ -1,5 +1,6 @@
 import pickle
 import runpy
+import sys
 
 import numpy as np
 import pytest
@@ -199,3 +200,12 @@ def test_the_example_runs_and_counts_each_shape_once(tmp_path, capsys):
     truth = {key: np.array(value) for key, value in OBJECTS.items()}
     found = {"boxes": lucid.tensor(truth["boxes"][[0, 0, 1]]), "labels": lucid.tensor([2, 2, 1])}
     assert example["count_hits"](found, truth, 0.5) == 1
+
+
+@pytest.mark.parametrize("option", ["--save=weights.pt", "--plot=shapes.png"])
+def test_the_example_refuses_before_training_what_would_fail_after_it(option, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    main = runpy.run_path(str(ROOT / "examples/detect_shapes.py"))["main"]
+    with pytest.raises(SystemExit):
+        main([option, "--steps=0", "--pictures=1"])
+    assert f"error: {option[:6]}" in capsys.readouterr().err
