@@ -8,6 +8,7 @@
 #include "generic/regions.h"
 #include "kernels/tile.h"
 #include "kernels/transpose.h"
+#include "kernels/winograd.h"
 #include "runtime/buffers.h"
 #include "runtime/pool.h"
 
@@ -211,9 +212,7 @@ static void multiply_block(const Job *job, const Block *block, int part, int par
             int count = (int)min_size(LISTED_PIXELS, share.end - first);
             list_pixels(&region, first, count, pixels);
             for (int done = 0, height; done < count; done += height) {
-                /* Two tiles of middling height are faster than a full and a flat one. */
-                int left = count - done;
-                height = left >= 2 * TILE_ROWS ? TILE_ROWS : left > TILE_ROWS ? left / 2 : left;
+                height = next_tile_rows(count - done);
                 multiply_pixels(job, block, segments, pixels + done, height);
             }
         }
@@ -287,6 +286,8 @@ Status KERNEL(conv)(const void *arguments) {
     const ConvShape *shape = &conv->shape;
     if (suits_depthwise(shape))
         return depthwise(conv);
+    if (suits_winograd(shape, conv->transposed))
+        return winograd(conv);
     Job job = {.conv = conv,
                .terms = conv->transposed ? shape->group_outputs : shape->group_inputs,
                .cols = conv->transposed ? shape->group_inputs : shape->group_outputs};

@@ -8,6 +8,7 @@
 #include "kernels/partial_sums.h"
 #include "kernels/tile.h"
 #include "kernels/transpose.h"
+#include "kernels/winograd.h"
 #include "runtime/buffers.h"
 
 enum {
@@ -25,8 +26,7 @@ typedef struct {
     RegionPlan plan;
     ptrdiff_t block_channels, channel_blocks, row_blocks, chunks, tasks;
     ptrdiff_t sum_step;
-    real *partials;      /* A whole gradient for each chunk. */
-    real *bias_partials; /* Likewise, or NULL. */
+    PartialGrads partials;
 } Job;
 
 /* The pixels of a strip up to `end` that belong to one region. */
@@ -258,12 +258,12 @@ static void run_task(const Job *job, Block *block, ptrdiff_t task) {
     block->first_input = group * shape->group_inputs + channel;
     block->channels = min_size(job->block_channels, shape->group_inputs - channel);
     ptrdiff_t filter = chunk * shape->groups * shape->group_outputs + block->first_output;
-    block->bias_sums = job->bias_partials && channel == 0 ? job->bias_partials + filter : NULL;
+    block->bias_sums = job->partials.bias && channel == 0 ? job->partials.bias + filter : NULL;
     if (block->bias_sums)
         memset(block->bias_sums, 0, (size_t)block->rows * sizeof(real));
     sum_chunk(job, block, chunk);
     ptrdiff_t taps = job->plan.taps, step = shape->group_inputs * taps;
-    store_sums(job, block, job->partials + filter * step + channel * taps, step);
+    store_sums(job, block, job->partials.weight + filter * step + channel * taps, step);
 }
 
 static Status run_share(const void *context, Worker worker) {
@@ -301,34 +301,45 @@ static void choose_blocks(Job *job, int threads) {
     job->tasks = others * job->row_blocks;
 }
 
+Status sum_weight_grads(const ConvWeightGrad *call, ptrdiff_t chunks, PartialGrads *partials,
+                        int threads, TeamJob job, const void *context) {
+    const WindowAxis *axes = call->shape.windows.axes;
+    const ptrdiff_t outputs = call->shape.groups * call->shape.group_outputs;
+    const ptrdiff_t size =
+        outputs * call->shape.group_inputs * axes[0].kernel * axes[1].kernel * axes[2].kernel;
+    *partials = (PartialGrads){call->grad_weight, call->grad_bias};
+    real *scratch = NULL;
+    if (chunks > 1) {
+        if (!(scratch = buffer_take((size_t)(chunks * (size + outputs)) * sizeof(real))))
+            return STATUS_NO_MEMORY;
+        *partials = (PartialGrads){scratch, call->grad_bias ? scratch + chunks * size : NULL};
+    }
+    FloatMode mode = flush_subnormals();
+    Status status = pool_run(threads, job, context);
+    if (scratch && status == STATUS_OK) {
+        add_partial_sums(call->grad_weight, partials->weight, chunks, size);
+        if (call->grad_bias)
+            add_partial_sums(call->grad_bias, partials->bias, chunks, outputs);
+    }
+    float_mode_set(mode);
+    buffer_give(scratch);
+    return status;
+}
+
 Status KERNEL(conv_weight_grad)(const void *arguments) {
     const ConvWeightGrad *call = arguments;
     const ConvShape *shape = &call->shape;
     if (suits_depthwise(shape))
         return depthwise_weight_grad(call);
+    if (suits_winograd(shape, false))
+        return winograd_weight_grad(call);
     Job job = {.call = call};
     if (plan_regions(&job.plan, &shape->windows, false) != STATUS_OK)
         return STATUS_NO_MEMORY;
     ptrdiff_t size = shape->groups * shape->group_outputs * shape->group_inputs * job.plan.taps;
     int threads = threads_for((double)size * (double)(job.plan.pixels + 32), THREAD_GRAIN);
     choose_blocks(&job, threads);
-    ptrdiff_t outputs = shape->groups * shape->group_outputs;
-    bool chunked = job.chunks > 1;
-    job.partials = chunked ? buffer_take((size_t)(job.chunks * (size + outputs)) * sizeof(real))
-                           : call->grad_weight;
-    if (job.partials && call->grad_bias)
-        job.bias_partials = chunked ? job.partials + job.chunks * size : call->grad_bias;
-
-    FloatMode mode = flush_subnormals();
-    Status status = job.partials ? pool_run(threads, run_share, &job) : STATUS_NO_MEMORY;
-    if (chunked && status == STATUS_OK) {
-        add_partial_sums(call->grad_weight, job.partials, job.chunks, size);
-        if (call->grad_bias)
-            add_partial_sums(call->grad_bias, job.bias_partials, job.chunks, outputs);
-    }
-    if (chunked)
-        buffer_give(job.partials);
-    float_mode_set(mode);
+    Status status = sum_weight_grads(call, job.chunks, &job.partials, threads, run_share, &job);
     release_plan(&job.plan);
     return status;
 }

@@ -69,12 +69,6 @@ static inline ptrdiff_t length_of(Range range) {
     return range.end - range.begin;
 }
 
-/* A row stride of an odd number of cache lines, so that rows spread over the cache's sets. */
-static inline ptrdiff_t scratch_stride(ptrdiff_t cols) {
-    enum { LINE = CACHE_LINE / sizeof(real) };
-    return (divide_up(cols, LINE) | 1) * LINE;
-}
-
 /* The buffers that one thread has taken, so that they are checked and given back together. */
 typedef struct {
     void *buffers[10];

@@ -43,6 +43,11 @@ typedef struct {
 #define tile_multiply KERNEL(tile_multiply)
 void tile_multiply(const Tile *tile);
 
+/* The rows of the next tile. Two of middling height are faster than a full and a flat one. */
+static inline int next_tile_rows(ptrdiff_t left) {
+    return (int)(left >= 2 * TILE_ROWS ? TILE_ROWS : left > TILE_ROWS ? left / 2 : left);
+}
+
 /* A tile of few rows has too few sums to hide the latency of a multiply-add, so it takes several
  * panels at once. This is how many; 1 means that there is no wide tile of that height. */
 static inline int wide_tile_panels(ptrdiff_t rows) {
@@ -58,6 +63,12 @@ void wide_tile_multiply(const Tile *tile, ptrdiff_t panel_step);
  * is zero-filled to a whole number of vectors. Column j starts a panel at `packed + j * depth`. */
 static inline ptrdiff_t packed_size(ptrdiff_t depth, ptrdiff_t cols) {
     return depth * round_up(cols, TILE_COLS);
+}
+
+/* A row stride of an odd number of cache lines, so that rows spread over the cache's sets. */
+static inline ptrdiff_t scratch_stride(ptrdiff_t cols) {
+    enum { LINE = CACHE_LINE / sizeof(real) };
+    return (divide_up(cols, LINE) | 1) * LINE;
 }
 
 /* Packs the matrix b[k * depth_stride + j * col_stride]. It is fast when either stride is 1. */

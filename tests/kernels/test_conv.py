@@ -102,6 +102,10 @@ SHAPES = {
     "channel multiplier": (2, 20, 60, 20, (axis(9, 3, 1, 1), axis(6, 3, 1, 1))),
     "long signal": (1, 2, 3, 1, (axis(3000, 31, 3, 15),)),
     "depthwise, many chunks": (4, 40, 40, 40, (axis(30, 3, 1, 1), axis(29, 3, 1, 1))),
+    "Winograd, odd sizes": (4, 70, 133, 1, (axis(15, 3, 1, 1), axis(13, 3, 1, 1))),
+    "Winograd, blocks": (3, 261, 130, 1, (axis(12, 3, 1, 0), axis(10, 3, 1, 2))),
+    "Winograd, chunks": (5, 40, 35, 1, (axis(32, 3, 1, 1), axis(30, 3, 1, 0))),
+    "Winograd, two rows": (40, 96, 96, 1, (axis(4, 3, 1, 0), axis(8, 3, 1, 1))),
     "depthwise 7x7": (1, 97, 97, 97, (axis(7, 7, 1, 3), axis(14, 7, 1, 3))),
 }
 
@@ -118,8 +122,23 @@ def test_channels_around_tile_edges(isa, channels):
     check_all_passes(1, 9, channels, 1, axes, "float32")
 
 
+@pytest.mark.parametrize("channels", [47, 48, 49, 63, 64, 65, 127, 128, 129])
+def test_winograd_channels_around_tile_edges(isa, channels):
+    axes = (axis(18, 3, 1, 1), axis(22, 3, 1, 1))
+    check_all_passes(2, channels, 51, 1, axes, "float32")
+    check_all_passes(2, 51, channels, 1, axes, "float32")
+
+
 @pytest.mark.parametrize(
-    "name", ["several blocks", "only padding", "many groups", "groups of 4", "depthwise 7x7"]
+    "name",
+    [
+        "several blocks",
+        "only padding",
+        "many groups",
+        "groups of 4",
+        "depthwise 7x7",
+        "Winograd, odd sizes",
+    ],
 )
 def test_scale_bias_residual_and_relu(isa, dtype, name):
     _, _, outputs, groups, axes = SHAPES[name]
@@ -140,6 +159,19 @@ def test_nan_reaches_only_its_windows_and_group(isa, groups):
     expected = np.zeros(x.shape, bool)
     expected[1, : 8 // groups, 3:6] = True
     out = _kernels.convolve(x, weight, axes, groups, relu=True)
+    np.testing.assert_array_equal(np.isnan(out), expected)
+
+
+@pytest.mark.parametrize("row", [0, 5, 6, 14])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_winograd_keeps_nan_to_its_windows(isa, row, transposed):
+    axes = SHAPES["Winograd, odd sizes"][-1]
+    x, weight, grad = operands(*SHAPES["Winograd, odd sizes"], "float32")
+    source = grad if transposed else x
+    source[2, 9, row, 7] = np.nan
+    out = _kernels.convolve(source, weight, axes, 1, transposed=transposed, relu=True)
+    expected = np.zeros(out.shape, bool)
+    expected[2, :, max(row - 1, 0) : row + 2, 6:9] = True
     np.testing.assert_array_equal(np.isnan(out), expected)
 
 
