@@ -60,15 +60,29 @@ INLINE void swap_lanes(vec values[HEIGHT], int height, ptrdiff_t round) {
 #undef SWAP
 }
 
-INLINE void convolve_lanes(const Job *job, Batch batch, int height, const real *const *sources,
+/* Where the pixels in registers start, in the source and in the target. */
+typedef struct {
+    const real *sources[HEIGHT];
+    ptrdiff_t targets[HEIGHT];
+} PixelSet;
+
+INLINE void fetch_ahead(Batch batch, const PixelSet *set, int height, const real *target,
+                        ptrdiff_t channel) {
+    if (channel * sizeof(real) % CACHE_LINE != 0)
+        return;
+    UNROLLED for (int i = 0; i < height; i++) {
+        prefetch_far(set->sources[i] + channel + batch.source_ahead);
+        prefetch_far(target + channel + batch.target_ahead + set->targets[i]);
+    }
+}
+
+INLINE void convolve_lanes(const Job *job, Batch batch, int height, const PixelSet *set,
                            ptrdiff_t channel, ptrdiff_t lanes) {
     const Conv *conv = job->conv;
+    fetch_ahead(batch, set, height, conv->target, channel);
     vec sums[HEIGHT];
     UNROLLED for (int i = 0; i < height; i++) {
         sums[i] = vec_zero();
-        prefetch_far(sources[i] + channel + batch.source_ahead);
-        prefetch_far((real *)conv->target + batch.pixels[i].target * job->channels + channel +
-                     batch.target_ahead);
     }
     for (ptrdiff_t round = job->rounds - 1;; round--) {
         const real *filters = batch.filters + round * job->round_step + channel;
@@ -76,7 +90,7 @@ INLINE void convolve_lanes(const Job *job, Batch batch, int height, const real *
             vec weight = vec_load(filters + tap->slot);
             ptrdiff_t offset = tap->offset + channel;
             UNROLLED for (int i = 0; i < height; i++) {
-                sums[i] += weight * vec_load_part(sources[i] + offset, lanes);
+                sums[i] += weight * vec_load_part(set->sources[i] + offset, lanes);
             }
         }
         if (round == 0)
@@ -84,28 +98,26 @@ INLINE void convolve_lanes(const Job *job, Batch batch, int height, const real *
         swap_lanes(sums, height, round);
     }
     vec bias = conv->bias ? vec_load_part((const real *)conv->bias + channel, lanes) : vec_zero();
-    const real *residual = conv->residual;
-    const ptrdiff_t channels = job->channels;
-    const bool relu = conv->relu;
-    real *target = conv->target;
+    if (conv->residual)
+        UNROLLED for (int i = 0; i < height; i++) {
+            sums[i] +=
+                vec_load_part((const real *)conv->residual + channel + set->targets[i], lanes);
+        }
+    const vec floor = vec_splat(conv->relu ? 0 : -INFINITY);
+    real *target = (real *)conv->target + channel;
     UNROLLED for (int i = 0; i < height; i++) {
-        ptrdiff_t at = batch.pixels[i].target * channels + channel;
-        sums[i] += bias;
-        if (residual)
-            sums[i] += vec_load_part(residual + at, lanes);
-        vec_store_part(target + at, relu ? vec_max(vec_zero(), sums[i]) : sums[i], lanes);
+        vec_store_part(target + set->targets[i], vec_max(floor, sums[i] + bias), lanes);
     }
 }
 
-INLINE void correlate_lanes(const Job *job, Batch batch, int height, const real *const *sources,
+INLINE void correlate_lanes(const Job *job, Batch batch, int height, const PixelSet *set,
                             ptrdiff_t channel, ptrdiff_t lanes) {
     const real *grad = (const real *)job->weight_grad->grad + channel;
     vec grads[HEIGHT];
     UNROLLED for (int i = 0; i < height; i++) {
-        grads[i] = vec_load_part(grad + batch.pixels[i].target * job->channels, lanes);
-        prefetch_far(sources[i] + channel + batch.source_ahead);
-        prefetch_far(grad + batch.pixels[i].target * job->channels + batch.target_ahead);
+        grads[i] = vec_load_part(grad + set->targets[i], lanes);
     }
+    fetch_ahead(batch, set, height, job->weight_grad->grad, channel);
     if (job->weight_grad->grad_bias) {
         real *total = batch.filters + job->rounds * job->round_step + channel;
         vec sum = grads[0];
@@ -118,9 +130,9 @@ INLINE void correlate_lanes(const Job *job, Batch batch, int height, const real 
         real *totals = batch.filters + round * job->round_step + channel;
         for (const Tap *tap = batch.taps; tap < batch.taps + batch.tap_count; tap++) {
             ptrdiff_t offset = tap->offset + channel;
-            vec sum = grads[0] * vec_load_part(sources[0] + offset, lanes);
+            vec sum = grads[0] * vec_load_part(set->sources[0] + offset, lanes);
             UNROLLED for (int i = 1; i < height; i++) {
-                sum += grads[i] * vec_load_part(sources[i] + offset, lanes);
+                sum += grads[i] * vec_load_part(set->sources[i] + offset, lanes);
             }
             vec_store(totals + tap->slot, vec_load(totals + tap->slot) + sum);
         }
@@ -136,19 +148,20 @@ INLINE ptrdiff_t visit_sets(const Job *job, Batch *batch, ptrdiff_t count, int h
     const real *source = summing ? job->weight_grad->input : job->conv->source;
     const ptrdiff_t channels = job->channels, whole = channels / LANES * LANES;
     for (; count >= height; count -= height, batch->pixels += height) {
-        const real *sources[HEIGHT];
+        PixelSet set;
         UNROLLED for (int i = 0; i < height; i++) {
-            sources[i] = source + batch->pixels[i].source * channels;
+            set.sources[i] = source + batch->pixels[i].source * channels;
+            set.targets[i] = batch->pixels[i].target * channels;
         }
         for (ptrdiff_t channel = 0; channel < whole; channel += LANES)
             if (summing)
-                correlate_lanes(job, *batch, height, sources, channel, LANES);
+                correlate_lanes(job, *batch, height, &set, channel, LANES);
             else
-                convolve_lanes(job, *batch, height, sources, channel, LANES);
+                convolve_lanes(job, *batch, height, &set, channel, LANES);
         if (whole < channels && summing)
-            correlate_lanes(job, *batch, height, sources, whole, channels % LANES);
+            correlate_lanes(job, *batch, height, &set, whole, channels % LANES);
         else if (whole < channels)
-            convolve_lanes(job, *batch, height, sources, whole, channels % LANES);
+            convolve_lanes(job, *batch, height, &set, whole, channels % LANES);
     }
     return count;
 }
