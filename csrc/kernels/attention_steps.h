@@ -83,24 +83,23 @@ static inline void multiply(Rows c, Matrix a, Panels b, ptrdiff_t rows, ptrdiff_
                             ptrdiff_t depth, bool accumulate) {
     const real *a_rows[TILE_ROWS];
     real *c_rows[TILE_ROWS];
-    Tile tile = {.segments = 1,
+    Tile tile = {.cols = cols,
+                 .segments = 1,
                  .depth = depth,
                  .a = a_rows,
                  .a_step = a.col_stride,
+                 .b = b.data,
                  .b_step = b.row_step,
+                 .panel_step = b.panel_step * TILE_COLS,
                  .c = c_rows,
                  .accumulate = accumulate};
-    for (ptrdiff_t row = 0; row < rows; row += TILE_ROWS) {
-        tile.rows = (int)min_size(TILE_ROWS, rows - row);
-        for (int i = 0; i < tile.rows; i++)
+    for (ptrdiff_t row = 0; row < rows; row += tile.rows) {
+        tile.rows = next_tile_rows(rows - row);
+        for (int i = 0; i < tile.rows; i++) {
             a_rows[i] = (const real *)a.data + (row + i) * a.row_stride;
-        for (ptrdiff_t col = 0; col < cols; col += TILE_COLS) {
-            tile.cols = (int)min_size(TILE_COLS, cols - col);
-            tile.b = panels_from(b, 0, col).data;
-            for (int i = 0; i < tile.rows; i++)
-                c_rows[i] = row_at(c, row + i) + col;
-            tile_multiply(&tile);
+            c_rows[i] = row_at(c, row + i);
         }
+        tile_multiply(&tile);
     }
 }
 

@@ -34,6 +34,7 @@ typedef struct {
 typedef struct {
     ptrdiff_t source_channel, target_channel, cols;
     const real *packed;
+    ptrdiff_t run_panels, run_cols; /* It and those after it that one tile call can take. */
 } Panel;
 
 /* The memory of a tile of pixels divided among a block's panels, and the bytes to fetch per term.
@@ -59,8 +60,12 @@ static Panel pack_panel(const Job *job, const Block *block, ptrdiff_t index, rea
     ptrdiff_t group = index / job->group_panels, taps = job->plan.taps;
     Range cols = share_of(job->cols, LANES, index % job->group_panels, job->group_panels);
     Range channels = block->channels;
-    Panel panel = {group * job->terms + channels.begin, group * job->cols + cols.begin,
-                   cols.end - cols.begin, packed};
+    Panel panel = {group * job->terms + channels.begin,
+                   group * job->cols + cols.begin,
+                   cols.end - cols.begin,
+                   packed,
+                   1,
+                   cols.end - cols.begin};
     const real *weight = conv->weight, *scale = conv->scale;
     if (!conv->transposed) {
         weight += (panel.target_channel * job->terms + channels.begin) * taps;
@@ -105,6 +110,13 @@ static void pack_block(const Job *job, Block *block, Range panels, Range channel
     for (ptrdiff_t i = 0; i < block->panel_count; i++)
         block->panels[i] = pack_panel(job, block, panels.begin + i,
                                       block->packed + i * plan->slots * depth * job->panel_width);
+    for (Panel *next = block->panels + block->panel_count - 1; next > block->panels; next--) {
+        Panel *panel = next - 1;
+        if (panel->cols == TILE_COLS && panel->source_channel == next->source_channel) {
+            panel->run_panels += next->run_panels;
+            panel->run_cols += next->run_cols;
+        }
+    }
 }
 
 /* The taps of a region as segments of a tile, each `width` taps wide. */
@@ -139,10 +151,10 @@ static void point_at_sources(const Job *job, const real **rows, Segments segment
     }
 }
 
-/* Fetches one panel's share of the pixels that lie two tiles on. The tile has one stream for that,
+/* Fetches some panels' share of the pixels that lie two tiles on. The tile has one stream for that,
  * which goes to the side with more memory. */
 static void look_ahead(const Job *job, const Block *block, Segments segments, Tile *tile,
-                       ptrdiff_t target_pixel, ptrdiff_t panel) {
+                       ptrdiff_t target_pixel, ptrdiff_t panel, ptrdiff_t panels) {
     const Lookahead *ahead = &block->ahead;
     uintptr_t source = (uintptr_t)block->rows[(segments.count - 1) * TILE_ROWS];
     source += (2 * block->panel_count + panel) * ahead->source_bytes;
@@ -153,7 +165,7 @@ static void look_ahead(const Job *job, const Block *block, Segments segments, Ti
             (uintptr_t)((real *)job->conv->target + target_pixel * job->target_channels);
         tile->upcoming =
             (const void *)(target + (2 * block->panel_count + panel) * ahead->target_bytes);
-        for (ptrdiff_t offset = 0; offset < ahead->source_bytes; offset += CACHE_LINE)
+        for (ptrdiff_t offset = 0; offset < panels * ahead->source_bytes; offset += CACHE_LINE)
             prefetch_far((const void *)(source + offset));
     }
 }
@@ -168,18 +180,22 @@ static void multiply_pixels(const Job *job, const Block *block, Segments segment
                  .depth = segments.width * depth,
                  .a_step = 1,
                  .b_step = job->panel_width,
+                 .panel_step = job->plan.slots * depth * job->panel_width,
                  .c = targets};
-    for (const Panel *panel = block->panels; panel < block->panels + block->panel_count; panel++) {
+    for (const Panel *panel = block->panels; panel < block->panels + block->panel_count;
+         panel += panel->run_panels) {
         if (panel == block->panels || panel->source_channel != panel[-1].source_channel)
             point_at_sources(job, block->rows, segments, pixels, height, panel->source_channel);
         for (int i = 0; i < height; i++) {
             ptrdiff_t at = pixels[i].target * job->target_channels + panel->target_channel;
             targets[i] = (real *)conv->target + at;
             if (opening && conv->residual)
-                memcpy(targets[i], (const real *)conv->residual + at, panel->cols * sizeof(real));
+                memcpy(targets[i], (const real *)conv->residual + at,
+                       panel->run_cols * sizeof(real));
         }
-        tile.cols = (int)panel->cols;
-        look_ahead(job, block, segments, &tile, pixels[0].target, panel - block->panels);
+        tile.cols = panel->run_cols;
+        look_ahead(job, block, segments, &tile, pixels[0].target, panel - block->panels,
+                   panel->run_panels);
         tile.accumulate = !opening || conv->residual;
         /* One call covers segments whose weights follow one another. */
         for (ptrdiff_t first = 0, next = 1; first < segments.count; first = next++) {

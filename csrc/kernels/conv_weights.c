@@ -133,7 +133,7 @@ static void multiply_panel(const Job *job, Block *block, Range pixels, Range col
     const ConvShape *shape = &job->call->shape;
     const real *grads[TILE_ROWS], *unpacked = block->unpacked_grads;
     real *sums[TILE_ROWS];
-    Tile tile = {.cols = (int)(cols.end - cols.begin),
+    Tile tile = {.cols = cols.end - cols.begin,
                  .segments = 1,
                  .depth = pixels.end - pixels.begin,
                  .a = grads,

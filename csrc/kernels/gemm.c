@@ -105,6 +105,7 @@ static void multiply_block(const Gemm *product, Range rows, const Block *block, 
                  .a = a,
                  .a_step = pack_a ? TILE_ROWS : 1,
                  .b_step = block->row_step,
+                 .panel_step = block->panel_step * TILE_COLS,
                  .c = c,
                  .accumulate = product->accumulate || block->terms.begin > 0};
     Runs next_a = {0}, next_b = block->next_b;
@@ -122,13 +123,15 @@ static void multiply_block(const Gemm *product, Range rows, const Block *block, 
         for (int i = 0; i < tile.rows; i++)
             a[i] = pack_a ? strip + in_strip * TILE_DEPTH + i
                           : element(product->a, row + i, block->terms.begin);
-        for (ptrdiff_t col = block->cols.begin; col < block->cols.end; col += TILE_COLS) {
-            tile.cols = (int)min_size(TILE_COLS, block->cols.end - col);
+        for (ptrdiff_t col = block->cols.begin; col < block->cols.end; col += tile.cols) {
+            fetch_some(&tile, next_a.count > 0 && next_a.length > 0 ? &next_a : &next_b);
+            tile.cols = block->cols.end - col;
+            if (tile.upcoming) /* Runs are taken off a panel at a time. */
+                tile.cols = min_size(TILE_COLS, tile.cols);
             tile.b = block->data + (col - block->cols.begin) * block->panel_step;
             tile.bias = bias ? bias + col : NULL;
             for (int i = 0; i < tile.rows; i++)
                 c[i] = (real *)product->c + (row + i) * product->c_stride + col;
-            fetch_some(&tile, next_a.count > 0 && next_a.length > 0 ? &next_a : &next_b);
             tile_multiply(&tile);
         }
     }

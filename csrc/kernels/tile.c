@@ -27,11 +27,12 @@ INLINE void add_term(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t ahead_
 
 /* Adds terms `group` at a time while that many are left before `end`. */
 INLINE void add_terms(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t end, int group,
-                      ptrdiff_t a_step, ptrdiff_t b_step) {
+                      ptrdiff_t a_step, ptrdiff_t b_step, bool fetch) {
     for (ptrdiff_t last = end - group * a_step; at->k <= last; at->k += group * a_step) {
         UNROLLED for (int term = 0; term < group; term++) {
             add_term(sums, rows, vecs, at, term * a_step, term * b_step);
-            prefetch_far_nth(at->upcoming, at->upcoming_spread, term);
+            if (fetch)
+                prefetch_far_nth(at->upcoming, at->upcoming_spread, term);
         }
         at->b += group * b_step;
         at->upcoming += group * at->upcoming_step;
@@ -45,37 +46,43 @@ INLINE void add_terms(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t end, 
         }                                                                                          \
     }
 
-/* Completes the sums and stores them. The last vector of each row has `last_count` lanes. */
-INLINE void finish(const Tile *tile, Sums sums, int rows, int vecs, ptrdiff_t last_count) {
+INLINE void start(const Tile *tile, Sums sums, int rows, int vecs, ptrdiff_t col) {
+    FOR_EACH_SUM(sums[i][v] = vec_zero())
+    FOR_EACH_SUM(if (v * sizeof(vec) % CACHE_LINE == 0) prefetch_near(tile->c[i] + col + v * LANES))
+}
+
+/* Completes the sums and stores them from column `col` on. The last vector of each row has
+ * `last_count` lanes. */
+INLINE void finish(const Tile *tile, Sums sums, int rows, int vecs, ptrdiff_t col,
+                   ptrdiff_t last_count) {
 #define COUNT (v + 1 < vecs ? LANES : last_count)
     real *c[TILE_ROWS];
-    FOR_EACH_SUM(c[i] = tile->c[i])
+    FOR_EACH_SUM(c[i] = tile->c[i] + col)
     if (tile->accumulate)
         FOR_EACH_SUM(sums[i][v] += vec_load_part(c[i] + v * LANES, COUNT))
     if (tile->bias)
-        FOR_EACH_SUM(sums[i][v] += vec_load_part(tile->bias + v * LANES, COUNT))
-    if (tile->relu)
-        FOR_EACH_SUM(sums[i][v] = vec_max(vec_zero(), sums[i][v]))
+        FOR_EACH_SUM(sums[i][v] += vec_load_part(tile->bias + col + v * LANES, COUNT))
+    if (tile->relu) {
+        /* A constant would be kept in a register, which the sums need. */
+        static const volatile real zero = 0;
+        const vec floor = vec_splat(zero);
+        FOR_EACH_SUM(sums[i][v] = vec_max(floor, sums[i][v]))
+    }
     FOR_EACH_SUM(vec_store_part(c[i] + v * LANES, sums[i][v], COUNT))
 #undef COUNT
 }
 
-/* `rows` and `vecs` are constants in each use, so the sums live in registers. */
-INLINE void multiply(const Tile *tile, int rows, int vecs) {
+/* The panel at column `col`. `rows` and `vecs` are constants, so the sums live in registers. */
+INLINE void multiply(const Tile *tile, int rows, int vecs, ptrdiff_t col) {
     Sums sums;
-    UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int v = 0; v < vecs; v++) {
-            sums[i][v] = vec_zero();
-            if (v * sizeof(vec) % CACHE_LINE == 0)
-                prefetch_near(tile->c[i] + v * LANES);
-        }
-    }
-
-    Cursor at = {.b = tile->b, .upcoming = (uintptr_t)tile};
+    start(tile, sums, rows, vecs, col);
+    const ptrdiff_t panel = (size_t)col / TILE_COLS;
+    Cursor at = {.b = tile->b + panel * tile->panel_step, .upcoming = (uintptr_t)tile};
     if (tile->upcoming) {
-        at.upcoming = (uintptr_t)tile->upcoming;
         at.upcoming_step = tile->upcoming_step ? (uintptr_t)tile->upcoming_step : sizeof(vec);
         at.upcoming_spread = at.upcoming_step + (uintptr_t)tile->upcoming_gap;
+        at.upcoming =
+            (uintptr_t)tile->upcoming + panel * tile->segments * tile->depth * at.upcoming_step;
     }
     const ptrdiff_t end = tile->depth * tile->a_step;
     for (ptrdiff_t segment = 0; segment < tile->segments; segment++) {
@@ -87,17 +94,64 @@ INLINE void multiply(const Tile *tile, int rows, int vecs) {
          * because issuing instructions is then the limit. */
         if (2 * vecs > TILE_VECS && tile->b_step == TILE_COLS) {
             if (tile->a_step == 1)
-                add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, 1, TILE_COLS);
+                add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, 1, TILE_COLS, true);
             else if (rows == TILE_ROWS && tile->a_step == TILE_ROWS)
-                add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, TILE_ROWS, TILE_COLS);
+                add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, TILE_ROWS, TILE_COLS, true);
         }
-        add_terms(sums, rows, vecs, &at, end, 1, tile->a_step, tile->b_step);
+        add_terms(sums, rows, vecs, &at, end, 1, tile->a_step, tile->b_step, true);
     }
 
-    if (tile->cols == vecs * LANES)
-        finish(tile, sums, rows, vecs, LANES);
+    if (tile->cols - col >= vecs * LANES)
+        finish(tile, sums, rows, vecs, col, LANES);
     else
-        finish(tile, sums, rows, vecs, tile->cols % LANES);
+        finish(tile, sums, rows, vecs, col, (size_t)tile->cols % LANES);
+}
+
+/* Few rows have too few sums to hide the latency of a multiply-add, so they take this many panels
+ * at once. */
+INLINE int panels_at_once(int rows) {
+    return rows * TILE_VECS >= 8 ? 1 : rows * TILE_VECS > 2 ? 2 : 4;
+}
+
+INLINE void add_terms_of_panels(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t depth,
+                                ptrdiff_t panel_step) {
+    for (; at->k < depth; at->k++, at->b += TILE_COLS) {
+        vec factors[TILE_ROWS];
+        UNROLLED for (int i = 0; i < rows; i++) {
+            factors[i] = vec_splat(at->a[i][at->k]);
+        }
+        UNROLLED for (int v = 0; v < vecs; v++) {
+            vec b_part = vec_load(at->b + v / TILE_VECS * panel_step + v % TILE_VECS * LANES);
+            UNROLLED for (int i = 0; i < rows; i++) {
+                sums[i][v] = vec_accumulate(sums[i][v], factors[i], b_part);
+            }
+        }
+    }
+}
+
+/* The usual case has one segment, the steps of packed operands and nothing to fetch, which leaves
+ * little to do between two panels. Takes whole panels, and returns the column after them. */
+INLINE ptrdiff_t multiply_plain(const Tile *tile, int rows) {
+    const int vecs = panels_at_once(rows) * TILE_VECS;
+    Cursor at = {0};
+    UNROLLED for (int i = 0; i < rows; i++) {
+        at.a[i] = tile->a[i];
+    }
+    ptrdiff_t col = 0;
+    for (; col + vecs * LANES <= tile->cols; col += vecs * LANES) {
+        Sums sums;
+        start(tile, sums, rows, vecs, col);
+        at.k = 0;
+        at.b = tile->b + (size_t)col / TILE_COLS * tile->panel_step;
+        if (vecs > TILE_VECS) {
+            add_terms_of_panels(sums, rows, vecs, &at, tile->depth, tile->panel_step);
+        } else {
+            add_terms(sums, rows, vecs, &at, tile->depth, TILE_STREAMS, 1, TILE_COLS, false);
+            add_terms(sums, rows, vecs, &at, tile->depth, 1, 1, TILE_COLS, false);
+        }
+        finish(tile, sums, rows, vecs, col, LANES);
+    }
+    return col;
 }
 
 #define EACH_HEIGHT(f, vecs) f(1, vecs) f(2, vecs) f(3, vecs) f(4, vecs) f(5, vecs) f(6, vecs)
@@ -108,43 +162,28 @@ INLINE void multiply(const Tile *tile, int rows, int vecs) {
 #endif
 
 #define DEFINE_SHAPE(rows, vecs)                                                                   \
-    static void multiply_##rows##x##vecs(const Tile *tile) {                                       \
-        multiply(tile, rows, vecs);                                                                \
+    static void multiply_##rows##x##vecs(const Tile *tile, ptrdiff_t col) {                        \
+        multiply(tile, rows, vecs, col);                                                           \
     }
 EACH_SHAPE(DEFINE_SHAPE)
 
+#define DEFINE_PLAIN(rows, unused)                                                                 \
+    static ptrdiff_t multiply_plain_##rows(const Tile *tile) {                                     \
+        return multiply_plain(tile, rows);                                                         \
+    }
+EACH_HEIGHT(DEFINE_PLAIN, )
+
 #define NAME_SHAPE(rows, vecs) multiply_##rows##x##vecs,
+#define NAME_PLAIN(rows, unused) multiply_plain_##rows,
 
 void tile_multiply(const Tile *tile) {
-    static void (*const shapes[TILE_VECS * TILE_ROWS])(const Tile *) = {EACH_SHAPE(NAME_SHAPE)};
-    shapes[(tile->cols - 1) / LANES * TILE_ROWS + tile->rows - 1](tile);
-}
-
-INLINE void multiply_wide(const Tile *tile, ptrdiff_t panel_step, int rows) {
-    const int vecs = wide_tile_panels(rows) * TILE_VECS;
-    Sums sums;
-    FOR_EACH_SUM(sums[i][v] = vec_zero())
-    const real *b = tile->b;
-    for (ptrdiff_t k = 0; k < tile->depth; k++, b += TILE_COLS) {
-        vec factors[TILE_ROWS];
-        UNROLLED for (int i = 0; i < rows; i++) {
-            factors[i] = vec_splat(tile->a[i][k]);
-        }
-        UNROLLED for (int v = 0; v < vecs; v++) {
-            vec b_part = vec_load(b + v / TILE_VECS * panel_step + v % TILE_VECS * LANES);
-            UNROLLED for (int i = 0; i < rows; i++) {
-                sums[i][v] = vec_accumulate(sums[i][v], factors[i], b_part);
-            }
-        }
+    static void (*const shapes[])(const Tile *, ptrdiff_t) = {EACH_SHAPE(NAME_SHAPE)};
+    static ptrdiff_t (*const plain[])(const Tile *) = {EACH_HEIGHT(NAME_PLAIN, )};
+    ptrdiff_t col = 0;
+    if (!tile->upcoming && tile->segments == 1 && tile->a_step == 1 && tile->b_step == TILE_COLS)
+        col = plain[tile->rows - 1](tile);
+    for (; col < tile->cols; col += TILE_COLS) {
+        size_t width = (size_t)min_size(tile->cols - col, TILE_COLS);
+        shapes[(width - 1) / LANES * TILE_ROWS + tile->rows - 1](tile, col);
     }
-    finish(tile, sums, rows, vecs, LANES);
-}
-
-void wide_tile_multiply(const Tile *tile, ptrdiff_t panel_step) {
-    if (tile->rows == 1 || wide_tile_panels(2) == 1)
-        multiply_wide(tile, panel_step, 1);
-    else if (tile->rows == 2)
-        multiply_wide(tile, panel_step, 2);
-    else
-        multiply_wide(tile, panel_step, 3);
 }

@@ -16,19 +16,22 @@ enum {
 };
 
 /* c[i][j] = (accumulate ? c[i][j] : 0) + bias[j] + sum over s and k of
- *           a[s * TILE_ROWS + i][k * a_step] * b[(s * depth + k) * b_step + j]
+ *           a[s * TILE_ROWS + i][k * a_step] * b[(s * depth + k) * b_step + place(j)]
+ *
+ * where place(j) = j / TILE_COLS * panel_step + j % TILE_COLS. One call for several panels costs
+ * less than one for each, which counts when the sums are short.
  *
  * Rows of a and c are given by pointer, so they may lie anywhere; a convolution passes one
  * segment per filter tap. Terms are added in the same order whatever `rows` and `cols` are, so
  * the way a product is cut into tiles cannot change its result. */
 typedef struct {
     int rows; /* 1 to TILE_ROWS */
-    int cols; /* 1 to TILE_COLS */
+    ptrdiff_t cols;
     ptrdiff_t segments, depth;
     const real *const *a;
     ptrdiff_t a_step; /* At least 1. */
     const real *b;    /* Each row must be readable up to a whole number of vectors. */
-    ptrdiff_t b_step;
+    ptrdiff_t b_step, panel_step;
     real *const *c;
     const real *bias; /* May be NULL. */
     bool accumulate;
@@ -47,17 +50,6 @@ void tile_multiply(const Tile *tile);
 static inline int next_tile_rows(ptrdiff_t left) {
     return (int)(left >= 2 * TILE_ROWS ? TILE_ROWS : left > TILE_ROWS ? left / 2 : left);
 }
-
-/* A tile of few rows has too few sums to hide the latency of a multiply-add, so it takes several
- * panels at once. This is how many; 1 means that there is no wide tile of that height. */
-static inline int wide_tile_panels(ptrdiff_t rows) {
-    return rows * TILE_VECS >= 8 ? 1 : rows * TILE_VECS > 2 ? 2 : 4;
-}
-
-/* `tile_multiply` on that many whole panels, `panel_step` apart, with the same result. It takes
- * one segment with the steps of packed operands, 1 and TILE_COLS, and fetches nothing. */
-#define wide_tile_multiply KERNEL(wide_tile_multiply)
-void wide_tile_multiply(const Tile *tile, ptrdiff_t panel_step);
 
 /* Packed, a (depth, cols) matrix is a row of panels, each (depth, TILE_COLS) in C order. The last
  * is zero-filled to a whole number of vectors. Column j starts a panel at `packed + j * depth`. */

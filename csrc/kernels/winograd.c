@@ -143,34 +143,29 @@ static void transform_block(const Job *job, const Block *block) {
 
 static void multiply_strip(const Job *job, const Block *block, Range cols) {
     const ptrdiff_t count = block->patches.end - block->patches.begin;
-    const ptrdiff_t tiles = divide_up(count, TILE_ROWS), low = count / tiles;
+    const ptrdiff_t size = packed_size(job->terms, cols.end - cols.begin);
     const real *a[TILE_ROWS];
     real *c[TILE_ROWS];
-    Tile tile = {.segments = 1,
+    Tile tile = {.cols = round_up(cols.end - cols.begin, LANES),
+                 .segments = 1,
                  .depth = job->terms,
                  .a = a,
                  .a_step = 1,
                  .b = panel_at(job, cols.begin, 0),
                  .b_step = TILE_COLS,
+                 .panel_step = job->terms * TILE_COLS,
                  .c = c};
-    for (int point = 0; point < POINTS; point++) {
-        const real *sources = block->sources + point * block->source_step;
-        for (ptrdiff_t col = cols.begin; col < cols.end; col += TILE_COLS) {
-            real *sums = block->sums + point * block->sum_step + col - cols.begin;
-            const real *next = tile.b + job->terms * TILE_COLS;
-            tile.cols = (int)round_up(min_size(TILE_COLS, cols.end - col), LANES);
-            for (ptrdiff_t part = 0, row = 0; part < tiles; part++, row += tile.rows) {
-                tile.rows = (int)(low + (part < count - low * tiles));
-                tile.upcoming = part < TILE_VECS ? next + part * job->terms * LANES : NULL;
-                for (int i = 0; i < tile.rows; i++) {
-                    a[i] = sources + (row + i) * block->row_step;
-                    c[i] = sums + (row + i) * STRIP_COLS;
-                }
-                tile_multiply(&tile);
+    for (int point = 0; point < POINTS; point++, tile.b += size)
+        for (ptrdiff_t part = 0, row = 0; row < count; part++, row += tile.rows) {
+            tile.rows = next_tile_rows(count - row);
+            /* The first tiles each fetch a part of the next point's filters. */
+            tile.upcoming = part < TILE_VECS ? tile.b + size + part * size / TILE_VECS : NULL;
+            for (int i = 0; i < tile.rows; i++) {
+                a[i] = block->sources + point * block->source_step + (row + i) * block->row_step;
+                c[i] = block->sums + point * block->sum_step + (row + i) * STRIP_COLS;
             }
-            tile.b = next;
+            tile_multiply(&tile);
         }
-    }
 }
 
 /* Writes `count` channels of a patch's pixels, which start at `places` in the target. */

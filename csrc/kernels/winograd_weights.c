@@ -92,30 +92,28 @@ static void transform_patch(const Job *job, const Block *shared, Patch patch, pt
 
 static void multiply_strip(const Block *block, ptrdiff_t depth, bool accumulate) {
     const ptrdiff_t rows = block->rows.end - block->rows.begin;
-    const ptrdiff_t cols = round_up(block->cols.end - block->cols.begin, LANES);
     const real *a[TILE_ROWS];
     real *c[TILE_ROWS];
-    Tile tile = {.segments = 1,
+    Tile tile = {.cols = round_up(block->cols.end - block->cols.begin, LANES),
+                 .segments = 1,
                  .depth = depth,
                  .a = a,
                  .a_step = block->grad_stride,
                  .b_step = TILE_COLS,
+                 .panel_step = STRIP_PATCHES * TILE_COLS,
                  .c = c,
                  .accumulate = accumulate};
-    for (int point = 0; point < POINTS; point++)
+    for (int point = 0; point < POINTS; point++) {
+        tile.b = block->sources + point * block->source_step;
         for (ptrdiff_t row = 0; row < rows; row += tile.rows) {
             tile.rows = next_tile_rows(rows - row);
-            for (int i = 0; i < tile.rows; i++)
+            for (int i = 0; i < tile.rows; i++) {
                 a[i] = block->grads + point * block->grad_step + row + i;
-            for (ptrdiff_t col = 0; col < cols; col += TILE_COLS) {
-                tile.cols = (int)min_size(TILE_COLS, cols - col);
-                tile.b = block->sources + point * block->source_step + col * STRIP_PATCHES;
-                for (int i = 0; i < tile.rows; i++)
-                    c[i] =
-                        block->sums + point * block->sum_step + (row + i) * block->sum_stride + col;
-                tile_multiply(&tile);
+                c[i] = block->sums + point * block->sum_step + (row + i) * block->sum_stride;
             }
+            tile_multiply(&tile);
         }
+    }
 }
 
 INLINE void tap_grads(vec g[3], vec u0, vec u1, vec u2, vec u3) {
