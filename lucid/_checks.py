@@ -2,13 +2,28 @@
 
 import math
 import operator
+import reprlib
 from collections.abc import Collection
 from numbers import Real
 from typing import Any, TypeVar
 
-__all__ = ["check_choice", "check_flag", "check_int", "check_number"]
+import numpy as np
+
+__all__ = ["check_array", "check_choice", "check_flag", "check_int", "check_number"]
 
 _T = TypeVar("_T")
+
+
+def check_array(name: str, value: Any) -> np.ndarray[Any, Any]:
+    """Return `value` as an array, without a copy if it is one."""
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        if not isinstance(value, list | tuple):
+            raise
+        raise ValueError(
+            f"{name} must be nested lists of equal lengths, got {reprlib.repr(value)}"
+        ) from error
 
 
 def check_int(name: str, value: Any, minimum: int | None = None, maximum: int | None = None) -> int:

@@ -16,7 +16,6 @@ from lucid._rules import Array, Grads, Sliced, Vjp
 
 __all__ = [
     "BackwardError",
-    "GradHook",
     "Node",
     "at_end_of_pass",
     "count_consumers",
@@ -24,8 +23,6 @@ __all__ = [
     "output_vjp",
     "run_backward",
 ]
-
-GradHook = Callable[[Array], Array | None]
 
 _add = Elementwise("add", lambda a, b: np.asarray(a + b))
 

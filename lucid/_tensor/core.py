@@ -10,6 +10,7 @@ from weakref import ref
 import numpy as np
 
 from lucid._arrays import cast
+from lucid._checks import check_array
 from lucid._dtypes import DTypeLike, check_device, numpy_dtype
 from lucid._flops import flops_behind
 from lucid._graph import Node, no_tensor, output_vjp, run_backward
@@ -100,7 +101,7 @@ def _has_own_dtype(data: Any) -> bool:
 
 def _to_array(name: str, data: Any, dtype: Any = None, floats: bool = False) -> Array:
     """The array for a new tensor. With `floats`, Python integers become the default float."""
-    array = np.asarray(data.data if isinstance(data, Fields) else data)
+    array = check_array(name, data.data if isinstance(data, Fields) else data)
     kind = array.dtype.kind
     if kind not in "biufc":
         found = f"an array of {array.dtype}" if array.ndim else type(data).__name__

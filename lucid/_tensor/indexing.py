@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lucid._axes import check_axis
-from lucid._checks import check_choice, check_int
+from lucid._checks import check_array, check_choice, check_int
 from lucid._ops import indexing
 from lucid._rules import Array
 from lucid._tensor.fields import Fields
@@ -25,7 +25,7 @@ def _index_part(part: Any) -> Any:
     if type(part) in _BASIC:
         return part
     # A copy, as the caller may reuse the index before the backward pass reads it.
-    array = np.array(part.data if isinstance(part, Fields) else part)
+    array = check_array("an index", part.data if isinstance(part, Fields) else part).copy()
     if array.dtype.kind not in "biu":
         if array.size:
             raise IndexError(f"an index must hold integers or booleans, got {array.dtype}")

@@ -198,7 +198,8 @@ X = lucid.ones(2, 3)
     [
         (lambda: tensor("text"), TypeError, "data must be .* got str"),
         (lambda: tensor([1, None]), TypeError, "data must be .* object"),
-        (lambda: tensor([[1], [1, 2]]), ValueError, "inhomogeneous"),
+        (lambda: tensor([[1], [1, 2]]), ValueError, "data must be nested lists of equal"),
+        (lambda: X[[[0], [0, 1]]], ValueError, "an index must be nested lists of equal"),
         (lambda: tensor([300], dtype=lucid.UInt8), OverflowError, "300"),
         (lambda: tensor([1], dtype="text"), TypeError, "dtype must be .* 'text'"),
         (lambda: tensor(np.arange(2), requires_grad=True), TypeError, "float .* got int64"),
