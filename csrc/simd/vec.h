@@ -53,9 +53,10 @@ typedef real loose_vec __attribute__((vector_size(VEC_BITS / 8), aligned(sizeof(
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* Before a loop with a constant count, so that arrays of vectors stay in registers. */
+/* Before a loop with a constant count, so that arrays of vectors stay in registers. Clang's
+ * plain `unroll` acts before inlining has made the count constant, which leaves them in memory. */
 #if defined(__clang__)
-#define UNROLLED _Pragma("unroll")
+#define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif
