@@ -110,13 +110,14 @@ INLINE ptrdiff_t keys_seen(const Attention *job, Range keys, ptrdiff_t query) {
 
 /* Which of min(count, LANES) bytes are zero, as a mask for vec_select. */
 INLINE ivec zero_bytes(const uint8_t *bytes, ptrdiff_t count) {
-    typedef uint8_t lane_bytes __attribute__((vector_size(LANES)));
+    typedef int8_t lane_bytes __attribute__((vector_size(LANES)));
     lane_bytes values = {0};
     if (count >= LANES)
         memcpy(&values, bytes, LANES);
     else
         memcpy(&values, bytes, (size_t)count);
-    return __builtin_convertvector(values == 0, ivec);
+    /* Clang compares bytes to plain chars, which are unsigned on Arm. */
+    return __builtin_convertvector((lane_bytes)(values == 0), ivec);
 }
 
 /* Turns a query's `count` products with the keys from `first_key` on into scores, once multiplied
