@@ -23,6 +23,8 @@ BINDING = Path("lucid/_kernels/_native.pyx")
 COMMON_FLAGS = ["-std=c11", "-fPIC", "-pthread", "-fvisibility=hidden", "-Icsrc"]
 # -std=c11 alone would turn fused multiply-adds off.
 C_FLAGS = ["-O2", "-ffp-contract=fast", "-fno-math-errno", "-Wall", "-Wextra", "-Wshadow"]
+# On Arm, GCC would load so far ahead that the tiles' sums spill. Clang ignores the flag.
+C_FLAGS += ["-fno-schedule-insns", "-Wno-ignored-optimization-argument"]
 BINDING_FLAGS = [
     "-O1",
     "-fwrapv",

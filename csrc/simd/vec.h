@@ -150,13 +150,18 @@ INLINE void vec_store_part(real *to, vec x, ptrdiff_t count) {
 #endif
 }
 
-/* sum + a * b, left in the register of `sum`. In an unrolled loop GCC would otherwise move sums
- * from register to register, at an instruction each. */
+/* sum + a * b, left in the register of `sum`. In an unrolled loop, GCC on x86 and Clang on Arm
+ * would otherwise move sums from register to register, at an instruction each. */
 INLINE vec vec_accumulate(vec sum, vec a, vec b) {
 #if defined(__FMA__) && !defined(__clang__)
     __asm__ volatile("vfmadd231p" BY_PRECISION("s", "d") " %2, %1, %0"
                      : "+v"(sum)
                      : "v"(a), "v"(b));
+    return sum;
+#elif defined(__aarch64__) && defined(__clang__)
+    __asm__ volatile(BY_PRECISION("fmla %0.4s, %1.4s, %2.4s", "fmla %0.2d, %1.2d, %2.2d")
+                     : "+w"(sum)
+                     : "w"(a), "w"(b));
     return sum;
 #else
     return sum + a * b;
