@@ -95,17 +95,14 @@ GRADIENT(silu) {
     return grad * gate * (1 + tamed(x) * (1 - gate));
 }
 
-INLINE vec normal_distribution(vec x) {
-    return (real)0.5 + (real)0.5 * vec_erf(x * (real)0.7071067811865476);
-}
-
 VALUE(gelu) {
-    return gated(x, normal_distribution(x));
+    vec unused;
+    return gated(x, vec_normal_distribution(x, &unused));
 }
 
 GRADIENT(gelu) {
-    vec density = (real)0.3989422804014327 * vec_exp((real)-0.5 * x * x);
-    return grad * (normal_distribution(x) + tamed(x) * density);
+    vec density, gate = vec_normal_distribution(x, &density);
+    return grad * (gate + tamed(x) * density);
 }
 
 /* (1 + tanh(u)) / 2 is sigmoid(2 u), with 2 u = x (LINEAR + CUBIC x^2). */

@@ -33,3 +33,24 @@ INLINE vec vec_erf(vec x) {
     vec large = (real)1 - vec_scale(fraction + (real)1, n);
     return (vec)((ivec)vec_select(size > (real)1, large, small) | sign_bits(x));
 }
+
+/* The standard normal distribution function, and in `density` its slope. In float32 the two share
+ * one exponential, and results near the smallest normal number may be zero. */
+INLINE vec vec_normal_distribution(vec x, vec *density) {
+    const real peak = (real)0.3989422804014327;
+#if REAL_BITS == 32
+    /* With t = 1 / (1 + 5 |x| / 16) and s = 1 - t, the area beyond |x| is exp(-x^2 / 2) times
+     * t (1 / 2 + s q(s)). This is q, fitted to a relative error of 2.3e-7 for |x| <= 13. */
+    static const real q[] = {-7.766258688e-01f, 5.070985330e-01f,  -1.090232513e-02f,
+                             -1.045886977e-01f, -6.524882362e-02f, 1.096197869e-01f,
+                             -3.468357900e-02f};
+    vec size = vec_min(vec_splat(15), vec_abs(x)), bell = vec_exp_flushing(-0.5f * size * size);
+    vec t = 1 / (1 + 0.3125f * size), s = 0.3125f * size * t;
+    vec beyond = bell * t * (0.5f + s * POLYNOMIAL(q, s));
+    *density = peak * bell;
+    return vec_select(x > 0, 1 - beyond, beyond);
+#else
+    *density = peak * vec_exp(-0.5 * x * x);
+    return 0.5 + 0.5 * vec_erf(x * 0.7071067811865476);
+#endif
+}

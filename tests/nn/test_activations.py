@@ -78,6 +78,15 @@ def test_extreme_inputs_give_the_limits(isa, dtype, layer, formula):
     assert np.isfinite(grad[:-1]).all()
 
 
+def test_gelu_keeps_its_precision_in_the_tail(isa):
+    x = np.linspace(-12, 12, 9601, dtype=np.float32)
+    exact = x * np.array([math.erfc(-float(value) / 2**0.5) / 2 for value in x])
+    # Rounding x^2 costs the exponential a relative error of x^2 / 2 units in the last place.
+    np.testing.assert_array_less(
+        abs(F.gelu(x).data - exact), abs(exact) * (12 + x * x) * 6e-8 + 1e-37
+    )
+
+
 def test_slopes_at_kinks():
     def slopes(function, *points):
         x = leaf(np.float32(points))
