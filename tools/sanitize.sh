@@ -23,9 +23,13 @@ LUCID_WERROR=0 CC="${compiler[*]}" CFLAGS="-Og -g1 -w $checks ${CFLAGS:-}" \
     LDFLAGS="$([[ $library == libclang* ]] || echo "$checks")" \
     "$python" setup.py --quiet build --force --build-lib "build/sanitize/$kind"
 
+# The runtime wraps C++ exceptions, which matplotlib and PyTorch throw, and must find them at start.
+preload=$("${compiler[@]}" -print-file-name="$library")
+preload+=" $("${compiler[@]}" -print-file-name=libstdc++.so.6)"
+
 # Python is not instrumented, so the runtime has to be loaded first. Without the buffer cache every
 # array has its exact size. A report must not go to pytest's capture, where an abort would lose it.
-LD_PRELOAD=$("${compiler[@]}" -print-file-name="$library") \
+LD_PRELOAD=$preload \
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
     TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1:die_after_fork=0 \
     UBSAN_OPTIONS=print_stacktrace=1 LUCID_CACHE_MB=0 OPENBLAS_NUM_THREADS=1 \
