@@ -17,7 +17,7 @@ def axis(size, kernel, stride=1, padding=0, dilation=1):
 
 def reference(x, weight, grad, axes, groups):
     """The output, and the gradients of the input and the weight."""
-    x, weight, grad = (np.float64(a) for a in (x, weight, grad))
+    x, weight, grad = (a.astype(float) for a in (x, weight, grad))
     batch, inner = len(x), tuple(slice(a.padding, a.padding + a.input) for a in axes)
     padded = np.pad(x, [(0, 0), (0, 0), *[(a.padding,) * 2 for a in axes]])
     out, grad_x, grad_weight = np.zeros_like(grad), np.zeros_like(padded), np.zeros_like(weight)

@@ -11,7 +11,7 @@ EPS = 1e-5
 
 def reference(x, grad, weight, bias, samples, groups, relu, fixed=None):
     """The result, the moments, and the three gradients, for (batch, channels, length) values."""
-    x, grad = np.float64(x), np.float64(grad)
+    x, grad = x.astype(float), grad.astype(float)
     grouped = (samples, len(x) // samples, groups, -1)
 
     def average(values):
@@ -105,7 +105,7 @@ def test_nan_spoils_only_its_channel(isa):
 def test_channel_sums(isa, dtype, shape):
     x = noise(1, *shape, dtype=dtype)
     sums = on_each_thread_count(lambda: _kernels.channel_sums(x))
-    assert_close(sums, np.float64(x).sum((0, *range(2, x.ndim))))
+    assert_close(sums, x.astype(float).sum((0, *range(2, x.ndim))))
 
 
 @pytest.mark.parametrize(
