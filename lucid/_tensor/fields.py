@@ -21,7 +21,11 @@ Operand: TypeAlias = "Tensor | Array | np.number[Any] | complex | list[Any] | tu
 class Fields:
     """A tensor's state, and the functions of `core` that its methods need."""
 
-    __slots__ = ("__dict__", "__weakref__", "_base", "_node", "_views", "data", "grad")
+    __slots__ = {
+        "data": "The values, as a NumPy array. Autograd does not track writes to it.",
+        "grad": "The gradient that backward passes have added up, as a NumPy array, or None.",
+        **dict.fromkeys(("__dict__", "__weakref__", "_base", "_node", "_views")),
+    }
 
     data: Array
     grad: Array | None

@@ -249,7 +249,8 @@ def test_bad_input_gets_a_clear_error(call, error, message):
 def test_import_leaves_the_heavy_parts_for_later():
     done = run_python("""
         import sys, lucid
-        print([x for x in ("numpy.random", "lucid.optim", "lucid.linalg") if x in sys.modules])
+        heavy = "numpy.random", "lucid.optim", "lucid.linalg", "lucid.einops"
+        print([x for x in heavy if x in sys.modules])
         print({"optim", "save", "zeros"} <= set(dir(lucid)), lucid.linalg.__name__)
     """)
     assert done.stdout == "[]\nTrue lucid.linalg\n", done.stderr

@@ -4,7 +4,6 @@ from typing import Any
 
 from lucid._checks import check_int
 from lucid._tensor import Tensor, check_tensor
-from lucid.einops import rearrange
 from lucid.nn._module import Module
 
 __all__ = ["Flatten", "Identity", "Rearrange"]
@@ -43,6 +42,8 @@ class Rearrange(Module):
         self.shapes = {name: check_int(name, size, 0) for name, size in shapes.items()}
 
     def forward(self, input_: Tensor) -> Tensor:
+        from lucid.einops import rearrange  # Late, to keep `import lucid` quick.
+
         return rearrange(input_, self.pattern, **self.shapes)
 
     def extra_repr(self) -> str:
