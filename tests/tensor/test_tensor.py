@@ -262,8 +262,9 @@ OPERATORS = "add sub mul truediv floordiv mod pow matmul and_ or_ xor eq ne lt l
 @pytest.mark.parametrize("name", OPERATORS.split())
 def test_an_array_on_the_left_gives_a_tensor(name):
     left, right, function = np.array([7, 2, 3]), np.array([2, 2, 4]), getattr(operator, name)
-    # Not 2: NumPy 2.0 squares for any exponent whose `__index__` is 2, without asking it.
-    for a, b in [(left, right), *([] if name == "matmul" else [(left[0], right), (left, 3)])]:
+    # NumPy 2.0 squares for any exponent whose `__index__` is 2, without asking it.
+    scalar = 3 if name == "pow" and np.lib.NumpyVersion(np.__version__) < "2.4.0" else 2
+    for a, b in [(left, right), *([] if name == "matmul" else [(left[0], right), (left, scalar)])]:
         result = function(a, tensor(b))
         assert isinstance(result, lucid.Tensor)
         np.testing.assert_allclose(result.data, function(a, b), rtol=1e-6)
