@@ -1,11 +1,12 @@
 """lucid: a small, fast deep-learning library for the CPU."""
 
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
 from math import inf, pi
 
 from lucid import nn, random
-from lucid._dtypes import (
+from lucid._base.dtypes import (
     Char,
     Complex,
     Complex64,
@@ -29,7 +30,11 @@ from lucid._dtypes import (
     get_default_dtype,
     set_default_dtype,
 )
-from lucid._flops import count_flops, flops_enabled
+from lucid._base.modes import enable_grad, grad_enabled, no_grad
+from lucid._base.runtime import get_num_threads, set_num_threads, show_config
+from lucid._base.version import __version__
+from lucid._engine.flops import count_flops, flops_enabled
+from lucid._engine.graph import BackwardError
 from lucid._functions.creation import (
     arange,
     diag,
@@ -128,11 +133,7 @@ from lucid._functions.shapes import (
     unbind,
     unsqueeze,
 )
-from lucid._graph import BackwardError
-from lucid._modes import enable_grad, grad_enabled, no_grad
-from lucid._runtime import get_num_threads, set_num_threads, show_config
 from lucid._tensor import Tensor
-from lucid._version import __version__
 
 if _typing.TYPE_CHECKING:
     from lucid import autograd as autograd
@@ -323,6 +324,9 @@ _LAZY_MODULES = (
     "weights",
 )
 _LAZY_NAMES = {"load": "serialization", "save": "serialization", "register_model": "models"}
+
+# Pickles of dtypes name the module that they were first released in.
+_sys.modules["lucid._dtypes"] = _sys.modules[Numeric.__module__]
 
 
 def __getattr__(name: str) -> _typing.Any:

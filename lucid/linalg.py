@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from lucid._axes import AxisLike, check_axes
-from lucid._checks import check_choice, check_int, check_number
-from lucid._dtypes import compute_dtype, floating, result_dtype
+from lucid._base.axes import AxisLike, check_axes
+from lucid._base.checks import check_choice, check_int, check_number
+from lucid._base.dtypes import compute_dtype, floating, result_dtype
 from lucid._ops import linalg as rules
 from lucid._tensor import Tensor, apply, as_tensor, wrap
 

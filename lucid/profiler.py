@@ -9,10 +9,10 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
-from lucid._checks import check_choice, check_int
-from lucid._modes import watching
-from lucid._rules import Needs, Result, Rule
-from lucid._table import text_table
+from lucid._base.checks import check_choice, check_int
+from lucid._base.modes import watching
+from lucid._base.table import text_table
+from lucid._ops.record import Needs, Result, Rule
 
 __all__ = ["OpTime", "profile"]
 

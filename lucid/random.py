@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from lucid import _kernels
-from lucid._arrays import cast
-from lucid._axes import Sizes, check_shape, unpacked
-from lucid._checks import check_int, check_number
-from lucid._dtypes import DTypeLike, compute_dtype, floating, numpy_dtype
-from lucid._generator import current_seed, generator, reseed
-from lucid._rules import Array
+from lucid._base.arrays import Array, cast
+from lucid._base.axes import Sizes, check_shape, unpacked
+from lucid._base.checks import check_int, check_number
+from lucid._base.dtypes import DTypeLike, compute_dtype, floating, numpy_dtype
+from lucid._base.generator import current_seed, generator, reseed
 from lucid._tensor import Tensor, as_tensor, wrap
 
 __all__ = [

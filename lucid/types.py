@@ -1,8 +1,9 @@
 """The dtypes, and aliases for annotating code that uses lucid."""
 
-from lucid._axes import AxisLike
-from lucid._axes import Sizes as ShapeLike
-from lucid._dtypes import (
+from lucid._base.arrays import Array
+from lucid._base.axes import AxisLike
+from lucid._base.axes import Sizes as ShapeLike
+from lucid._base.dtypes import (
     Char,
     Complex,
     Complex64,
@@ -24,7 +25,6 @@ from lucid._dtypes import (
     Short,
     UInt8,
 )
-from lucid._rules import Array
 from lucid._tensor.fields import Operand as TensorLike
 from lucid.nn._hooks import (
     BackwardHook,

@@ -2,7 +2,8 @@ import hypothesis
 import pytest
 
 import lucid
-from lucid import _generator, _kernels
+from lucid import _kernels
+from lucid._base import generator as _generator
 
 hypothesis.settings.register_profile(
     "quick",

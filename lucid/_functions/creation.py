@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from lucid import _kernels
-from lucid._arrays import copy_into
-from lucid._arrays import empty_like as empty_array_like
-from lucid._axes import Sizes, check_shape, unpacked
-from lucid._checks import check_int, check_number
-from lucid._dtypes import DTypeLike, check_device, numpy_dtype
+from lucid._base.arrays import Array, copy_into
+from lucid._base.arrays import empty_like as empty_array_like
+from lucid._base.axes import Sizes, check_shape, unpacked
+from lucid._base.checks import check_int, check_number
+from lucid._base.dtypes import DTypeLike, check_device, numpy_dtype
 from lucid._ops import indexing
-from lucid._rules import Array
 from lucid._tensor import Tensor, apply, as_tensor
 
 

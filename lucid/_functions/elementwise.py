@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_number
+from lucid._base.checks import check_number
 from lucid._ops import arithmetic
 from lucid._tensor import Tensor, apply, as_operand, as_tensor
 from lucid._tensor.fields import Operand

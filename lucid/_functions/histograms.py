@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lucid._axes import check_ints
-from lucid._dtypes import floating
+from lucid._base.axes import check_ints
+from lucid._base.dtypes import floating
 from lucid._functions.joining import stack
 from lucid._tensor import Tensor, as_tensor, wrap
 

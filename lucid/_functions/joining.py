@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from lucid._axes import check_axis
-from lucid._checks import check_choice
+from lucid._base.axes import check_axis
+from lucid._base.checks import check_choice
 from lucid._ops import shapes
 from lucid._tensor import Tensor, apply, as_tensor
 

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from lucid._axes import check_axes
-from lucid._checks import check_int
+from lucid._base.axes import check_axes
+from lucid._base.checks import check_int
 from lucid._tensor import Tensor, as_tensor
 
 

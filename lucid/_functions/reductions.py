@@ -1,6 +1,6 @@
 """Functions that reduce or accumulate along axes."""
 
-from lucid._axes import AxisLike
+from lucid._base.axes import AxisLike
 from lucid._tensor import Tensor, as_tensor
 
 

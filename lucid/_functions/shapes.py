@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lucid._axes import AxisLike, Sizes
+from lucid._base.axes import AxisLike, Sizes
 from lucid._tensor import Tensor, as_tensor
 
 

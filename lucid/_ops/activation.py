@@ -3,8 +3,9 @@
 import functools
 
 from lucid import _kernels
+from lucid._base.arrays import Array
+from lucid._ops.record import Grads, Needs, Op, Result, op
 from lucid._ops.staging import computable, memory_order, permuted, restored, stored_as
-from lucid._rules import Array, Grads, Needs, Result, Rule, flops
 
 __all__ = ["activation", "softmax"]
 
@@ -13,7 +14,7 @@ _SLOPE_FROM_RESULT = ("relu", "relu6")
 
 
 @functools.cache
-def activation(name: str) -> Rule:
+def activation(name: str) -> Op:
     """The rule for one of the functions in csrc/kernels/activation.h."""
 
     def rule(needs: Needs, x: Array, *, a: float = 0.0, b: float = 0.0) -> Result:
@@ -27,11 +28,10 @@ def activation(name: str) -> Rule:
 
         return stored_as(restored(out, order), x.dtype), vjp, (point,)
 
-    rule.__name__ = name
-    return rule
+    return Op(name, rule)
 
 
-@flops(lambda out, x, **options: 5 * out.size)
+@op(cost=lambda out, x, **options: 5 * out.size)
 def softmax(needs: Needs, x: Array, *, axis: int, logarithm: bool) -> Result:
     """The softmax along a non-negative axis, or its logarithm. A scalar counts as one value."""
     shape, order = x.shape, memory_order(x)

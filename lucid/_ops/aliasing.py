@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import copy_into
+from lucid._base.arrays import Array, copy_into
 from lucid._kernels import empty, owner_of
-from lucid._rules import Array, Grads, Needs, Result, moves_only
+from lucid._ops.record import Grads, Needs, Result, moves_only, op
 
 
 class Window:
@@ -32,7 +32,7 @@ class Window:
         return np.ndarray(shape, self._dtype, memory, offset, strides)
 
 
-@moves_only
+@op(cost=moves_only)
 def read_view(needs: Needs, base: Array, *, window: Window) -> Result:
     def vjp(grad: Array) -> Grads:
         grad_base = window.new_base(0)
@@ -42,7 +42,7 @@ def read_view(needs: Needs, base: Array, *, window: Window) -> Result:
     return window.view_of(base), vjp, ()
 
 
-@moves_only
+@op(cost=moves_only)
 def write_view(needs: Needs, base: Array, values: Array, *, window: Window) -> Result:
     """A copy of the base, with its strides, that has `values` in the view's place."""
     out = window.new_base(base)

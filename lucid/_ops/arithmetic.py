@@ -4,24 +4,27 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import cast, copy_of
-from lucid._dtypes import result_dtype
+from lucid._base.arrays import Array, cast, copy_of
+from lucid._base.dtypes import result_dtype
 from lucid._ops import maps
-from lucid._rules import Array, Grads, Needs, Result, moves_only
+from lucid._ops.record import Grads, Needs, Result, moves_only, op
 
 
 def _to_both(grad: Array) -> Grads:
     return grad, grad
 
 
+@op()
 def add(needs: Needs, a: Any, b: Any) -> Result:
     return maps.add(a, b), _to_both, ()
 
 
+@op()
 def sub(needs: Needs, a: Any, b: Any) -> Result:
     return maps.subtract(a, b), lambda grad: (grad, maps.negative(grad) if needs[1] else None), ()
 
 
+@op()
 def multiply(needs: Needs, a: Any, b: Any) -> Result:
     out = maps.multiply(a, b)
     for_a, for_b = (b if needs[0] else None), (a if needs[1] else None)
@@ -35,6 +38,7 @@ def multiply(needs: Needs, a: Any, b: Any) -> Result:
     return out, vjp, (for_a, for_b)
 
 
+@op()
 def div(needs: Needs, a: Any, b: Any) -> Result:
     out = maps.divide(a, b)
     quotient = out if needs[1] else None
@@ -56,11 +60,13 @@ def _check_divisor(a: Any, b: Any) -> None:
         raise ZeroDivisionError("an integer divisor must not hold a zero")
 
 
+@op()
 def floor_divide(needs: Needs, a: Any, b: Any) -> Result:
     _check_divisor(a, b)
     return _floor_divide(a, b), lambda grad: _to_both(np.zeros_like(grad)), ()
 
 
+@op()
 def remainder(needs: Needs, a: Any, b: Any) -> Result:
     _check_divisor(a, b)
     times = _floor_divide(a, b) if needs[1] else None
@@ -89,6 +95,7 @@ def _raised(base: Any, exponent: Any) -> Array:
     return maps.power(base, exponent)
 
 
+@op()
 def power(needs: Needs, a: Any, b: Any) -> Result:
     out = _raised(a, b)
     result = out if needs[1] else None
@@ -110,6 +117,7 @@ def power(needs: Needs, a: Any, b: Any) -> Result:
     return out, vjp, (a, b, result)
 
 
+@op()
 def maximum(needs: Needs, a: Any, b: Any) -> Result:
     def vjp(grad: Array) -> Grads:
         return (
@@ -120,6 +128,7 @@ def maximum(needs: Needs, a: Any, b: Any) -> Result:
     return maps.maximum(a, b), vjp, (a, b)
 
 
+@op()
 def minimum(needs: Needs, a: Any, b: Any) -> Result:
     def vjp(grad: Array) -> Grads:
         return (
@@ -130,6 +139,7 @@ def minimum(needs: Needs, a: Any, b: Any) -> Result:
     return maps.minimum(a, b), vjp, (a, b)
 
 
+@op()
 def clip(needs: Needs, x: Array, low: Any, high: Any) -> Result:
     """A value at a bound keeps its gradient. `high` wins where the bounds cross."""
     if low is None:
@@ -148,7 +158,7 @@ def clip(needs: Needs, x: Array, low: Any, high: Any) -> Result:
     return out, vjp, (x, out, high)
 
 
-@moves_only
+@op(cost=moves_only)
 def where(needs: Needs, a: Any, b: Any, *, condition: Array) -> Result:
     """`a` where the boolean `condition` holds, else `b`."""
     dtype = result_dtype((a, b))

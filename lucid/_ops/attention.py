@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from lucid import _kernels
-from lucid._arrays import broadcast_view
+from lucid._base.arrays import Array, broadcast_view
 from lucid._ops.dropout import draw_key
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, stored_as
-from lucid._rules import Array, Grads, Needs, Result, flops
 
 __all__ = ["attention", "multi_head_attention"]
 
@@ -31,7 +31,7 @@ def _count_flops(out: Array, q: Array, k: Array, *others: Array, **options: obje
     return 2 * math.prod(out.shape[:-1]) * k.shape[-2] * (q.shape[-1] + out.shape[-1])
 
 
-@flops(_count_flops)
+@op(cost=_count_flops)
 def attention(
     needs: Needs,
     q: Array,
@@ -82,7 +82,7 @@ def attention(
     return stored_as(unstacked(out, 1), dtype), vjp, (q, k, v, out, *masks)
 
 
-@flops(_count_flops)
+@op(cost=_count_flops)
 def multi_head_attention(needs: Needs, *arrays: Array, heads: int, **options: Any) -> Result:
     """`attention` for (batch, tokens, features) whose features are cut into heads, as views."""
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import copy_into, empty_like
-from lucid._dtypes import compute_dtype
+from lucid._base.arrays import Array, copy_into, empty_like
+from lucid._base.dtypes import compute_dtype
+from lucid._ops.record import Grads, Needs, Result, moves_only, op
 from lucid._ops.taps import Taps
-from lucid._rules import Array, Grads, Needs, Result, moves_only
 
 __all__ = ["pad_constant", "pad_repeating", "unfold"]
 
@@ -36,7 +36,7 @@ def _framed(x: Array, widths: Widths, value: Any) -> Array:
     return out
 
 
-@moves_only
+@op(cost=moves_only)
 def pad_constant(needs: Needs, x: Array, *, widths: Widths, value: Any) -> Result:
     """Surround `x` with `value`."""
     undone = [(-before, -after) for before, after in widths]
@@ -54,7 +54,7 @@ def _border_sources(size: int, before: int, after: int, mode: str) -> Array:
     return (positions - first) % (size - first + min(after, 0)) + first
 
 
-@moves_only
+@op(cost=moves_only)
 def pad_repeating(needs: Needs, x: Array, *, widths: Widths, mode: str) -> Result:
     """Extend `x` with its own values: "reflect", "replicate" or "circular"."""
     # Work on the axes in their order in memory, which keeps the layout and copies long runs.
@@ -83,7 +83,7 @@ def pad_repeating(needs: Needs, x: Array, *, widths: Widths, mode: str) -> Resul
     return out.transpose(restore), vjp, ()
 
 
-@moves_only
+@op(cost=moves_only)
 def unfold(
     needs: Needs,
     x: Array,

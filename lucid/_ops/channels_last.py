@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lucid import _kernels
+from lucid._base.arrays import Array
 from lucid._ops.staging import computable
-from lucid._rules import Array
 
 __all__ = ["WindowAxis", "Windows", "as_image", "before_relu", "laid_out"]
 

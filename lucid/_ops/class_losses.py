@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from lucid import _kernels
-from lucid._arrays import contiguous
+from lucid._base.arrays import Array, contiguous
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, stored_as
-from lucid._rules import Array, Grads, Needs, Result, flops
 
 __all__ = ["cross_entropy", "nll_loss", "soft_cross_entropy"]
 
@@ -35,7 +35,7 @@ def _share(reduction: str, total_weight: float) -> float:
     return 1 / total_weight if total_weight else math.nan
 
 
-@flops(lambda out, logits, **options: 4 * logits.size)
+@op(cost=lambda out, logits, **options: 4 * logits.size)
 def cross_entropy(
     needs: Needs,
     logits: Array,
@@ -61,7 +61,7 @@ def cross_entropy(
     return stored_as(out, logits.dtype), vjp, (rows, flat, weight)
 
 
-@flops(lambda out, log_probs, *, labels, **options: labels.size)
+@op(cost=lambda out, log_probs, *, labels, **options: labels.size)
 def nll_loss(
     needs: Needs, log_probs: Array, *, labels: Array, weight: Array | None, reduction: str
 ) -> Result:
@@ -89,7 +89,7 @@ def nll_loss(
     return stored_as(out, log_probs.dtype), vjp, ()
 
 
-@flops(lambda out, logits, target, **options: 7 * logits.size)
+@op(cost=lambda out, logits, target, **options: 7 * logits.size)
 def soft_cross_entropy(
     needs: Needs,
     logits: Array,

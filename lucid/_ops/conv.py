@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from lucid import _kernels
+from lucid._base.arrays import Array
 from lucid._ops.channels_last import Windows, as_image, before_relu, laid_out
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, stored_as
-from lucid._rules import Array, Grads, Needs, Result, flops
 
 __all__ = ["conv", "conv_batch_norm", "conv_transpose"]
 
@@ -17,7 +18,7 @@ def _filter_flops(image: Array, weight: Array) -> int:
     return 2 * image.size * (weight.size // len(weight))
 
 
-@flops(lambda out, x, weight, bias, **options: _filter_flops(out, weight))
+@op(cost=lambda out, x, weight, bias, **options: _filter_flops(out, weight))
 def conv(
     needs: Needs, x: Array, weight: Array, bias: Array | None, *, windows: Windows, groups: int
 ) -> Result:
@@ -43,7 +44,7 @@ def conv(
     return stored_as(out, weight.dtype), vjp, (kept, weight if needs[0] else None)
 
 
-@flops(lambda out, x, weight, bias, **options: _filter_flops(x, weight))
+@op(cost=lambda out, x, weight, bias, **options: _filter_flops(x, weight))
 def conv_transpose(
     needs: Needs, x: Array, weight: Array, bias: Array | None, *, windows: Windows, groups: int
 ) -> Result:
@@ -69,7 +70,7 @@ def _fused_flops(out: Array, x: Array, weight: Array, *others: Any, **options: A
     return _filter_flops(out, weight) + out.size * (2 + (others[-1] is not None) + options["relu"])
 
 
-@flops(_fused_flops)
+@op(cost=_fused_flops)
 def conv_batch_norm(
     needs: Needs,
     x: Array,

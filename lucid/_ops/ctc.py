@@ -3,12 +3,14 @@
 import numpy as np
 
 from lucid import _kernels
+from lucid._base.arrays import Array
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, stored_as
-from lucid._rules import Array, Grads, Needs, Result
 
 __all__ = ["ctc_loss"]
 
 
+@op()
 def ctc_loss(
     needs: Needs,
     log_probs: Array,

@@ -1,11 +1,11 @@
 """Dropout. Results and gradients have the memory layout of the input."""
 
 from lucid import _kernels
-from lucid._arrays import cast
-from lucid._generator import generator
+from lucid._base.arrays import Array, cast
+from lucid._base.generator import generator
 from lucid._ops import maps
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, memory_order, permuted, restored, stored_as
-from lucid._rules import Array, Grads, Needs, Result
 
 __all__ = ["apply_mask", "draw_key", "dropout", "keep_scale"]
 
@@ -20,6 +20,7 @@ def keep_scale(p: float) -> float:
     return 1 / (1 - p) if p < 1 else 0.0
 
 
+@op()
 def dropout(
     needs: Needs, x: Array, *, p: float, scale: float, shift: float = 0.0, fill: float = 0.0
 ) -> Result:
@@ -34,6 +35,7 @@ def dropout(
     return stored_as(restored(out, order), x.dtype), vjp, ()
 
 
+@op()
 def apply_mask(needs: Needs, x: Array, *, factors: Array) -> Result:
     """`x * factors`, for constant factors that have the axes of `x` and broadcast along some."""
     values = computable(x)

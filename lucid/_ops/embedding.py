@@ -1,13 +1,14 @@
 """Looking rows up in a table."""
 
 from lucid import _kernels
+from lucid._base.arrays import Array
+from lucid._ops.record import Grads, Needs, Result, moves_only, op
 from lucid._ops.staging import computable
-from lucid._rules import Array, Grads, Needs, Result, moves_only
 
 __all__ = ["embedding"]
 
 
-@moves_only
+@op(cost=moves_only)
 def embedding(needs: Needs, table: Array, *, indices: Array, padding_idx: int | None) -> Result:
     """`table[indices]`. Row `padding_idx` gets no gradient."""
     if table.dtype.char in "fd" and table.flags.c_contiguous:

@@ -3,14 +3,15 @@
 import numpy as np
 
 from lucid import _kernels
+from lucid._base.arrays import Array
 from lucid._ops import maps
+from lucid._ops.record import Grads, Needs, Result, op, per_input_element
 from lucid._ops.staging import computable
-from lucid._rules import Array, Grads, Needs, Result, per_input_element
 
 __all__ = ["focal_loss"]
 
 
-@per_input_element
+@op(cost=per_input_element)
 def focal_loss(
     needs: Needs, logits: Array, *, classes: Array, alpha: float, gamma: float
 ) -> Result:

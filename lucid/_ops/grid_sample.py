@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lucid import _kernels
-from lucid._arrays import cast
-from lucid._dtypes import compute_dtype, floating
+from lucid._base.arrays import Array, cast
+from lucid._base.dtypes import compute_dtype, floating
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.taps import Taps, cubic, cubic_slope
-from lucid._rules import Array, Grads, Needs, Result
 
 __all__ = ["affine_grid", "grid_sample"]
 
@@ -74,6 +74,7 @@ def _corners(tables: Sequence[Array], combine: np.ufunc) -> Array:
     return total.T
 
 
+@op()
 def grid_sample(
     needs: Needs, x: Array, grid: Array, *, mode: str, padding: str, align_corners: bool
 ) -> Result:
@@ -114,6 +115,7 @@ def grid_sample(
     return out, vjp, (pixels if needs[1] else None,)
 
 
+@op()
 def affine_grid(needs: Needs, theta: Array, *, sizes: Sequence[int], align_corners: bool) -> Result:
     """The pixels' centres in [-1, 1], last axis first, mapped by each matrix of `theta`."""
     dtype, rank, batch = compute_dtype(theta.dtype), len(sizes), len(theta)

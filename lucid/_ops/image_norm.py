@@ -3,9 +3,10 @@
 from typing import Any
 
 from lucid import _kernels
+from lucid._base.arrays import Array
 from lucid._ops.channels_last import as_image, before_relu, laid_out
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import stored_as
-from lucid._rules import Array, Grads, Needs, Result, flops
 
 __all__ = ["image_norm"]
 
@@ -14,7 +15,7 @@ def _norm_flops(out: Array, *arrays: Any, measured: bool, relu: bool = False, **
     return out.size * ((5 if measured else 2) + (arrays[-1] is not None) + relu)
 
 
-@flops(_norm_flops)
+@op(cost=_norm_flops)
 def image_norm(
     needs: Needs,
     x: Array,

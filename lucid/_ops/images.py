@@ -3,10 +3,10 @@
 import numpy as np
 
 from lucid import _kernels
-from lucid._arrays import cast
-from lucid._dtypes import compute_dtype, floating
+from lucid._base.arrays import Array, cast
+from lucid._base.dtypes import compute_dtype, floating
 from lucid._ops import maps
-from lucid._rules import Array, Grads, Needs, Result, moves_only
+from lucid._ops.record import Grads, Needs, Result, moves_only, op
 
 __all__ = ["crop", "grayscale", "standardize", "warp_nearest"]
 
@@ -14,7 +14,7 @@ __all__ = ["crop", "grayscale", "standardize", "warp_nearest"]
 _LUMA = np.array([0.299, 0.587, 0.114]).reshape(3, 1, 1)
 
 
-@moves_only
+@op(cost=moves_only)
 def crop(needs: Needs, x: Array, *, windows: Array, size: tuple[int, int], fill: float) -> Result:
     """Cut each image to `size` at its row (top, left, flip rows, flip columns) of `windows`."""
     old_size = x.shape[2:]
@@ -28,7 +28,7 @@ def crop(needs: Needs, x: Array, *, windows: Array, size: tuple[int, int], fill:
     return _kernels.crop(x, windows, *size, fill), vjp, ()
 
 
-@moves_only
+@op(cost=moves_only)
 def warp_nearest(needs: Needs, x: Array, *, maps: Array) -> Result:
     """Read each image at the pixels nearest to (column, row) = map @ (1, column, row), or zero."""
     shape, size = x.shape, x.size
@@ -43,6 +43,7 @@ def warp_nearest(needs: Needs, x: Array, *, maps: Array) -> Result:
     return _kernels.warp_nearest(x, maps), vjp, ()
 
 
+@op()
 def standardize(needs: Needs, x: Array, *, mean: Array, std: Array) -> Result:
     """`(x - mean) / std` with one value of each per channel. Integers become floats."""
     dtype = compute_dtype(x.dtype)
@@ -53,6 +54,7 @@ def standardize(needs: Needs, x: Array, *, mean: Array, std: Array) -> Result:
     return cast(out, floating(x.dtype)), lambda grad: (maps.divide(grad, divisors),), ()
 
 
+@op()
 def grayscale(needs: Needs, x: Array, *, chosen: Array) -> Result:
     """Give all three channels of the chosen images their brightness."""
     luma = _LUMA.astype(compute_dtype(x.dtype))

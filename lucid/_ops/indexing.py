@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import cast, copy_of
-from lucid._rules import Array, Grads, Needs, Result, Sliced, moves_only
+from lucid._base.arrays import Array, cast, copy_of
+from lucid._ops.record import Grads, Needs, Result, Sliced, moves_only, op
 
 Index = tuple[Any, ...]
 
@@ -32,7 +32,7 @@ def _summed_rows(rows: Array, grad: Array, count: int) -> Sliced:
     return Sliced(rows[starts], grad[starts])
 
 
-@moves_only
+@op(cost=moves_only)
 def getitem(needs: Needs, x: Array, *, index: Index) -> Result:
     shape = x.shape
 
@@ -53,7 +53,7 @@ def _surviving_writes(shape: tuple[int, ...], index: Index, written: tuple[int, 
     return winners[index] == numbers
 
 
-@moves_only
+@op(cost=moves_only)
 def setitem(needs: Needs, x: Array, values: Any, *, index: Index) -> Result:
     """A copy of `x` with `values` at the index."""
     out = copy_of(x)
@@ -83,13 +83,14 @@ def along_axis(positions: Array, axis: int) -> Index:
     return tuple(index)
 
 
-@moves_only
+@op(cost=moves_only)
 def reorder(needs: Needs, x: Array, *, positions: Array, axis: int) -> Result:
     """Values at `positions` along an axis, none of them taken twice."""
     index = along_axis(positions, axis)
     return x[index], lambda grad: (Sliced(index, grad),), (positions,)
 
 
+@op()
 @np.errstate(all="ignore")
 def scatter_add(needs: Needs, x: Array, values: Array, *, index: Index) -> Result:
     out = copy_of(x)

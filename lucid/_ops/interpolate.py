@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 from lucid import _kernels
-from lucid._arrays import cast
-from lucid._dtypes import compute_dtype, floating
+from lucid._base.arrays import Array, cast
+from lucid._base.dtypes import compute_dtype, floating
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.taps import Resizing, Taps, resizing_taps
-from lucid._rules import Array, Grads, Needs, Result
 
 __all__ = ["interpolate"]
 
@@ -31,6 +31,7 @@ def _resample(x: Array, taps: Sequence[Taps], channels_last: bool) -> Array:
     return y.transpose(0, -1, *range(1, y.ndim - 1)) if channels_last else y
 
 
+@op()
 def interpolate(needs: Needs, x: Array, *, axes: Sequence[Resizing]) -> Result:
     """Resize `x`, keeping channels-last memory. Integers stay so only in the nearest modes."""
     dtype = compute_dtype(x.dtype)

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from lucid import _kernels
-from lucid._arrays import contiguous
+from lucid._base.arrays import Array, contiguous
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, stored_as
-from lucid._rules import Array, Grads, Needs, Result, flops
 
 __all__ = ["layer_norm", "normalize"]
 
 
-@flops(lambda out, *arrays, centered, **options: (7 if centered else 4) * out.size)
+@op(cost=lambda out, *arrays, centered, **options: (7 if centered else 4) * out.size)
 def layer_norm(
     needs: Needs,
     x: Array,
@@ -53,7 +53,7 @@ def _norms(sizes: Array, order: float, axes: tuple[int, ...]) -> Array:
     return (unit * total ** (1 / order)).astype(sizes.dtype)
 
 
-@flops(lambda out, x, **options: 3 * out.size)
+@op(cost=lambda out, x, **options: 3 * out.size)
 def normalize(needs: Needs, x: Array, *, order: float, axes: tuple[int, ...], eps: float) -> Result:
     """`x / max(norm(x), eps)`, with the norm of a positive order taken over `axes`."""
     values = computable(x)

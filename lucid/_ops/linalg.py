@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import sum_over
+from lucid._base.arrays import Array, sum_over
 from lucid._ops import maps
+from lucid._ops.record import Grads, Needs, Result, op, per_input_element
 from lucid._ops.reductions import products_of_others
-from lucid._rules import Array, Grads, Needs, Result, flops, per_input_element
 
-_cubic = flops(lambda out, a, *others, **options: a.size * min(a.shape[-2:]))
+_cubic = op(cost=lambda out, a, *others, **options: a.size * min(a.shape[-2:]))
 _quiet = np.errstate(all="ignore")
 
 
@@ -166,7 +166,7 @@ def eig(needs: Needs, a: Array, *, eps: float) -> Result:
     return (values, vectors), vjp, (values, vectors)
 
 
-@per_input_element
+@op(cost=per_input_element)
 def vector_norm(needs: Needs, x: Array, *, axes: tuple[int, ...], order: float) -> Result:
     """The norm of real values, with its axes kept. Its gradient at a zero is zero."""
     if order == 2:

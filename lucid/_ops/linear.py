@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from lucid import _kernels
-from lucid._arrays import sum_over
+from lucid._base.arrays import Array, sum_over
 from lucid._ops.dropout import draw_key, keep_scale
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.shapes import reshaped
 from lucid._ops.staging import computable, stored_as
-from lucid._rules import Array, Grads, Needs, Result, flops
 
 __all__ = ["bilinear", "feed_forward", "linear"]
 
@@ -19,7 +19,7 @@ def _as_rows(x: Array, weight: Array) -> Array:
     return x if x.ndim == 2 else reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
-@flops(lambda out, x, weight, bias: 2 * out.size * weight.shape[1])
+@op(cost=lambda out, x, weight, bias: 2 * out.size * weight.shape[1])
 def linear(needs: Needs, x: Array, weight: Array, bias: Array | None) -> Result:
     """`x @ weight.T + bias` over the last axis of `x`."""
     shape, rows = x.shape, _as_rows(x, weight)
@@ -37,7 +37,7 @@ def linear(needs: Needs, x: Array, weight: Array, bias: Array | None) -> Result:
     return stored_as(out, weight.dtype), vjp, (kept_rows, weight if needs[0] else None)
 
 
-@flops(lambda out, x1, x2, weight, bias: 2 * out.size * weight.shape[1] * (weight.shape[2] + 1))
+@op(cost=lambda out, x1, x2, weight, bias: 2 * out.size * weight.shape[1] * (weight.shape[2] + 1))
 def bilinear(needs: Needs, x1: Array, x2: Array, weight: Array, bias: Array | None) -> Result:
     """`x1 @ weight[i] @ x2 + bias[i]` for each `i`, over the last axes of `x1` and `x2`."""
     shape1, shape2 = x1.shape, x2.shape
@@ -66,7 +66,7 @@ def _count_feed_forward(out: Array, x: Array, w1: Array, *others: Array, p: floa
     return math.prod(x.shape[:-1]) * len(w1) * (2 * x.shape[-1] + 2 * out.shape[-1] + 1 + (p > 0))
 
 
-@flops(_count_feed_forward)
+@op(cost=_count_feed_forward)
 def feed_forward(
     needs: Needs, x: Array, w1: Array, b1: Array | None, w2: Array, b2: Array | None, *, p: float
 ) -> Result:

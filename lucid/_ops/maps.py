@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import cast
-from lucid._dtypes import compute_dtype, floating, result_dtype
+from lucid._base.arrays import Array, cast
+from lucid._base.dtypes import compute_dtype, floating, result_dtype
 from lucid._kernels import Elementwise, call_with_cache
-from lucid._rules import Array
 
 Map = Callable[..., Array]
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from lucid import _kernels
-from lucid._arrays import cast
-from lucid._dtypes import compute_dtype, result_dtype
+from lucid._base.arrays import Array, cast
+from lucid._base.dtypes import compute_dtype, result_dtype
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.shapes import reshaped
-from lucid._rules import Array, Grads, Needs, Result, flops
 
 
 def _product(a: Array, b: Array) -> Array:
@@ -34,7 +34,7 @@ def _of_matrices(needs: Needs, a: Array, b: Array) -> Result:
     return out, vjp, (for_a, for_b)
 
 
-@flops(lambda out, a, b: 2 * out.size * a.shape[-1])
+@op(cost=lambda out, a, b: 2 * out.size * a.shape[-1])
 def matmul(needs: Needs, a: Array, b: Array) -> Result:
     a_shape, b_shape = a.shape, b.shape
     if not a_shape or not b_shape or a_shape[-1] != b_shape[-2 if len(b_shape) > 1 else 0]:

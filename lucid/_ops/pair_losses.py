@@ -6,17 +6,17 @@ import math
 import numpy as np
 
 from lucid import _kernels
+from lucid._base.arrays import Array
+from lucid._ops.record import Grads, Needs, Op, Result
 from lucid._ops.staging import computable, memory_order, permuted, restored, stored_as
-from lucid._rules import Array, Grads, Needs, Result, Rule, flops
 
 __all__ = ["pair_loss"]
 
 
 @functools.cache
-def pair_loss(name: str) -> Rule:
+def pair_loss(name: str) -> Op:
     """The rule for one of the losses in csrc/kernels/pair_loss.h."""
 
-    @flops(lambda out, x, target, **options: 3 * x.size)
     def rule(
         needs: Needs, x: Array, target: Array, *, reduction: str, a: float = 0.0, b: float = 0.0
     ) -> Result:
@@ -43,5 +43,4 @@ def pair_loss(name: str) -> Rule:
 
         return stored_as(out, dtype), vjp, (x, target)
 
-    rule.__name__ = name
-    return rule
+    return Op(name, rule, cost=lambda out, x, target, **options: 3 * x.size)

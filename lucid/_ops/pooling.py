@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from lucid import _kernels
+from lucid._base.arrays import Array
 from lucid._ops.channels_last import Windows, laid_out
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, stored_as
-from lucid._rules import Array, Grads, Needs, Result, flops
 
 __all__ = ["pool"]
 
@@ -19,7 +20,7 @@ def _pool_flops(out: Array, x: Array, *, windows: Windows, adaptive: bool, **opt
     return out.size * math.prod(axis.kernel for axis in windows)
 
 
-@flops(_pool_flops)
+@op(cost=_pool_flops)
 def pool(needs: Needs, x: Array, *, windows: Windows, kind: str, adaptive: bool) -> Result:
     """The "max", "mean" or "padded_mean" of each window; csrc/kernels/pooling.h defines them."""
     keeps_integers = kind == "max" and x.dtype.kind in "iub"

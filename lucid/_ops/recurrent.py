@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lucid import _kernels
-from lucid._dtypes import compute_dtype
+from lucid._base.arrays import Array
+from lucid._base.dtypes import compute_dtype
 from lucid._kernels import Packing, RecurrentPass
 from lucid._ops.dropout import dropout, keep_scale
+from lucid._ops.record import Grads, Needs, Result, Vjp, op
 from lucid._ops.staging import stored_as
-from lucid._rules import Array, Grads, Needs, Result, Vjp, flops
 
 __all__ = ["WEIGHT_NAMES", "Stack", "recurrent_cell", "recurrent_stack"]
 
@@ -143,7 +144,7 @@ def _backward(
     return d_y, d_weights
 
 
-@flops(_cost)
+@op(cost=_cost)
 def recurrent_stack(
     needs: Needs,
     x: Array,
@@ -188,7 +189,7 @@ def recurrent_stack(
     return tuple([stored_as(out, weights[0].dtype) for out in outputs]), vjp, (x, y, *weights)
 
 
-@flops(_cost)
+@op(cost=_cost)
 def recurrent_cell(
     needs: Needs, x: Array, h0: Array | None, c0: Array | None, *weights: Any, mode: str
 ) -> Result:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import broadcast_view, cast, copy_into, empty_like, sum_over
-from lucid._dtypes import compute_dtype, floating
+from lucid._base.arrays import Array, broadcast_view, cast, copy_into, empty_like, sum_over
+from lucid._base.dtypes import compute_dtype, floating
 from lucid._ops import maps
-from lucid._rules import Array, Grads, Needs, Result, flops, per_input_element
+from lucid._ops.record import Grads, Needs, Result, op, per_input_element
 
 Axes = tuple[int, ...]
 
@@ -41,14 +41,14 @@ def _spreader(x: Array) -> Callable[[Array], Array]:
     return lambda grad: copy_into(empty_like(layout, grad.dtype, shape), grad)
 
 
-@per_input_element
+@op(cost=per_input_element)
 def sum(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     kept = sum_over(x, axes)
     kept_shape, spread = kept.shape, _spreader(x)
     return _dropped(kept, axes, keepdims), lambda grad: (spread(grad.reshape(kept_shape)),), ()
 
 
-@per_input_element
+@op(cost=per_input_element)
 def mean(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     count = _count(x, axes)
     kept = sum_over(cast(x, floating(x.dtype)), axes, count)
@@ -60,7 +60,7 @@ def mean(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     return _dropped(kept, axes, keepdims), vjp, ()
 
 
-@flops(lambda out, x, **options: 4 * x.size)
+@op(cost=lambda out, x, **options: 4 * x.size)
 def var(
     needs: Needs, x: Array, *, axes: Axes, keepdims: bool, correction: float, root: bool
 ) -> Result:
@@ -100,17 +100,17 @@ def _extreme(pick: np.ufunc, name: str, x: Array, axes: Axes, keepdims: bool) ->
     return _dropped(kept, axes, keepdims), vjp, (x, kept)
 
 
-@per_input_element
+@op(cost=per_input_element)
 def amax(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     return _extreme(np.maximum, "max", x, axes, keepdims)
 
 
-@per_input_element
+@op(cost=per_input_element)
 def amin(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     return _extreme(np.minimum, "min", x, axes, keepdims)
 
 
-@flops(lambda out, x, **options: 4 * x.size)
+@op(cost=lambda out, x, **options: 4 * x.size)
 def logsumexp(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     if x.dtype.kind == "c":
         raise TypeError(f"logsumexp needs a real tensor, got {x.dtype}")
@@ -139,7 +139,7 @@ def products_of_others(x: Array) -> Array:
     return _products_before(x) * _products_before(x[..., ::-1])[..., ::-1]
 
 
-@per_input_element
+@op(cost=per_input_element)
 @np.errstate(all="ignore")
 def prod(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     kept = np.asarray(np.multiply.reduce(x, axes, _accumulator(x), keepdims=True))
@@ -165,10 +165,12 @@ def _sums_from_here(x: Array, axis: int) -> Array:
     return np.flip(_running_sum(np.flip(x, axis), axis), axis)
 
 
+@op()
 def cumsum(needs: Needs, x: Array, *, axis: int) -> Result:
     return _running_sum(x, axis), lambda grad: (_sums_from_here(grad, axis),), ()
 
 
+@op()
 @np.errstate(all="ignore")
 def cumprod(needs: Needs, x: Array, *, axis: int) -> Result:
     @np.errstate(all="ignore")

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from lucid._arrays import cast, sum_over
-from lucid._dtypes import compute_dtype, floating
+from lucid._base.arrays import Array, cast, sum_over
+from lucid._base.dtypes import compute_dtype, floating
 from lucid._ops import maps
-from lucid._rules import Array, Grads, Needs, Result
+from lucid._ops.record import Grads, Needs, Result, op
 
 __all__ = ["global_response_norm"]
 
 
+@op()
 def global_response_norm(
     needs: Needs, x: Array, gamma: Array, beta: Array, *, eps: float
 ) -> Result:

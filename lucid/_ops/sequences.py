@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from lucid import _kernels
+from lucid._base.arrays import Array
 from lucid._kernels import Packing
-from lucid._rules import Array, Grads, Needs, Result, flops
+from lucid._ops.record import Grads, Needs, Result, moves_only, op
 
 __all__ = ["pack_list", "pack_padded", "pad_list", "pad_packed", "unpack_list", "unpad_list"]
-
-_moves_only = flops(lambda *arrays, **options: 0)
 
 
 def _with_zeros(grads: Sequence[Array | None], lengths: Array) -> list[Array]:
@@ -20,7 +19,7 @@ def _with_zeros(grads: Sequence[Array | None], lengths: Array) -> list[Array]:
     ]
 
 
-@_moves_only
+@op(cost=moves_only)
 def pack_padded(needs: Needs, padded: Array, *, packing: Packing, batch_first: bool) -> Result:
     """The data of the pack of a padded batch."""
     steps = padded.shape[1 if batch_first else 0]
@@ -31,7 +30,7 @@ def pack_padded(needs: Needs, padded: Array, *, packing: Packing, batch_first: b
     return _kernels.padded_to_packed(padded, packing, batch_first), vjp, ()
 
 
-@_moves_only
+@op(cost=moves_only)
 def pad_packed(
     needs: Needs, data: Array, *, packing: Packing, steps: int, batch_first: bool, padding: Array
 ) -> Result:
@@ -43,14 +42,14 @@ def pad_packed(
     return _kernels.packed_to_padded(data, packing, steps, batch_first, padding), vjp, ()
 
 
-@_moves_only
+@op(cost=moves_only)
 def pack_list(needs: Needs, *sequences: Array, packing: Packing) -> Result:
     """The data of the pack of some sequences."""
     data = _kernels.list_to_packed(sequences, packing)
     return data, lambda grad: _kernels.packed_to_list(grad, packing), ()
 
 
-@_moves_only
+@op(cost=moves_only)
 def unpack_list(needs: Needs, data: Array, *, packing: Packing) -> Result:
     """The sequences of a pack."""
 
@@ -60,7 +59,7 @@ def unpack_list(needs: Needs, data: Array, *, packing: Packing) -> Result:
     return tuple(_kernels.packed_to_list(data, packing)), vjp, ()
 
 
-@_moves_only
+@op(cost=moves_only)
 def pad_list(
     needs: Needs, *sequences: Array, lengths: Array, batch_first: bool, left: bool, padding: Array
 ) -> Result:
@@ -70,7 +69,7 @@ def pad_list(
     return padded, lambda grad: _kernels.padded_to_list(grad, lengths, steps, batch_first, left), ()
 
 
-@_moves_only
+@op(cost=moves_only)
 def unpad_list(
     needs: Needs, padded: Array, *, lengths: Array, batch_first: bool, left: bool
 ) -> Result:

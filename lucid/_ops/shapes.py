@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import broadcast_view, cast, contiguous, copy_into, empty_like
-from lucid._dtypes import result_dtype
-from lucid._rules import Array, Grads, Needs, Result, Sliced, moves_only
+from lucid._base.arrays import Array, broadcast_view, cast, contiguous, copy_into, empty_like
+from lucid._base.dtypes import result_dtype
+from lucid._ops.record import Grads, Needs, Result, Sliced, moves_only, op
 
 Ints = tuple[int, ...]
 
@@ -42,13 +42,13 @@ def reshaped(x: Array, shape: Ints) -> Array:
     return x.reshape(shape)
 
 
-@moves_only
+@op(cost=moves_only)
 def reshape(needs: Needs, x: Array, *, shape: Ints) -> Result:
     original = x.shape
     return reshaped(x, shape), lambda grad: (reshaped(grad, original),), ()
 
 
-@moves_only
+@op(cost=moves_only)
 def transpose(needs: Needs, x: Array, *, axes: Ints) -> Result:
     def vjp(grad: Array) -> Grads:
         return (grad.transpose(sorted(range(len(axes)), key=axes.__getitem__)),)
@@ -56,12 +56,12 @@ def transpose(needs: Needs, x: Array, *, axes: Ints) -> Result:
     return x.transpose(axes), vjp, ()
 
 
-@moves_only
+@op(cost=moves_only)
 def broadcast_to(needs: Needs, x: Array, *, shape: Ints) -> Result:
     return broadcast_view(x, shape), lambda grad: (grad,), ()
 
 
-@moves_only
+@op(cost=moves_only)
 def flip(needs: Needs, x: Array, *, axes: Ints) -> Result:
     def flipped(values: Array) -> Array:
         return copy_into(empty_like(values), np.flip(values, axes))
@@ -69,13 +69,13 @@ def flip(needs: Needs, x: Array, *, axes: Ints) -> Result:
     return flipped(x), lambda grad: (flipped(grad),), ()
 
 
-@moves_only
+@op(cost=moves_only)
 def roll(needs: Needs, x: Array, *, shifts: Ints, axes: Ints) -> Result:
     back = [-shift for shift in shifts]
     return np.roll(x, shifts, axes), lambda grad: (np.roll(grad, back, axes),), ()
 
 
-@moves_only
+@op(cost=moves_only)
 def pad(needs: Needs, x: Array, *, widths: Sequence[Ints]) -> Result:
     sizes = list(zip(x.shape, widths, strict=True))
     inside: Any = (*[slice(before, before + size) for size, (before, _) in sizes], ...)
@@ -84,13 +84,13 @@ def pad(needs: Needs, x: Array, *, widths: Sequence[Ints]) -> Result:
     return out, lambda grad: (grad[inside],), ()
 
 
-@moves_only
+@op(cost=moves_only)
 def triangle(needs: Needs, x: Array, *, diagonal: int, upper: bool) -> Result:
     keep = np.triu if upper else np.tril
     return keep(x, diagonal), lambda grad: (keep(grad, diagonal),), ()
 
 
-@moves_only
+@op(cost=moves_only)
 def diagonal(needs: Needs, x: Array, *, offset: int, axes: Ints) -> Result:
     shape = x.shape
 
@@ -125,13 +125,13 @@ def _joined(arrays: Sequence[Array], axis: int) -> Array:
     return out
 
 
-@moves_only
+@op(cost=moves_only)
 def concatenate(needs: Needs, *arrays: Array, axis: int) -> Result:
     sizes = [x.shape[axis] for x in arrays]
     return _joined(arrays, axis), lambda grad: [grad[piece] for piece in _pieces(sizes, axis)], ()
 
 
-@moves_only
+@op(cost=moves_only)
 def stack(needs: Needs, *arrays: Array, axis: int) -> Result:
     new_axis, count = _along(axis, None), len(arrays)
 
@@ -159,11 +159,11 @@ def _cut(x: Array, pieces: list[tuple[Any, ...]]) -> Result:
     return tuple([x[piece] for piece in pieces]), vjp, ()
 
 
-@moves_only
+@op(cost=moves_only)
 def split(needs: Needs, x: Array, *, sizes: Sequence[int], axis: int) -> Result:
     return _cut(x, _pieces(sizes, axis))
 
 
-@moves_only
+@op(cost=moves_only)
 def unbind(needs: Needs, x: Array, *, axis: int) -> Result:
     return _cut(x, [_along(axis, position) for position in range(x.shape[axis])])

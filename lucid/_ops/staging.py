@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import cast, contiguous
-from lucid._dtypes import compute_dtype
-from lucid._rules import Array
+from lucid._base.arrays import Array, cast, contiguous
+from lucid._base.dtypes import compute_dtype
 
 __all__ = ["Order", "computable", "memory_order", "permuted", "restored", "stored_as"]
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lucid import _kernels
-from lucid._rules import Array
+from lucid._base.arrays import Array
 
 __all__ = ["Resizing", "Taps", "cubic", "cubic_slope", "resizing_taps"]
 

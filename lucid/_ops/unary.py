@@ -6,48 +6,43 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import cast, copy_of
+from lucid._base.arrays import Array, cast, copy_of
 from lucid._ops import maps
-from lucid._rules import Array, Grads, Needs, Result, Rule, moves_only
+from lucid._ops.record import Grads, Needs, Op, Result, moves_only, op
 
 _Gradient = Callable[[Array, Array], Array]
 
 
-def _named(name: str, rule: Rule) -> Rule:
-    rule.__name__ = rule.__qualname__ = name
-    return rule
-
-
-def _by_input(name: str, forward: maps.Map, gradient: _Gradient) -> Rule:
+def _by_input(name: str, forward: maps.Map, gradient: _Gradient) -> Op:
     """A rule whose gradient is `gradient(grad, x)`."""
 
     def rule(needs: Needs, x: Array) -> Result:
         return forward(x), lambda grad: (gradient(grad, x),), (x,)
 
-    return _named(name, rule)
+    return Op(name, rule)
 
 
-def _by_output(name: str, forward: maps.Map, gradient: _Gradient) -> Rule:
+def _by_output(name: str, forward: maps.Map, gradient: _Gradient) -> Op:
     """A rule whose gradient is `gradient(grad, result)`, so that the input need not be kept."""
 
     def rule(needs: Needs, x: Array) -> Result:
         y = forward(x)
         return y, lambda grad: (gradient(grad, y),), (y,)
 
-    return _named(name, rule)
+    return Op(name, rule)
 
 
 def _flat(grad: Array) -> Grads:
     return (np.zeros_like(grad),)
 
 
-def _stepwise(name: str, forward: Callable[..., Array]) -> Rule:
+def _stepwise(name: str, forward: Callable[..., Array]) -> Op:
     """A rule that rounds: it leaves integers as they are, and its gradient is zero."""
 
     def rule(needs: Needs, x: Array) -> Result:
         return (copy_of(x) if x.dtype.kind in "biu" else forward(x)), _flat, ()
 
-    return _named(name, rule)
+    return Op(name, rule)
 
 
 def _cosine_of_arcsine(x: Array) -> Array:
@@ -99,16 +94,19 @@ floor = _stepwise("floor", maps.on_numpy(np.floor))
 ceil = _stepwise("ceil", maps.on_numpy(np.ceil))
 
 
+@op()
 def neg(needs: Needs, x: Array) -> Result:
     return maps.negative(x), lambda grad: (maps.negative(grad),), ()
 
 
+@op()
 def sign(needs: Needs, x: Array) -> Result:
     if x.dtype.kind == "c":
         raise TypeError(f"sign needs a real tensor, got {x.dtype}")
     return (copy_of(x) if x.dtype.kind == "b" else maps.sign(x)), _flat, ()
 
 
+@op()
 def round(needs: Needs, x: Array, *, decimals: int) -> Result:
     if x.dtype.kind in "biu" and decimals >= 0:
         return copy_of(x), _flat, ()
@@ -122,11 +120,11 @@ def _unchanged(grad: Array) -> Grads:
     return (grad,)
 
 
-@moves_only
+@op(cost=moves_only)
 def astype(needs: Needs, x: Array, *, dtype: np.dtype[Any]) -> Result:
     return cast(x, dtype), _unchanged, ()
 
 
-@moves_only
+@op(cost=moves_only)
 def clone(needs: Needs, x: Array) -> Result:
     return copy_of(x), _unchanged, ()

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from lucid._arrays import contiguous, copy_of
-from lucid._dtypes import DTypeLike, check_device, numpy_dtype, public_dtype
-from lucid._modes import modes
+from lucid._base.arrays import Array, contiguous, copy_of
+from lucid._base.dtypes import DTypeLike, check_device, numpy_dtype, public_dtype
+from lucid._base.modes import modes
 from lucid._ops import unary
-from lucid._rules import Array
 from lucid._tensor.fields import Fields
 
 if TYPE_CHECKING:

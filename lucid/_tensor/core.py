@@ -9,14 +9,14 @@ from weakref import ref
 
 import numpy as np
 
-from lucid._arrays import cast
-from lucid._checks import check_array
-from lucid._dtypes import DTypeLike, check_device, numpy_dtype
-from lucid._flops import flops_behind
-from lucid._graph import Node, no_tensor, output_vjp, run_backward
+from lucid._base.arrays import Array, cast
+from lucid._base.checks import check_array
+from lucid._base.dtypes import DTypeLike, check_device, numpy_dtype
+from lucid._base.modes import modes
+from lucid._engine.flops import flops_behind
+from lucid._engine.graph import Node, no_tensor, output_vjp, run_backward
 from lucid._kernels import Recorder
-from lucid._modes import modes
-from lucid._rules import Array, Grads, Sliced, Vjp
+from lucid._ops.record import Grads, Sliced, Vjp
 from lucid._tensor.conversions import Conversions
 from lucid._tensor.fields import Fields
 from lucid._tensor.inplace import InPlace

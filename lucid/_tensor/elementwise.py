@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 from lucid._ops import arithmetic, unary
 from lucid._tensor.fields import Operand
 from lucid._tensor.operators import Operators

@@ -8,9 +8,9 @@ from weakref import ref
 
 import numpy as np
 
-from lucid._graph import Node
+from lucid._base.arrays import Array
+from lucid._engine.graph import Node
 from lucid._kernels import Recorder, owner_of
-from lucid._rules import Array
 
 if TYPE_CHECKING:
     from lucid._tensor.core import Tensor

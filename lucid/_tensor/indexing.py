@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lucid._axes import check_axis
-from lucid._checks import check_array, check_choice, check_int
+from lucid._base.arrays import Array
+from lucid._base.axes import check_axis
+from lucid._base.checks import check_array, check_choice, check_int
 from lucid._ops import indexing
-from lucid._rules import Array
 from lucid._tensor.fields import Fields
 
 if TYPE_CHECKING:

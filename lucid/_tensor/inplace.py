@@ -8,9 +8,9 @@ from weakref import ref
 
 import numpy as np
 
-from lucid._arrays import copy_into
+from lucid._base.arrays import copy_into
+from lucid._base.modes import modes
 from lucid._kernels import stamp
-from lucid._modes import modes
 from lucid._ops import aliasing, indexing, maps
 from lucid._tensor.elementwise import Elementwise
 from lucid._tensor.fields import Fields, Operand

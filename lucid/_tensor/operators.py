@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lucid._arrays import cast
-from lucid._dtypes import result_dtype
+from lucid._base.arrays import cast
+from lucid._base.dtypes import result_dtype
 from lucid._ops import arithmetic, unary
 from lucid._ops.matmul import matmul
 from lucid._tensor.fields import Fields, Operand

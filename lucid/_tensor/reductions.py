@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lucid._axes import AxisLike, check_axes, check_axis
-from lucid._checks import check_number
+from lucid._base.axes import AxisLike, check_axes, check_axis
+from lucid._base.checks import check_number
 from lucid._ops import reductions
-from lucid._rules import Rule
+from lucid._ops.record import Rule
 from lucid._tensor.fields import Fields
 
 if TYPE_CHECKING:

@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lucid._axes import AxisLike, Sizes, check_axes, check_axis, check_ints, check_shape, unpacked
-from lucid._checks import check_int
+from lucid._base.axes import (
+    AxisLike,
+    Sizes,
+    check_axes,
+    check_axis,
+    check_ints,
+    check_shape,
+    unpacked,
+)
+from lucid._base.checks import check_int
 from lucid._ops import indexing, shapes, unary
 from lucid._tensor.fields import Fields
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from lucid._graph import BackwardError
-from lucid._modes import watching
-from lucid._rules import Grads, Needs, Result, Rule, Sliced
+from lucid._base.modes import watching
+from lucid._engine.graph import BackwardError
+from lucid._ops.record import Grads, Needs, Result, Rule, Sliced
 
 
 def _any_nan(values: Iterable[Any]) -> bool:

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lucid._arrays import copy_of
-from lucid._axes import broadcast_axes
-from lucid._graph import BackwardError
-from lucid._modes import no_grad
-from lucid._rules import Array, Grads, Needs, Result
+from lucid._base.arrays import Array, copy_of
+from lucid._base.axes import broadcast_axes
+from lucid._base.modes import no_grad
+from lucid._engine.graph import BackwardError
+from lucid._ops.record import Grads, Needs, Result
 from lucid._tensor import Tensor, apply, as_tensor, check_tensor, wrap
 
 

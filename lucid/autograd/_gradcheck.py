@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_number
-from lucid._modes import enable_grad, no_grad
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.checks import check_number
+from lucid._base.modes import enable_grad, no_grad
 from lucid._tensor import Tensor, check_tensor
 from lucid.autograd._passes import grad
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from lucid._graph import count_consumers, run_backward
+from lucid._engine.graph import count_consumers, run_backward
 from lucid._tensor import Tensor, check_tensor
 
 

@@ -14,9 +14,9 @@ from typing import Any, Self
 import numpy as np
 
 import lucid
-from lucid._checks import check_int, check_number
-from lucid._generator import generator
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.checks import check_int, check_number
+from lucid._base.generator import generator
 from lucid._tensor import Tensor
 from lucid.data._collate import default_collate, map_fields
 from lucid.nn.functional._image_checks import listed

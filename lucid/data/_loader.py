@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_choice, check_flag, check_int, check_number
+from lucid._base.checks import check_choice, check_flag, check_int, check_number
 from lucid.data._collate import default_collate
 from lucid.data._datasets import IterableDataset, fetch_batch
 from lucid.data._samplers import (

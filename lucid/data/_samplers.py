@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_flag, check_int
+from lucid._base.checks import check_flag, check_int
 from lucid._tensor import Tensor
 from lucid.data._datasets import check_indices
 from lucid.data._seeding import EpochSeeds

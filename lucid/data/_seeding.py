@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_int
-from lucid._generator import generator
+from lucid._base.checks import check_int
+from lucid._base.generator import generator
 
 __all__ = ["EpochSeeds", "SideStreams"]
 

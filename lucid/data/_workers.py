@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lucid._runtime import set_num_threads
+from lucid._base.runtime import set_num_threads
 
 __all__ = ["Job", "WorkerInfo", "get_worker_info", "run_in_workers"]
 

@@ -12,9 +12,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lucid import _kernels
-from lucid._checks import check_flag, check_int, check_number
-from lucid._dtypes import DTypeLike, Float16, compute_dtype
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.checks import check_flag, check_int, check_number
+from lucid._base.dtypes import DTypeLike, Float16, compute_dtype
 from lucid._tensor import Tensor, wrap
 from lucid.data._datasets import Dataset, check_indices
 from lucid.datasets._cache import Stored

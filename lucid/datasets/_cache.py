@@ -18,7 +18,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid.datasets._reading import Block, Notes, Reader
 from lucid.serialization._atomic import replacing
 

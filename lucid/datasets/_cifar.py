@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from lucid._checks import check_flag
-from lucid._dtypes import DTypeLike, Float16
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.checks import check_flag
+from lucid._base.dtypes import DTypeLike, Float16
 from lucid.datasets._base import ImageDataset, Normalization, PathLike
 from lucid.datasets._cifar_files import CIFAR10_VERSIONS, CIFAR100_VERSIONS, Version, find_cifar
 from lucid.datasets._reading import Layout, Notes, Origin

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid.datasets._reading import Block, Layout, Notes, blaming
 
 __all__ = ["read_csv"]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid.datasets._reading import Block, Layout, Notes, blaming, check_whole_numbers, read_rows
 
 __all__ = ["read_npz"]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_int, check_number
-from lucid._dtypes import compute_dtype, numpy_dtype
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.checks import check_int, check_number
+from lucid._base.dtypes import compute_dtype, numpy_dtype
 from lucid._tensor import wrap
 from lucid.datasets._reading import Block
 from lucid.nn.functional._image_checks import ints_per_axis, listed

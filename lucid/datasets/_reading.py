@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 
 __all__ = [
     "Block",

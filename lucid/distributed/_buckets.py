@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lucid._arrays import copy_into
+from lucid._base.arrays import Array, copy_into
 from lucid._kernels import empty, stamp
-from lucid._rules import Array
 from lucid._tensor import Tensor
 
 __all__ = ["Bucket", "fill_buckets"]

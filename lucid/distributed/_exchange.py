@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lucid._modes import modes
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.modes import modes
 from lucid._tensor import Tensor
 from lucid.distributed._buckets import fill_buckets
 from lucid.distributed._link import Announcement, Link, Request

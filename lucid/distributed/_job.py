@@ -9,8 +9,8 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from lucid._base.runtime import get_num_threads, set_num_threads
 from lucid._kernels import count_usable_cores
-from lucid._runtime import get_num_threads, set_num_threads
 from lucid.distributed._link import Link
 
 __all__ = ["current_link", "init", "rank", "share_of_cores", "world_size"]

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 
 __all__ = ["Announcement", "Channel", "Link"]
 

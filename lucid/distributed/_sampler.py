@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_flag, check_int
+from lucid._base.checks import check_flag, check_int
 from lucid.data import LengthBucketSampler, RandomSampler, Sampler, SequentialSampler
 from lucid.data._samplers import count_batches, in_batches
 from lucid.data._seeding import SideStreams

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from lucid._dtypes import result_dtype
+from lucid._base.dtypes import result_dtype
 from lucid._tensor import Tensor, as_tensor
 from lucid.einops._patterns import check_pattern
 

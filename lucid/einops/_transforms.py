@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lucid._checks import check_choice, check_int
+from lucid._base.checks import check_choice, check_int
 from lucid._functions.joining import stack
 from lucid._tensor import Tensor, as_tensor
 from lucid.einops._patterns import Recipe, check_pattern, recipe

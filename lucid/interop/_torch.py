@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from lucid import nn
-from lucid._checks import check_int
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.checks import check_int
 from lucid._tensor import Tensor
 from lucid.interop._layout import TorchLayout
 

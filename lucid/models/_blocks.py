@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from lucid import nn
-from lucid._checks import check_int, check_number
+from lucid._base.checks import check_int, check_number
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
 

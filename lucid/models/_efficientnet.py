@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lucid import nn
-from lucid._checks import check_int, check_number
+from lucid._base.checks import check_int, check_number
 from lucid._tensor import Tensor
 from lucid.models._blocks import ConvNorm, ImageClassifier, drop_path_rates, he_init, rounded_width
 from lucid.models._registry import register_model

@@ -3,8 +3,8 @@
 import numpy as np
 
 from lucid import nn
+from lucid._base.arrays import Array
 from lucid._ops.attention import multi_head_attention
-from lucid._rules import Array
 from lucid._tensor import Tensor, apply, wrap
 
 __all__ = ["CachedLayer"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from lucid._table import text_table
+from lucid._base.table import text_table
 from lucid.nn import Module
 from lucid.nn._module import check_module
 from lucid.nn._trace import Call, Trace, shapes_text, zeros_for

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lucid import nn
-from lucid._checks import check_int, check_number
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.checks import check_int, check_number
 from lucid._tensor import Tensor, check_tensor, wrap
 from lucid.models._beam_search import Decoded, beam_search
 from lucid.models._key_value_cache import CachedLayer

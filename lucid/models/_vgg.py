@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lucid import nn
-from lucid._checks import check_number
+from lucid._base.checks import check_number
 from lucid.models._blocks import ImageClassifier, he_init
 from lucid.models._registry import register_model
 

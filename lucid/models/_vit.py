@@ -3,7 +3,7 @@
 from typing import Any
 
 from lucid import nn
-from lucid._checks import check_int, check_number
+from lucid._base.checks import check_int, check_number
 from lucid._functions.joining import concatenate
 from lucid._tensor import Tensor
 from lucid.models._blocks import ImageClassifier

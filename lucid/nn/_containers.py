@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Generic, Self, TypeVar, overload
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 from lucid._tensor import Tensor
 from lucid.nn._fusion import run_in_turn
 from lucid.nn._module import Module, check_name

@@ -13,9 +13,10 @@ from weakref import ref
 
 import numpy as np
 
-from lucid._graph import Node
-from lucid._modes import modes
-from lucid._rules import Array, Grads, Needs, Result, flops
+from lucid._base.arrays import Array
+from lucid._base.modes import modes
+from lucid._engine.graph import Node
+from lucid._ops.record import Grads, Needs, Result, moves_only, op
 from lucid._tensor import Tensor, apply
 from lucid.nn._hooks import Gradients
 
@@ -113,7 +114,7 @@ def _reaches(tensors: Sequence[Tensor], target: Node) -> bool:
     return target in seen
 
 
-@flops(lambda *arrays, **options: 0)
+@op(cost=moves_only)
 def module_hooks(needs: Needs, *arrays: Array, vjp: Callable[[Any], Grads]) -> Result:
     """The identity, with `vjp` as its gradient function."""
     return arrays, vjp, ()

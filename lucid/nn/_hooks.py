@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid._tensor import Tensor
 
 if TYPE_CHECKING:

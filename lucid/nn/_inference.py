@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lucid._modes import no_grad
+from lucid._base.modes import no_grad
 from lucid.nn._module import Module
 
 __all__ = ["inference"]

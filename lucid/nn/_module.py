@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from lucid._dtypes import check_device, numpy_dtype
+from lucid._base.dtypes import check_device, numpy_dtype
 from lucid._tensor import Tensor
 from lucid.nn import _hooks
 from lucid.nn._hooked_call import call_with_hooks

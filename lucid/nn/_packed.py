@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lucid import _kernels
+from lucid._base.arrays import Array
 from lucid._kernels import Packing
-from lucid._rules import Array
 from lucid._tensor import Tensor, check_tensor, wrap
 from lucid.nn.functional._indices import check_integers
 

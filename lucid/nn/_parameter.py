@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._dtypes import default_float
+from lucid._base.dtypes import default_float
 from lucid._tensor import Tensor
 
 __all__ = ["Buffer", "Parameter"]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lucid._base.arrays import Array
 from lucid._kernels import owner_of, stamp
-from lucid._rules import Array
 from lucid._tensor import Tensor
 
 if TYPE_CHECKING:

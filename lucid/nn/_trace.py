@@ -10,12 +10,13 @@ from weakref import ref
 
 import numpy as np
 
-from lucid._checks import check_int
-from lucid._dtypes import default_float
-from lucid._flops import FlopCounter, count_flops
+from lucid._base.arrays import Array
+from lucid._base.checks import check_int
+from lucid._base.dtypes import default_float
+from lucid._base.modes import watching
+from lucid._engine.flops import FlopCounter, count_flops
 from lucid._kernels import write_clock, written_since
-from lucid._modes import watching
-from lucid._rules import Array, Needs, Result, Rule
+from lucid._ops.record import Needs, Result, Rule
 from lucid._tensor import Tensor, wrap
 from lucid.nn._hooked_call import nested_values
 from lucid.nn._inference import inference

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from lucid import _kernels
-from lucid._checks import check_choice, check_number
-from lucid._dtypes import compute_dtype
-from lucid._generator import generator
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.checks import check_choice, check_number
+from lucid._base.dtypes import compute_dtype
+from lucid._base.generator import generator
 from lucid._tensor import Tensor, check_tensor
 
 __all__ = [

@@ -3,7 +3,7 @@
 import math
 from typing import ClassVar
 
-from lucid._checks import check_flag
+from lucid._base.checks import check_flag
 from lucid.nn.utils._clipping_policy import GradientClipping
 from lucid.optim import _hyperparameters as valid
 from lucid.optim._fused import Buffers, Checks, Formula, FusedOptimizer

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from lucid._checks import check_flag, check_int, check_number
-from lucid._dtypes import compute_dtype
+from lucid._base.checks import check_flag, check_int, check_number
+from lucid._base.dtypes import compute_dtype
+from lucid._base.modes import enable_grad
 from lucid._kernels import Gradients, UpdateRecipe, measure_norms, update_parameters
-from lucid._modes import enable_grad
 from lucid._tensor import Tensor
 from lucid.nn.utils._clipping_policy import GradientClipping, choose, examine
 from lucid.nn.utils._clipping_report import ClippingReport

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lucid._checks import check_number
+from lucid._base.checks import check_number
 
 __all__ = ["betas", "etas", "fraction", "non_negative", "positive", "step_sizes"]
 

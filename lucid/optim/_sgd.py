@@ -3,8 +3,8 @@
 from functools import partial
 from typing import ClassVar
 
-from lucid._checks import check_flag, check_number
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.checks import check_flag, check_number
 from lucid.nn.utils._clipping_policy import GradientClipping
 from lucid.optim import _hyperparameters as valid
 from lucid.optim._fused import Buffers, Checks, Formula, FusedOptimizer

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid.serialization._source import FormatError, check_shape
 from lucid.serialization._unpickler import Blob, Deferred, as_blob
 

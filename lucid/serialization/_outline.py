@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid.serialization._source import FormatError
 from lucid.serialization._values import DTYPES, MAX_DEPTH
 

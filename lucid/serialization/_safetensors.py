@@ -17,7 +17,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid.serialization._outline import from_outline, to_outline
 from lucid.serialization._source import (
     BFLOAT16,

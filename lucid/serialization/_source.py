@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 
 __all__ = [
     "BFLOAT16",

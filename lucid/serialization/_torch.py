@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid.serialization._numpy_pickles import NUMPY_BUILDERS
 from lucid.serialization._source import BFLOAT16, FormatError, Source, check_shape, read_values
 from lucid.serialization._unpickler import Deferred, Unpickler

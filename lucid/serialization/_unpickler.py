@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid.serialization._source import FormatError, Source
 from lucid.serialization._values import MAX_DEPTH, PLAIN_TYPES, SEQUENCE_TYPES
 

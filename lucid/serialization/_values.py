@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid._tensor import Tensor
 
 __all__ = ["DTYPES", "MAX_DEPTH", "PLAIN_TYPES", "SEQUENCE_TYPES", "storable"]

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from lucid._checks import check_number
-from lucid._generator import generator
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.checks import check_number
+from lucid._base.generator import generator
 from lucid._tensor import Tensor
 from lucid.nn import Module
 from lucid.nn.functional._image_checks import check_real

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lucid._checks import check_number
+from lucid._base.arrays import Array
+from lucid._base.checks import check_number
 from lucid._ops import images as rules
-from lucid._rules import Array
 from lucid._tensor import Tensor, apply
 from lucid.nn.functional._image_checks import listed
 from lucid.transforms._base import ImageTransform, SometimesTransform

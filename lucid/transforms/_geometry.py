@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_choice, check_int, check_number
-from lucid._generator import generator
+from lucid._base.checks import check_choice, check_int, check_number
+from lucid._base.generator import generator
 from lucid._ops import images as rules
 from lucid._tensor import Tensor, apply
 from lucid.nn import functional as F

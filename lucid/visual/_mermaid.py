@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from lucid._table import printable
+from lucid._base.table import printable
 
 __all__ = ["DIRECTIONS", "Flowchart"]
 

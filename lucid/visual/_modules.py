@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_choice, check_int
+from lucid._base.checks import check_choice, check_int
 from lucid._tensor import Tensor, as_tensor
 from lucid.nn import Module
 from lucid.nn._module import check_module

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 
-from lucid._graph import Node, count_consumers
+from lucid._engine.graph import Node, count_consumers
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import Parameter
 from lucid.visual._mermaid import Flowchart

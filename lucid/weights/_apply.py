@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lucid._checks import check_flag
+from lucid._base.checks import check_flag
 from lucid.nn import Module
 from lucid.nn._module import check_module
 from lucid.nn._state import StateDictError

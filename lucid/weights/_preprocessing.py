@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid._tensor import Tensor, as_tensor, wrap
 from lucid.nn import functional as F
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import lucid
-from lucid import _generator
+from lucid._base import generator as _generator
 from lucid.nn import init
 from tests.support import assert_close, leaf
 

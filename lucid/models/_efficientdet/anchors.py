@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid.models._efficientdet.boxes import overlaps
 
 __all__ = ["ANCHORS_PER_CELL", "BACKGROUND", "IGNORED", "STRIDES", "anchor_boxes", "match"]

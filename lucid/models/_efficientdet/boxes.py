@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from lucid import _kernels
-from lucid._checks import check_int, check_number
-from lucid._dtypes import compute_dtype
-from lucid._rules import Array
+from lucid._base.arrays import Array
+from lucid._base.checks import check_int, check_number
+from lucid._base.dtypes import compute_dtype
 from lucid._tensor import Tensor, as_tensor, wrap
 
 __all__ = ["box_iou", "check_boxes", "check_labels", "decode", "encode", "nms", "overlaps"]

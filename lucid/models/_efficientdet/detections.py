@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 from lucid._tensor import Tensor, wrap
 from lucid.models._efficientdet.boxes import decode, nms
 from lucid.nn import functional as F

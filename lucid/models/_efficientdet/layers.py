@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lucid import nn
-from lucid._dtypes import default_float
+from lucid._base.dtypes import default_float
 from lucid._functions.joining import concatenate
 from lucid._tensor import Tensor
 from lucid.models._blocks import ConvNorm, conv_without_bias

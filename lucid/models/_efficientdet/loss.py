@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from lucid._base.arrays import Array
 from lucid._ops.focal_loss import focal_loss
-from lucid._rules import Array
 from lucid._tensor import Tensor, apply, wrap
 from lucid.models._efficientdet.anchors import match
 from lucid.models._efficientdet.boxes import check_boxes, check_labels, encode

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lucid import nn
-from lucid._checks import check_int, check_number
+from lucid._base.checks import check_int, check_number
 from lucid._tensor import Tensor, check_tensor, wrap
 from lucid.models._efficientdet.anchors import STRIDES, anchor_boxes
 from lucid.models._efficientdet.detections import detections, logit

@@ -1,6 +1,6 @@
 """Activation functions as layers."""
 
-from lucid._checks import check_choice, check_int, check_number
+from lucid._base.checks import check_choice, check_int, check_number
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._module import Module

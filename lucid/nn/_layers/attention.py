@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lucid._checks import check_int, check_number
+from lucid._base.checks import check_int, check_number
 from lucid._functions.joining import concatenate
 from lucid._ops import attention as rules
 from lucid._tensor import Tensor, apply, check_tensor, wrap

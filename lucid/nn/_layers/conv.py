@@ -3,7 +3,7 @@
 import math
 from typing import ClassVar
 
-from lucid._checks import check_choice, check_int
+from lucid._base.checks import check_choice, check_int
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn import init

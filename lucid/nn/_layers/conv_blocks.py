@@ -5,7 +5,7 @@ from functools import reduce
 from operator import add
 from typing import ClassVar
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
 from lucid.nn._containers import ModuleList, Sequential

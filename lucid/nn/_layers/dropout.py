@@ -1,6 +1,6 @@
 """Dropout layers. In evaluation mode, each returns its input."""
 
-from lucid._checks import check_int, check_number
+from lucid._base.checks import check_int, check_number
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._module import Module

@@ -1,6 +1,6 @@
 """The embedding layer."""
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
 from lucid.nn import init

@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lucid._checks import check_int, check_number
-from lucid._dtypes import default_float
+from lucid._base.checks import check_int, check_number
+from lucid._base.dtypes import default_float
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
 from lucid.nn import init

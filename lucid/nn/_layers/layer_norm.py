@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lucid._checks import check_number
+from lucid._base.checks import check_number
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn import init

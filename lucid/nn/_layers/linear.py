@@ -2,7 +2,7 @@
 
 import math
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn import init

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, cast
 
-from lucid._checks import check_choice, check_int, check_number
+from lucid._base.checks import check_choice, check_int, check_number
 from lucid._kernels import Packing, dense_packing
 from lucid._ops.recurrent import Stack, recurrent_stack
 from lucid._tensor import Tensor, apply, check_tensor

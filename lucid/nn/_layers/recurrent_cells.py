@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lucid._checks import check_choice, check_int
+from lucid._base.checks import check_choice, check_int
 from lucid._ops.recurrent import recurrent_cell
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn._recurrent_weights import RecurrentWeights, check_state

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn._module import Module
 

@@ -4,8 +4,8 @@ import copy
 
 import numpy as np
 
-from lucid._checks import check_int
-from lucid._dtypes import default_float
+from lucid._base.checks import check_int
+from lucid._base.dtypes import default_float
 from lucid._tensor import Tensor, wrap
 from lucid.nn import functional as F
 from lucid.nn import init

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from lucid._checks import check_choice, check_int
+from lucid._base.checks import check_choice, check_int
 from lucid._ops import linear as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn import functional as F

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lucid._axes import check_axis
-from lucid._checks import check_choice, check_number
+from lucid._base.axes import check_axis
+from lucid._base.checks import check_choice, check_number
 from lucid._ops import activation as rules
 from lucid._tensor import Tensor, apply, check_tensor, wrap
 

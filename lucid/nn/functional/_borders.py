@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_choice, check_int
+from lucid._base.checks import check_choice, check_int
 from lucid._ops import borders as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._image_checks import Sizes, check_images, ints_per_axis, listed

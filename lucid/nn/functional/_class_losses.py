@@ -3,10 +3,10 @@
 import numpy as np
 
 from lucid import _kernels
-from lucid._checks import check_choice, check_int, check_number
+from lucid._base.arrays import Array
+from lucid._base.checks import check_choice, check_int, check_number
 from lucid._ops import class_losses as rules
 from lucid._ops.staging import computable
-from lucid._rules import Array
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._indices import as_indices
 

@@ -1,6 +1,6 @@
 """Convolution and transposed convolution."""
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 from lucid._ops import conv as rules
 from lucid._ops.channels_last import Windows
 from lucid._tensor import Tensor, apply, check_tensor

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_int
+from lucid._base.arrays import Array
+from lucid._base.checks import check_int
 from lucid._ops import ctc as rules
-from lucid._rules import Array
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._class_losses import check_reduction
 from lucid.nn.functional._indices import as_indices, check_integers

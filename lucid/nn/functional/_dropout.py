@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from lucid._checks import check_int, check_number
-from lucid._generator import generator
+from lucid._base.checks import check_int, check_number
+from lucid._base.generator import generator
 from lucid._ops import dropout as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._activation import SELU_ALPHA, SELU_SCALE

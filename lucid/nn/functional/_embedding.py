@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from lucid import _kernels
-from lucid._checks import check_int, check_number
-from lucid._dtypes import DTypeLike, numpy_dtype
+from lucid._base.arrays import Array
+from lucid._base.checks import check_int, check_number
+from lucid._base.dtypes import DTypeLike, numpy_dtype
 from lucid._ops import embedding as rules
-from lucid._rules import Array
 from lucid._tensor import Tensor, apply, check_tensor, wrap
 from lucid.nn.functional._indices import as_indices
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 from lucid._tensor import Tensor, check_tensor
 
 __all__: list[str] = []

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from lucid import _kernels
-from lucid._checks import check_int, check_number
+from lucid._base.arrays import Array
+from lucid._base.checks import check_int, check_number
 from lucid._ops import image_norm as rules
-from lucid._rules import Array
 from lucid._tensor import Tensor, apply, check_tensor
 
 __all__ = ["batch_norm", "group_norm", "instance_norm"]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lucid._axes import check_axes, check_shape
-from lucid._checks import check_number
-from lucid._dtypes import compute_dtype
+from lucid._base.axes import check_axes, check_shape
+from lucid._base.checks import check_number
+from lucid._base.dtypes import compute_dtype
 from lucid._ops import layer_norm as rules
 from lucid._tensor import Tensor, apply, check_tensor
 

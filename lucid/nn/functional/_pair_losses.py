@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 
-from lucid._checks import check_number
+from lucid._base.checks import check_number
 from lucid._ops import pair_losses as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._activation import softplus

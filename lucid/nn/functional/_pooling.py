@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 from lucid._ops import pooling as rules
 from lucid._ops.channels_last import WindowAxis
 from lucid._tensor import Tensor, apply

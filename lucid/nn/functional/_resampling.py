@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lucid._checks import check_choice, check_int, check_number
+from lucid._base.arrays import Array
+from lucid._base.checks import check_choice, check_int, check_number
 from lucid._ops import grid_sample as sampling_rules
 from lucid._ops import images as image_rules
 from lucid._ops import interpolate as resizing_rules
 from lucid._ops.taps import Resizing
-from lucid._rules import Array
 from lucid._tensor import Tensor, apply, wrap
 from lucid.nn.functional._image_checks import (
     check_images,

@@ -1,6 +1,6 @@
 """Global response normalization."""
 
-from lucid._checks import check_number
+from lucid._base.checks import check_number
 from lucid._ops import response_norm as rules
 from lucid._tensor import Tensor, apply
 from lucid.nn.functional._image_checks import check_images, check_real

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-from lucid._checks import check_choice
+from lucid._base.checks import check_choice
 from lucid._ops.channels_last import WindowAxis, Windows
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn.functional._image_checks import Sizes, ints_per_axis, listed

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_number
+from lucid._base.checks import check_number
 from lucid._kernels import Clips, Gradients, measure_norms
 from lucid._tensor import Tensor, wrap
 from lucid.nn.utils._parameter_lists import Parameters, list_parameters

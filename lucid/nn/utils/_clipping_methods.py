@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lucid._base.arrays import Array
 from lucid._kernels import Clips, Gradients, measure_norms
-from lucid._rules import Array
 from lucid.nn.utils._clip_grad import NORM_EPS, shrink_factor
 
 __all__: list[str] = []

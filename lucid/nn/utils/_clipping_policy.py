@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NoReturn, Self
 
-from lucid._checks import check_choice, check_flag, check_number
+from lucid._base.checks import check_choice, check_flag, check_number
 from lucid._kernels import Clips, Gradients
 from lucid._tensor import Tensor
 from lucid.nn.utils._clip_grad import check_norm_type

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from lucid._rules import Array
+from lucid._base.arrays import Array
 
 __all__ = ["ClippingReport"]
 

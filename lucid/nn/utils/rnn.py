@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from lucid import _kernels
-from lucid._checks import check_choice, check_int
+from lucid._base.arrays import Array
+from lucid._base.checks import check_choice, check_int
 from lucid._ops import sequences as rules
-from lucid._rules import Array
 from lucid._tensor import Tensor, apply, check_tensor, wrap
 from lucid.nn._packed import PackedSequence, new_pack, packing_of
 from lucid.nn.functional._borders import check_fill

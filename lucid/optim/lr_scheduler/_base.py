@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 from lucid.optim._hyperparameters import non_negative
 from lucid.optim._optimizer import Group, Optimizer, plain_copy
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lucid._checks import check_choice, check_int, check_number
+from lucid._base.checks import check_choice, check_int, check_number
 from lucid.optim._hyperparameters import fraction, non_negative, positive
 from lucid.optim._optimizer import Optimizer
 from lucid.optim.lr_scheduler._base import LRScheduler, check_callable, cosine_between, per_group

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-from lucid._checks import check_int, check_number
+from lucid._base.checks import check_int, check_number
 from lucid.optim._hyperparameters import fraction, non_negative, positive
 from lucid.optim._optimizer import Optimizer
 from lucid.optim.lr_scheduler._base import LRScheduler, check_callable, cosine_between, per_group

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_choice, check_int, check_number
+from lucid._base.checks import check_choice, check_int, check_number
 from lucid._tensor import Tensor
 from lucid.optim._hyperparameters import non_negative
 from lucid.optim._optimizer import Optimizer

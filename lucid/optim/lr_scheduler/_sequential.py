@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 from lucid.optim._optimizer import Optimizer
 from lucid.optim.lr_scheduler._base import LRScheduler
 from lucid.optim.lr_scheduler._plateau import ReduceLROnPlateau

@@ -7,15 +7,13 @@ from contextlib import contextmanager
 from types import GeneratorType
 from typing import Any, ParamSpec, TypeVar
 
-from lucid._rules import Rule
-
 __all__ = ["enable_grad", "grad_enabled", "modes", "no_grad", "watching"]
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 # Gets a rule and returns one that does the same under observation.
-Watcher = Callable[[Rule], Rule]
+Watcher = Callable[[Any], Any]
 
 
 class _Modes(threading.local):

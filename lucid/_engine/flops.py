@@ -8,8 +8,9 @@ from weakref import ref
 
 import numpy as np
 
-from lucid._modes import modes, watching
-from lucid._rules import Array, Needs, Result, Rule, flop_counters
+from lucid._base.arrays import Array
+from lucid._base.modes import modes, watching
+from lucid._ops.record import Needs, Result, Rule
 
 __all__ = ["FlopCounter", "count_flops", "flops_behind", "flops_enabled"]
 
@@ -31,10 +32,7 @@ class FlopCounter:
 
     def __call__(self, rule: Rule) -> Rule:
         """Return the rule with its cost counted."""
-        declared = rule
-        while declared not in flop_counters and hasattr(declared, "__wrapped__"):
-            declared = declared.__wrapped__
-        cost_of = flop_counters.get(declared)
+        cost_of = getattr(rule, "cost", None)
 
         @functools.wraps(rule)
         def counted(needs: Needs, *arrays: Any, **options: Any) -> Result:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lucid._arrays import cast, copy_into, copy_of, empty_like, sum_over
-from lucid._axes import broadcast_axes
+from lucid._base.arrays import Array, cast, copy_into, copy_of, empty_like, sum_over
+from lucid._base.axes import broadcast_axes
+from lucid._base.modes import modes
 from lucid._kernels import Elementwise, Node, empty, owner_of, write_clock, written_since
-from lucid._modes import modes
-from lucid._rules import Array, Grads, Sliced, Vjp
+from lucid._ops.record import Grads, Sliced, Vjp
 
 __all__ = [
     "BackwardError",

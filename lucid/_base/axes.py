@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._checks import check_int
+from lucid._base.checks import check_int
 
 __all__ = [
     "AxisLike",

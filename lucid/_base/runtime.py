@@ -6,8 +6,8 @@ import sys
 import numpy as np
 
 from lucid import _kernels
-from lucid._checks import check_int
-from lucid._version import __version__
+from lucid._base.checks import check_int
+from lucid._base.version import __version__
 
 __all__ = ["get_num_threads", "set_num_threads", "show_config"]
 

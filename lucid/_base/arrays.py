@@ -3,11 +3,22 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lucid._kernels import broadcast_view, copy_into, copy_of, empty, empty_like, sum_axes
-from lucid._rules import Array
 
-__all__ = ["broadcast_view", "cast", "contiguous", "copy_into", "copy_of", "empty_like", "sum_over"]
+__all__ = [
+    "Array",
+    "broadcast_view",
+    "cast",
+    "contiguous",
+    "copy_into",
+    "copy_of",
+    "empty_like",
+    "sum_over",
+]
+
+Array = NDArray[Any]
 
 _FLOAT32 = np.dtype(np.float32)
 

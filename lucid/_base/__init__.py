@@ -1,0 +1,1 @@
+"""What every layer builds on: dtypes, checks, axes, settings, modes and the generator."""
