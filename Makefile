@@ -4,7 +4,7 @@ C_FILES := $(wildcard csrc/*/*.c csrc/*/*.h)
 THREAD_TESTS := tests/test_runtime.py tests/kernels tests/sequences/test_recurrent_kernel.py \
 	tests/nn/test_attention.py
 
-.PHONY: build demo test lint format bench wheel sanitize sanitize-quick clean
+.PHONY: build demo test test-slow lint format bench wheel sanitize sanitize-quick clean
 
 # Compiles what has changed.
 build: .venv/.installed
@@ -14,7 +14,10 @@ demo: build
 	$(BIN)/python -m lucid.demo $(ARGS)
 
 test: build .venv/.extra-test
-	$(BIN)/python -m pytest -q -m "not download" $(ARGS)
+	$(BIN)/python -m pytest -q -m "not download and not slow" $(ARGS)
+
+test-slow: build .venv/.extra-test
+	$(BIN)/python -m pytest -q -m slow $(ARGS)
 
 bench: build .venv/.extra-bench
 	$(BIN)/python -m bench $(ARGS)
