@@ -17,12 +17,19 @@ _DEFAULT_CACHE_MEBIBYTES = 2048
 
 def set_num_threads(count: int) -> None:
     """Set how many threads the kernels use, counting the caller. Results do not depend on it."""
+    global _count_was_set
     _kernels.set_threads(check_int("count", count, 1, _kernels.max_threads()))
+    _count_was_set = True
 
 
 def get_num_threads() -> int:
     """Return how many threads the kernels use."""
     return _kernels.get_threads()
+
+
+def threads_were_chosen() -> bool:
+    """Whether the thread count came from `set_num_threads` or the environment, not the cores."""
+    return _count_was_set
 
 
 def show_config() -> None:
@@ -46,7 +53,7 @@ def _environment_int(name: str, minimum: int, maximum: int) -> int | None:
     return int(text)
 
 
-def _default_threads() -> int:
+def _environment_threads() -> int | None:
     most = _kernels.max_threads()
     if own := _environment_int("LUCID_NUM_THREADS", 1, most):
         return own
@@ -54,7 +61,7 @@ def _default_threads() -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if outermost.isdecimal() and int(outermost) > 0:
         return min(int(outermost), most)
-    return min(_kernels.count_usable_cores(), most)
+    return None
 
 
 def _default_isa() -> str:
@@ -74,5 +81,9 @@ def _default_cache_limit() -> int:
 
 
 _kernels.set_isa(_default_isa())
-_kernels.set_threads(_default_threads())
 _kernels.set_cache_limit(_default_cache_limit())
+_count_was_set = False
+if _requested := _environment_threads():
+    set_num_threads(_requested)
+else:
+    _kernels.set_threads(min(_kernels.count_usable_cores(), _kernels.max_threads()))
