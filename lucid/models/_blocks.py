@@ -84,7 +84,7 @@ class ImageClassifier(nn.Module):
         size = self._pooled_size
         if maps.shape[2:] != (size, size):
             maps = F.adaptive_avg_pool2d(maps, size)
-        return maps.reshape(maps.shape[0], maps.shape[1] * size * size)
+        return maps.reshape(-1, maps.shape[1] * size * size)
 
     def forward(self, input_: Tensor) -> Tensor:
         return self.classifier(self._pooled(self.features(self._images(input_))))

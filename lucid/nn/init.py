@@ -5,7 +5,9 @@ of a weight of shape (out, in, *kernel) are `in` and `out`, each times the kerne
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,18 @@ _GAINS = {
     "selu": 3 / 4,
 }
 
+_drawing = ContextVar("drawing", default=True)
+
+
+@contextmanager
+def _undrawn() -> Iterator[None]:
+    """Leave uniform and normal values unwritten, in a model that is about to be loaded."""
+    token = _drawing.set(False)
+    try:
+        yield
+    finally:
+        _drawing.reset(token)
+
 
 def _finite(name: str, value: Any, minimum: float = -math.inf) -> float:
     return check_number(name, value, minimum, open_low=math.isinf(minimum), open_high=True)
@@ -57,6 +71,8 @@ def _fill(array: Array, draw: Callable[[Array], None]) -> None:
     """Have `draw` fill the array chunk by chunk, in index order whatever its layout."""
     if not array.flags.writeable:
         raise ValueError("tensor must be writable, got a read-only one")
+    if not _drawing.get():
+        return
     dtype = compute_dtype(array.dtype)
     if array.flags.carray and array.dtype == dtype:
         flat = array.reshape(-1)

@@ -7,9 +7,10 @@ from lucid.nn import _parameter, init
 
 
 @pytest.fixture
-def undrawn(monkeypatch):
+def undrawn():
     """Layers leave their random weights unwritten, for a test that sets or ignores them."""
-    monkeypatch.setattr(init, "_fill", lambda array, draw: None)
+    with init._undrawn():
+        yield
 
 
 @pytest.fixture

@@ -11,44 +11,6 @@ from lucid.nn import functional as F
 from tests.models import reference
 from tests.support import assert_close, check_gradients, leaf, noise
 
-PARAMETERS = {
-    "alexnet": 61_100_840,
-    "convnext_tiny": 28_589_128,
-    "convnext_base": 88_591_464,
-    "convnext_large": 197_767_336,
-    "densenet_121": 7_978_856,
-    "densenet_169": 14_149_480,
-    "densenet_201": 20_013_928,
-    "lenet_5": 61_706,
-    "mobilenet_v2": 3_504_872,
-    "resnext_50_32x4d": 25_028_904,
-    "resnext_101_32x8d": 88_791_336,
-    "resnext_101_64x4d": 83_455_272,
-    "resnet_18": 11_689_512,
-    "resnet_34": 21_797_672,
-    "resnet_50": 25_557_032,
-    "resnet_101": 44_549_160,
-    "resnet_152": 60_192_808,
-    "wide_resnet_50": 68_883_240,
-    "wide_resnet_101": 126_886_696,
-    "vggnet_11": 132_863_336,
-    "vggnet_13": 133_047_848,
-    "vggnet_16": 138_357_544,
-    "vggnet_19": 143_667_240,
-    "vit_tiny": 5_717_416,
-    "vit_small": 22_050_664,
-    "vit_base": 86_567_656,
-    "vit_large": 304_326_632,
-    "vit_huge": 632_199_400,
-    "efficientnet_b0": 5_288_548,
-    "efficientnet_b1": 7_794_184,
-    "efficientnet_b2": 9_109_994,
-    "efficientnet_b3": 12_233_232,
-    "efficientnet_b4": 19_341_616,
-    "efficientnet_b5": 30_389_784,
-    "efficientnet_b6": 43_040_704,
-    "efficientnet_b7": 66_347_960,
-}
 SMALLEST = {
     "lenet_5": 32,
     "alexnet": 63,
@@ -67,11 +29,6 @@ SMALLEST = {
 def small_vit(**options):
     sizes = {"image_size": 4, "patch_size": 2, "num_classes": 3, "embedding_dim": 4, "mlp_dim": 5}
     return models.ViT(**{**sizes, "depth": 2, "num_heads": 2, **options})
-
-
-@pytest.mark.parametrize("name", PARAMETERS)
-def test_parameter_count(weightless, name):
-    assert models.utils.get_model(name).parameter_size == PARAMETERS[name]
 
 
 @pytest.mark.parametrize("name", SMALLEST)

@@ -11,6 +11,7 @@ from tests.support import assert_close
 
 @pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
+    get_model_names()  # A family that loaded into the copy would be lost.
     monkeypatch.setattr(_registry, "_factories", dict(_registry._factories))
 
 
