@@ -35,19 +35,6 @@ typedef struct {
 DECLARE_KERNEL(conv_weight_grad)
 
 #if defined(VARIANT)
-#include "runtime/pool.h"
-#include "simd/vec.h"
-
-/* A whole gradient for each chunk of the pixels. `bias` may be NULL. */
-typedef struct {
-    real *weight, *bias;
-} PartialGrads;
-
-/* Finds room for `partials`, runs a job that fills them, and adds them up into the results. */
-#define sum_weight_grads KERNEL(sum_weight_grads)
-Status sum_weight_grads(const ConvWeightGrad *call, ptrdiff_t chunks, PartialGrads *partials,
-                        int threads, TeamJob job, const void *context);
-
 /* The kernels hand over to these when each group is so narrow that a vector holds several. */
 #define suits_depthwise KERNEL(suits_depthwise)
 #define depthwise KERNEL(depthwise)

@@ -3,6 +3,7 @@
  * of the patches, and then turns the points back into taps. */
 #include <string.h>
 
+#include "kernels/conv_partials.h"
 #include "kernels/partial_sums.h"
 #include "kernels/transpose.h"
 #include "kernels/winograd.h"
