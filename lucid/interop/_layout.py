@@ -33,7 +33,7 @@ class TorchLayout:
                 self._add_recurrent(prefix, module)
             elif isinstance(module, nn.MultiHeadAttention):
                 self._add_attention(prefix, module)
-            elif _is_layer_without_bias(module):
+            elif isinstance(module, nn.Module) and _is_layer_without_bias(module):
                 self._add_norm_biases(prefix, module)
             elif isinstance(module, nn.Transformer):
                 self._add_final_norm_biases(prefix, module)
@@ -67,10 +67,10 @@ class TorchLayout:
                 self._add_norm_biases(f"{prefix}{name}.", stack)
 
 
-def _is_layer_without_bias(module: nn.Module) -> bool:
+def _is_layer_without_bias(module: object) -> bool:
     return isinstance(module, _TRANSFORMER_LAYERS) and module.linear1.bias is None
 
 
-def _counts_batches(module: nn.Module) -> bool:
+def _counts_batches(module: object) -> bool:
     has_statistics = getattr(module, "running_mean", None) is not None
     return has_statistics and isinstance(getattr(module, "num_batches_tracked", None), int)

@@ -9,8 +9,7 @@ import numpy as np
 
 from lucid import nn
 from lucid._base.arrays import Array
-from lucid._base.checks import check_int
-from lucid._tensor import Tensor
+from lucid.interop._incoming import Translation
 from lucid.interop._layout import TorchLayout
 
 __all__ = ["load_torch_state", "torch_state"]
@@ -65,39 +64,9 @@ def torch_state(model: nn.Module) -> OrderedDict[str, Array]:
     return OrderedDict((key, np.asarray(v).view(_ArrayForTorch)) for key, v in state.items())
 
 
-def _as_numpy(value: Any) -> Any:
-    """A tensor of either library as an array. `load_state_dict` judges anything else."""
-    if isinstance(value, Tensor):
-        return value.data
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(value, torch.Tensor):
-        return value
-    return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
-
-
 def load_torch_state(model: nn.Module, state: Mapping[str, Any], strict: bool = True) -> None:
     """Load the state dict of the same model in PyTorch, whose values are tensors or arrays.
 
     As with `load_state_dict` it is all or nothing. Errors give lucid's names for the keys.
     """
-    layout = TorchLayout(model)
-    if not isinstance(state, Mapping):
-        raise TypeError(f"state must be a mapping, got {type(state).__name__}")
-    ours: dict[str, Any] = {}
-    counts = []
-    for key, value in state.items():
-        value = _as_numpy(value)
-        if key in layout.counters:
-            counts.append((layout.counters[key], check_int(key, np.asarray(value)[()], 0)))
-        elif key in layout.joined:
-            parts = layout.joined[key]
-            pieces = np.array_split(value, len(parts)) if np.ndim(value) else [value] * len(parts)
-            ours.update(zip(parts, pieces, strict=True))
-        else:
-            ours[key] = value
-    for key, bias in layout.extra_biases.items():
-        if key.removesuffix("bias") + "weight" in ours:
-            ours.setdefault(key, np.zeros(bias.shape))
-    model.load_state_dict(ours, strict)
-    for norm, count in counts:
-        norm.num_batches_tracked = count
+    Translation(model, state).load(strict)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import ref
 
 import numpy as np
@@ -18,10 +18,7 @@ from lucid._base.modes import modes
 from lucid._engine.graph import Node
 from lucid._ops.record import Grads, Needs, Result, moves_only, op
 from lucid._tensor import Tensor, apply
-from lucid.nn._hooks import Gradients
-
-if TYPE_CHECKING:
-    from lucid.nn._module import Module
+from lucid.nn._hooks import Gradients, Hooked
 
 __all__ = ["call_with_hooks", "nested_values"]
 
@@ -31,7 +28,7 @@ _BACKWARD_KINDS = frozenset(("backward", "full_backward_pre", "full_backward"))
 _Shapes = list[tuple[int, ...] | None]
 
 
-def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_with_hooks(module: Hooked, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run `module.forward` between the module's hooks."""
     hooks = module._call_hooks
     for entry in hooks.get("forward_pre", ()):
@@ -155,7 +152,7 @@ def _checked_gradients(name: str, result: Any, shapes: _Shapes) -> Gradients:
 class _GradientWatch:
     """The backward hooks of one call. The graph holds it, so it holds no node that holds it."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Hooked) -> None:
         self.module = module
         self.input_shapes: _Shapes = []
         self.output_shapes: _Shapes = []

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self, TypeVar
 
 from lucid._base.arrays import Array
+from lucid._base.checks import check_flag
 from lucid._tensor import Tensor
-
-if TYPE_CHECKING:
-    from lucid.nn._module import Module
 
 __all__ = [
     "BackwardHook",
@@ -22,6 +20,7 @@ __all__ = [
     "Gradients",
     "HookHandle",
     "HookTable",
+    "Hooked",
     "LoadStateDictPostHook",
     "LoadStateDictPreHook",
     "StateDictHook",
@@ -30,21 +29,23 @@ __all__ = [
     "has_hooks",
 ]
 
+# The class of the module that a hook is given, as in `ForwardHook[nn.Linear]`.
+_M = TypeVar("_M")
 _Args = tuple[Any, ...]
 _Named = dict[str, Any]
 Gradients = tuple[Array | None, ...]
 
-ForwardPreHook = Callable[["Module", _Args], Any]
-ForwardPreHookKwargs = Callable[["Module", _Args, _Named], tuple[_Args, _Named] | None]
-ForwardHook = Callable[["Module", _Args, Any], Any]
-ForwardHookKwargs = Callable[["Module", _Args, _Named, Any], Any]
+ForwardPreHook = Callable[[_M, _Args], Any]
+ForwardPreHookKwargs = Callable[[_M, _Args, _Named], tuple[_Args, _Named] | None]
+ForwardHook = Callable[[_M, _Args, Any], Any]
+ForwardHookKwargs = Callable[[_M, _Args, _Named, Any], Any]
 BackwardHook = Callable[[Tensor, Array], Array | None]
-FullBackwardPreHook = Callable[["Module", Gradients], Gradients | None]
-FullBackwardHook = Callable[["Module", Gradients, Gradients], Gradients | None]
-StateDictPreHook = Callable[["Module", str, bool], None]
-StateDictHook = Callable[["Module", _Named, str, bool], None]
-LoadStateDictPreHook = Callable[["Module", _Named, bool], None]
-LoadStateDictPostHook = Callable[["Module", set[str], set[str], bool], None]
+FullBackwardPreHook = Callable[[_M, Gradients], Gradients | None]
+FullBackwardHook = Callable[[_M, Gradients, Gradients], Gradients | None]
+StateDictPreHook = Callable[[_M, str, bool], None]
+StateDictHook = Callable[[_M, _Named, str, bool], None]
+LoadStateDictPreHook = Callable[[_M, _Named, bool], None]
+LoadStateDictPostHook = Callable[[_M, set[str], set[str], bool], None]
 
 
 class _Entry:
@@ -58,6 +59,14 @@ class _Entry:
 # The hooks of each kind, in order. A tuple is replaced and never edited, so that a running hook
 # can add and remove others. A kind without hooks has no key, so that one test covers all kinds.
 HookTable = dict[str, tuple[_Entry, ...]]
+
+
+class Hooked(Protocol):
+    """What calling a module needs of it."""
+
+    _call_hooks: HookTable
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
 class HookHandle:
@@ -81,7 +90,7 @@ class HookHandle:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: Any) -> None:
+    def __exit__(self, *exception: object) -> None:
         self.remove()
 
 
@@ -91,13 +100,13 @@ def add_hook(
     """Put a hook last among those of its kind, or first with `prepend`."""
     if not callable(hook):
         raise TypeError(f"hook must be callable, got {type(hook).__name__}")
-    entry = _Entry(hook, with_kwargs)
+    entry = _Entry(hook, check_flag("with_kwargs", with_kwargs))
     others = table.get(kind, ())
-    table[kind] = (entry, *others) if prepend else (*others, entry)
+    table[kind] = (entry, *others) if check_flag("prepend", prepend) else (*others, entry)
     return HookHandle(table, kind, entry)
 
 
-def has_hooks(*modules: Module) -> bool:
+def has_hooks(*modules: Hooked) -> bool:
     """Whether one of the modules has a forward or backward hook.
 
     A layer that fuses its children, and so does not call them, asks this first.

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from lucid._base.arrays import Array
 from lucid._base.dtypes import check_device, numpy_dtype
 from lucid._tensor import Tensor
 from lucid.nn import _hooks
@@ -344,11 +345,20 @@ class Module:
         """
         load_state(self, state_dict, strict)
 
+    def _translate_state(self, state: dict[str, Array]) -> dict[str, Array]:
+        """Return an incoming state under this module's own keys, or raise if it cannot fit.
+
+        Loading calls it on the root module, with the whole state, before keys are matched. The
+        dict may be edited, but its arrays are the caller's. A state may pass through it twice, so
+        one that has the module's own keys must come back as it is.
+        """
+        return state
+
     # Hooks
 
     def register_forward_pre_hook(
         self,
-        hook: _hooks.ForwardPreHook | _hooks.ForwardPreHookKwargs,
+        hook: _hooks.ForwardPreHook[Self] | _hooks.ForwardPreHookKwargs[Self],
         *,
         with_kwargs: bool = False,
         prepend: bool = False,
@@ -361,7 +371,7 @@ class Module:
 
     def register_forward_hook(
         self,
-        hook: _hooks.ForwardHook | _hooks.ForwardHookKwargs,
+        hook: _hooks.ForwardHook[Self] | _hooks.ForwardHookKwargs[Self],
         *,
         with_kwargs: bool = False,
         prepend: bool = False,
@@ -379,7 +389,7 @@ class Module:
         return add_hook(self._call_hooks, "backward", hook, prepend)
 
     def register_full_backward_pre_hook(
-        self, hook: _hooks.FullBackwardPreHook, *, prepend: bool = False
+        self, hook: _hooks.FullBackwardPreHook[Self], *, prepend: bool = False
     ) -> HookHandle:
         """Call `hook(module, grad_output)` as the gradient enters. It may return a new tuple.
 
@@ -388,7 +398,7 @@ class Module:
         return add_hook(self._call_hooks, "full_backward_pre", hook, prepend)
 
     def register_full_backward_hook(
-        self, hook: _hooks.FullBackwardHook, *, prepend: bool = False
+        self, hook: _hooks.FullBackwardHook[Self], *, prepend: bool = False
     ) -> HookHandle:
         """Call `hook(module, grad_input, grad_output)` as the gradient leaves.
 
@@ -398,19 +408,19 @@ class Module:
         return add_hook(self._call_hooks, "full_backward", hook, prepend)
 
     def register_state_dict_pre_hook(
-        self, hook: _hooks.StateDictPreHook, *, prepend: bool = False
+        self, hook: _hooks.StateDictPreHook[Self], *, prepend: bool = False
     ) -> HookHandle:
         """Call `hook(module, prefix, keep_vars)` before this module's state is collected."""
         return add_hook(self._state_hooks, "state_dict_pre", hook, prepend)
 
     def register_state_dict_hook(
-        self, hook: _hooks.StateDictHook, *, prepend: bool = False
+        self, hook: _hooks.StateDictHook[Self], *, prepend: bool = False
     ) -> HookHandle:
         """Call `hook(module, destination, prefix, keep_vars)`, which may edit the state so far."""
         return add_hook(self._state_hooks, "state_dict", hook, prepend)
 
     def register_load_state_dict_pre_hook(
-        self, hook: _hooks.LoadStateDictPreHook, *, prepend: bool = False
+        self, hook: _hooks.LoadStateDictPreHook[Self], *, prepend: bool = False
     ) -> HookHandle:
         """Call `hook(module, state_dict, strict)` before loading.
 
@@ -419,7 +429,7 @@ class Module:
         return add_hook(self._state_hooks, "load_pre", hook, prepend)
 
     def register_load_state_dict_post_hook(
-        self, hook: _hooks.LoadStateDictPostHook, *, prepend: bool = False
+        self, hook: _hooks.LoadStateDictPostHook[Self], *, prepend: bool = False
     ) -> HookHandle:
         """Call `hook(module, missing_keys, unexpected_keys, strict)` after loading.
 

@@ -2,19 +2,44 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._kernels import owner_of, stamp
 from lucid._tensor import Tensor
+from lucid.nn._hooks import HookTable
 
-if TYPE_CHECKING:
-    from lucid.nn._module import Module
+__all__ = [
+    "StateDictError",
+    "collect_state",
+    "incoming_state",
+    "load_state",
+    "prefixed_modules",
+    "translated",
+]
 
-__all__ = ["StateDictError", "collect_state", "load_state", "prefixed_modules"]
+
+class _Stateful(Protocol):
+    """What saving and loading need of a module."""
+
+    _non_persistent: set[str]
+    _state_hooks: HookTable
+    _passed_over: ClassVar[tuple[str, ...]]
+    _unprefixed_child: ClassVar[str | None]
+
+    @property
+    def _parameters(self) -> Mapping[str, Tensor | None]: ...
+    @property
+    def _buffers(self) -> Mapping[str, Tensor | None]: ...
+    @property
+    def _modules(self) -> Mapping[str, _Stateful | None]: ...
+
+    def state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> object: ...
+    def _translate_state(self, state: dict[str, Array]) -> dict[str, Array]: ...
 
 
 class StateDictError(KeyError, ValueError):
@@ -24,7 +49,7 @@ class StateDictError(KeyError, ValueError):
     __str__ = Exception.__str__
 
 
-def _own_tensors(module: Module) -> dict[str, Tensor]:
+def _own_tensors(module: _Stateful) -> dict[str, Tensor]:
     return {
         name: tensor
         for name, tensor in (*module._parameters.items(), *module._buffers.items())
@@ -32,7 +57,7 @@ def _own_tensors(module: Module) -> dict[str, Tensor]:
     }
 
 
-def _prefixed_children(module: Module) -> dict[str, Module]:
+def _prefixed_children(module: _Stateful) -> dict[str, _Stateful]:
     return {
         "" if name == module._unprefixed_child else f"{name}.": child
         for name, child in module._modules.items()
@@ -40,19 +65,19 @@ def _prefixed_children(module: Module) -> dict[str, Module]:
     }
 
 
-def prefixed_modules(module: Module, prefix: str = "") -> Iterator[tuple[str, Module]]:
+def prefixed_modules(module: _Stateful, prefix: str = "") -> Iterator[tuple[str, _Stateful]]:
     """Yield the module and its descendants, each with every prefix that its keys have."""
     yield prefix, module
     for step, child in _prefixed_children(module).items():
         yield from prefixed_modules(child, prefix + step)
 
 
-def _is_passed_over(module: Module, key: Any, prefix: str = "") -> bool:
+def _is_passed_over(module: _Stateful, key: Any, prefix: str = "") -> bool:
     return any(f"{key}.".startswith(f"{prefix}{name}.") for name in module._passed_over)
 
 
 def collect_state(
-    module: Module, destination: dict[str, Any], prefix: str, keep_vars: bool
+    module: _Stateful, destination: dict[str, Any], prefix: str, keep_vars: bool
 ) -> None:
     """Add the state of the module and its descendants to `destination`."""
     for entry in module._state_hooks.get("state_dict_pre", ()):
@@ -68,10 +93,39 @@ def collect_state(
         entry.hook(module, destination, prefix, keep_vars)
 
 
+def _unwrapped(value: Any) -> Any:
+    """A tensor of lucid or PyTorch as an array. Anything else is judged where it is loaded."""
+    if isinstance(value, Tensor):
+        return value.data
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        return value
+    try:
+        if value.is_floating_point() and value.dtype not in (torch.half, torch.double):
+            value = value.float()  # NumPy has neither bfloat16 nor the 8-bit floats.
+        return value.numpy(force=True)
+    except (TypeError, RuntimeError):
+        return value
+
+
+def incoming_state(name: str, state: Mapping[str, Any]) -> dict[str, Array]:
+    """Return a state as a new dict, with text for keys and arrays in place of tensors."""
+    if not isinstance(state, Mapping):
+        raise TypeError(f"{name} must be a mapping, got {type(state).__name__}")
+    return {str(key): _unwrapped(value) for key, value in state.items()}
+
+
+def translated(module: _Stateful, state: dict[str, Array]) -> dict[str, Array]:
+    """Return the state as the module, or the one that it wraps, translates it."""
+    state = module._translate_state(state)
+    wrapped = module._modules.get(module._unprefixed_child or "")
+    return state if wrapped is None else translated(wrapped, state)
+
+
 def _array_for(target: Array, value: Any) -> Array:
     """The value as an array that can be copied into `target`."""
     try:
-        array = value.data if isinstance(value, Tensor) else np.asarray(value)
+        array = np.asarray(_unwrapped(value))
     except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"must be an array, got {type(value).__name__} ({error})") from None
     if array.dtype.kind not in "biufc":
@@ -88,7 +142,9 @@ def _array_for(target: Array, value: Any) -> Array:
 class _Match:
     """How one module's share of a state dict, and each child's, fits. Making it writes nothing."""
 
-    def __init__(self, module: Module, state: dict[Any, Any], strict: bool, path: str = "") -> None:
+    def __init__(
+        self, module: _Stateful, state: dict[Any, Any], strict: bool, path: str = ""
+    ) -> None:
         self.module = module
         self.strict = strict
         self.writes: list[tuple[Array, Array]] = []
@@ -168,11 +224,9 @@ def _write(writes: Iterable[tuple[Array, Array]]) -> None:
             stamp((target,))
 
 
-def load_state(module: Module, state_dict: Mapping[str, Any], strict: bool) -> None:
+def load_state(module: _Stateful, state_dict: Mapping[str, Any], strict: bool) -> None:
     """Copy every value into its tensor, or raise and change none."""
-    if not isinstance(state_dict, Mapping):
-        raise TypeError(f"state_dict must be a mapping, got {type(state_dict).__name__}")
-    root = _Match(module, dict(state_dict), strict)
+    root = _Match(module, translated(module, incoming_state("state_dict", state_dict)), strict)
     matches = list(root.walk())
     faults = [fault for match in matches for fault in match.faults]
     has_post_hooks = any("load_post" in match.module._state_hooks for match in matches)

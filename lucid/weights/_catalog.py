@@ -19,6 +19,14 @@ __all__ = [
 
 HUB_FILE = "model.safetensors"
 
+# The commit of each repository that was tested. Its owner may change what a branch serves.
+# This is no part of an entry's value, by which pickles find the entry.
+_REVISIONS = {
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
+}
+
 _TIMM_A1 = Preprocessing(224, 235, "bicubic", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _GOOGLE_VIT = Preprocessing(224, None, "bilinear", (0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 
@@ -50,6 +58,11 @@ class Weights(enum.Enum):
         return f"https://huggingface.co/{self.repo_id}"
 
     @property
+    def revision(self) -> str | None:
+        """The commit that is downloaded. An entry of your own has none, and gets the latest."""
+        return _REVISIONS.get(self.repo_id)
+
+    @property
     def class_names(self) -> tuple[str, ...]:
         """The name of the class for each logit."""
         return _imagenet_classes()
@@ -65,12 +78,13 @@ class Weights(enum.Enum):
                 f'(it is lucid\'s extra "weights"), or {by_hand}'
             ) from error
         try:
-            return Path(huggingface_hub.hf_hub_download(self.repo_id, HUB_FILE))
+            path = huggingface_hub.hf_hub_download(self.repo_id, HUB_FILE, revision=self.revision)
         except Exception as error:  # The errors of its HTTP clients share no narrower base.
             raise OSError(
                 f"cannot download {self}. Check the network and that HF_HUB_OFFLINE is not set, "
                 f"or {by_hand}.\nThe cause was {type(error).__name__}: {error}"
             ) from error
+        return Path(path)
 
 
 class ResNet_18_Weights(Weights):

@@ -1,4 +1,5 @@
 import pickle
+import re
 import sys
 import types
 
@@ -61,9 +62,27 @@ def test_local_file(tmp_path, name):
 def test_entry_is_asked_of_the_hub(monkeypatch, tmp_path, given):
     state = classifier().state_dict()
     files = {("timm/resnet18.a1_in1k", "model.safetensors"): lucid.save(state, tmp_path / "w.lcd")}
-    mock_hub(monkeypatch, lambda *address: str(files[address]))
+    mock_hub(monkeypatch, lambda *address, revision: str(files[address]))
     monkeypatch.setattr("lucid.models._resnet.ResNet", lambda *sizes: classifier())
     assert_has_state(models.resnet_18(weights=given), state)
+
+
+@pytest.mark.parametrize("family", [ResNet_18_Weights, ResNet_50_Weights, ViT_Base_Weights])
+def test_download_names_a_commit(monkeypatch, family):
+    mock_hub(monkeypatch, lambda *address, revision: revision)
+    assert re.fullmatch("[0-9a-f]{40}", family.DEFAULT.download().name)
+
+
+def test_keys_and_layouts_of_pytorchs_layers():
+    def build():
+        return nn.ModuleList([nn.GRU(2, 3, 2), nn.MultiHeadAttention(4, 2), nn.BatchNorm1d(2)])
+
+    source = build()
+    source[2].num_batches_tracked = 7
+    state = {f"module.{key}": value for key, value in lucid.interop.torch_state(source).items()}
+    model = weights.apply(build(), state)
+    assert_has_state(model, source.state_dict())
+    assert model[2].num_batches_tracked == 7
 
 
 def test_without_the_extra_the_error_says_what_to_do(monkeypatch):
@@ -73,7 +92,7 @@ def test_without_the_extra_the_error_says_what_to_do(monkeypatch):
 
 
 def test_without_a_network_the_error_says_what_to_do(monkeypatch):
-    def unreachable(*address):
+    def unreachable(*address, revision):
         raise RuntimeError("no route")
 
     mock_hub(monkeypatch, unreachable)

@@ -176,3 +176,17 @@ def test_wrapper_has_the_keys_of_its_bare_child(model):
     outer = nn.ModuleDict({"net": wrapped})
     with pytest.raises(KeyError, match=r"loaded:\n  unexpected keys: 'net\.extra'$"):
         outer.load_state_dict(outer.state_dict() | {"net.extra": 0})
+
+
+def test_the_root_translates_the_whole_state_before_keys_are_matched():
+    class Renamed(nn.Sequential):
+        def _translate_state(self, state):
+            assert all(isinstance(value, np.ndarray) for value in state.values())
+            return {key.replace("old.", "0."): value for key, value in state.items()}
+
+    state = {"old.weight": lucid.ones(1, 2), "old.bias": np.zeros(1)}
+    for load in (nn.Module.load_state_dict, lucid.interop.load_torch_state, lucid.weights.apply):
+        model = Renamed(nn.Linear(2, 1))
+        load(model, state)
+        assert model[0].weight.tolist() == [[1, 1]]
+    assert list(state) == ["old.weight", "old.bias"]
