@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 import reprlib
 from collections.abc import Collection
 from numbers import Real
@@ -9,9 +10,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-__all__ = ["check_array", "check_choice", "check_flag", "check_int", "check_number"]
+__all__ = [
+    "check_array",
+    "check_choice",
+    "check_flag",
+    "check_int",
+    "check_layers",
+    "check_number",
+    "check_optional_flag",
+    "check_room",
+]
 
 _T = TypeVar("_T")
+
+_GIBIBYTE = 1 << 30
+_MAX_LAYERS = 100_000
 
 
 def check_array(name: str, value: Any) -> np.ndarray[Any, Any]:
@@ -69,11 +82,44 @@ def check_number(
     return number
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     """Return `value` as a bool, if it is true or false and not merely truthy."""
-    if not (hasattr(value, "__index__") or hasattr(value, "dtype")) or value not in (0, 1):
+    if value is True or value is False:
+        return value
+    is_number = hasattr(value, "__index__") or hasattr(value, "dtype")
+    is_single = all(size == 1 for size in getattr(value, "shape", ()))
+    if not (is_number and is_single and value in (0, 1)):
         raise TypeError(f"{name} must be True or False, got {value!r}")
     return bool(value)
+
+
+def check_optional_flag(name: str, value: object) -> bool:
+    """Like `check_flag`, with None for False, as programs written for PyTorch often pass it."""
+    if value is True or value is False:
+        return value
+    return value is not None and check_flag(name, value)
+
+
+def check_room(name: str, value: object, nbytes: int) -> None:
+    """Refuse an argument that calls for `nbytes`, if this machine cannot have that much memory.
+
+    It is for work that takes memory bit by bit, and so would fail late or get the process killed.
+    """
+    if nbytes < _GIBIBYTE or not hasattr(os, "sysconf"):
+        return
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if nbytes > 2 * installed > 0:  # Twice, to allow for swap space.
+        raise ValueError(
+            f"{name} must fit this machine's {installed / _GIBIBYTE:.0f} GiB of memory, "
+            f"got {value!r}, which needs {nbytes // _GIBIBYTE} GiB"
+        )
+
+
+def check_layers(name: str, value: object, minimum: int = 1, bytes_each: int = 0) -> int:
+    """Return a number of layers as an int, if so many can be built."""
+    count = check_int(name, value, minimum, _MAX_LAYERS)
+    check_room(name, value, count * bytes_each)
+    return count
 
 
 def check_choice(name: str, value: _T, choices: Collection[Any]) -> _T:

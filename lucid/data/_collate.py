@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import lucid
+from lucid._base.checks import check_optional_flag
 from lucid._tensor import Tensor
 from lucid.nn.utils import rnn
 
@@ -126,6 +127,7 @@ def pad_collate(
     A sequence is a tensor or array with an axis, or a list of numbers. `fields` limits the padding
     to some positions or keys of the samples. Set options with `functools.partial`.
     """
+    batch_first = check_optional_flag("batch_first", batch_first)
 
     def pad(sequences: list[Tensor]) -> tuple[Tensor, Tensor]:
         padded = rnn.pad_sequence(sequences, batch_first, padding_value, padding_side=padding_side)

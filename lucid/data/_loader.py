@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from lucid._base.checks import check_choice, check_flag, check_int, check_number
+from lucid._base.checks import (
+    check_choice,
+    check_flag,
+    check_int,
+    check_number,
+    check_optional_flag,
+)
 from lucid.data._collate import default_collate
 from lucid.data._datasets import IterableDataset, fetch_batch
 from lucid.data._samplers import (
@@ -123,8 +129,7 @@ class DataLoader(EpochSeeds):
         multiprocessing_context: Any = None,
     ) -> None:
         self.dataset = dataset
-        # None is PyTorch's default.
-        self.shuffle = shuffle is not None and check_flag("shuffle", shuffle)
+        self.shuffle = check_optional_flag("shuffle", shuffle)
         self.drop_last = check_flag("drop_last", drop_last)
         self.batch_size = check_int("batch_size", batch_size, 1)
         self.num_workers = check_int("num_workers", num_workers, 0)

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from lucid._base.checks import check_choice, check_number
 from lucid._base.dtypes import compute_dtype
 from lucid._base.generator import generator
 from lucid._tensor import Tensor, check_tensor
+from lucid.nn.functional._borders import check_fill
 
 __all__ = [
     "calculate_gain",
@@ -54,7 +54,7 @@ def _undrawn() -> Iterator[None]:
         _drawing.reset(token)
 
 
-def _finite(name: str, value: Any, minimum: float = -math.inf) -> float:
+def _finite(name: str, value: float, minimum: float = -math.inf) -> float:
     return check_number(name, value, minimum, open_low=math.isinf(minimum), open_high=True)
 
 
@@ -92,12 +92,12 @@ def _fill(array: Array, draw: Callable[[Array], None]) -> None:
 
 
 def constant(tensor: Tensor, val: float) -> None:
-    """Fill the tensor with `val`."""
+    """Fill the tensor with `val`, which its dtype must be able to hold."""
     array = check_tensor("tensor", tensor).data
     number = np.asarray(val.data if isinstance(val, Tensor) else val)
     if number.size != 1 or number.dtype.kind not in "biufc":
         raise TypeError(f"val must be a number, got {val!r}")
-    array[...] = number.item()
+    array[...] = check_fill("val", number.item(), array.dtype)
     _kernels.stamp((array,))
 
 
@@ -105,6 +105,8 @@ def normal(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> None:
     """Fill the tensor from a normal distribution."""
     array = _float_array(tensor)
     mean, std = _finite("mean", mean), _finite("std", std, 0)
+    check_fill("mean", mean, array.dtype)
+    check_fill("std", std, array.dtype)
 
     def draw(values: Array) -> None:
         generator().standard_normal(dtype=values.dtype, out=values)
@@ -200,7 +202,7 @@ def orthogonal(tensor: Tensor, gain: float = 1.0) -> None:
     The rows are orthogonal, or the columns if they are fewer.
     """
     array = _float_array(tensor, 2)
-    gain = _finite("gain", gain)
+    gain = check_fill("gain", _finite("gain", gain), array.dtype)
     rows, columns = len(array), math.prod(array.shape[1:])
     q, r = np.linalg.qr(generator().standard_normal((max(rows, columns), min(rows, columns))))
     # QR's own choice of signs would make some orthogonal matrices likelier than others.

@@ -1,10 +1,15 @@
 """Chains of transforms, and running one over a batch."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from lucid._base.checks import check_optional_flag
+from lucid._base.dtypes import DTypeLike, numpy_dtype
 from lucid._tensor import Tensor
 from lucid.data import default_collate
 from lucid.nn import Module
@@ -47,17 +52,21 @@ class ToTensor(Module):
     """Makes a tensor of an array, list or number. It neither scales values nor moves axes."""
 
     def __init__(
-        self, requires_grad: bool = False, keep_grad: bool = False, dtype: Any = None
+        self, requires_grad: bool = False, keep_grad: bool = False, dtype: DTypeLike | None = None
     ) -> None:
         super().__init__()
-        self.requires_grad, self.keep_grad, self.dtype = requires_grad, keep_grad, dtype
+        self.requires_grad = check_optional_flag("requires_grad", requires_grad)
+        self.keep_grad = check_optional_flag("keep_grad", keep_grad)
+        if dtype is not None:
+            numpy_dtype(dtype)
+        self.dtype = dtype
 
     @property
     def batched(self) -> bool:
         """Whether a data set may hand over whole batches."""
         return keeps_call(self, ToTensor)
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Tensor | ArrayLike) -> Tensor:
         return Tensor(x, self.requires_grad, self.keep_grad, self.dtype)
 
 

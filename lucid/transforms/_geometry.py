@@ -1,10 +1,10 @@
 """Transforms that move pixels."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_int, check_number
 from lucid._base.generator import generator
 from lucid._ops import images as rules
@@ -29,10 +29,10 @@ def _cut(
     images: Tensor,
     size: tuple[int, ...],
     *,
-    top: Any = 0,
-    left: Any = 0,
-    flip_rows: Any = False,
-    flip_cols: Any = False,
+    top: int | Array = 0,
+    left: int | Array = 0,
+    flip_rows: bool | Array = False,
+    flip_cols: bool | Array = False,
     fill: float = 0,
 ) -> Tensor:
     """A window of each image. The keywords hold one value for all images, or one each."""

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lucid._base.checks import check_choice, check_int
+from lucid._base.arrays import Array
+from lucid._base.checks import check_choice, check_int, check_optional_flag
 from lucid._tensor import Tensor, as_tensor
 from lucid.nn import Module
 from lucid.nn._module import check_module
@@ -139,7 +140,7 @@ def _argument(value: Any) -> Any:
 def build_module_mermaid_chart(
     module: Module,
     input_shape: Sequence[int] | Sequence[Sequence[int]] | None = None,
-    inputs: Any = None,
+    inputs: Tensor | Array | Sequence[object] | Mapping[str, object] | None = None,
     depth: int = 2,
     direction: str = "LR",
     show_params: bool = False,
@@ -156,6 +157,9 @@ def build_module_mermaid_chart(
     check_module("module", module)
     depth = check_int("depth", depth, 0)
     check_choice("direction", direction, DIRECTIONS)
+    show_params = check_optional_flag("show_params", show_params)
+    show_shapes = check_optional_flag("show_shapes", show_shapes)
+    collapse_repeats = check_optional_flag("collapse_repeats", collapse_repeats)
     if (input_shape is None) == (inputs is None):
         came = "neither" if inputs is None else "both"
         raise ValueError(f"either input_shape or inputs must be given, got {came}")

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 
+from lucid._base.checks import check_optional_flag
 from lucid._engine.graph import Node, count_consumers
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import Parameter
@@ -40,7 +41,7 @@ def build_tensor_mermaid_chart(
     tensor = check_tensor("tensor", tensor)
     if not isinstance(title, str | None):
         raise TypeError(f"title must be a string or None, got {type(title).__name__}")
-    chart = Flowchart("LR" if horizontal else "TB")
+    chart = Flowchart("LR" if check_optional_flag("horizontal", horizontal) else "TB")
     # A frame, since Mermaid's own titles have no way to escape HTML.
     with chart.group(title) if title else nullcontext():
         if tensor._node is None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lucid._base.checks import check_int, check_number
+from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._functions.joining import concatenate
 from lucid._ops import attention as rules
 from lucid._tensor import Tensor, apply, check_tensor, wrap
@@ -36,7 +36,7 @@ class ScaledDotProductAttention(Module):
         super().__init__()
         self.attn_mask = None if attn_mask is None else check_tensor("attn_mask", attn_mask)
         self.dropout_p = check_number("dropout_p", dropout_p, 0, 1)
-        self.is_causal = is_causal
+        self.is_causal = check_optional_flag("is_causal", is_causal)
         self.scale = None if scale is None else check_number("scale", scale)
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -106,7 +106,8 @@ class MultiHeadAttention(Module):
             raise ValueError(f"num_heads must divide embed_dim ({width}), got {num_heads}")
         self.head_dim = width // self.num_heads
         self.dropout = check_number("dropout", dropout, 0, 1)
-        self.add_zero_attn = add_zero_attn
+        self.add_zero_attn = check_optional_flag("add_zero_attn", add_zero_attn)
+        add_bias_kv = check_optional_flag("add_bias_kv", add_bias_kv)
         self.kdim = width if kdim is None else check_int("kdim", kdim, 1)
         self.vdim = width if vdim is None else check_int("vdim", vdim, 1)
         self.q_proj = Linear(width, width, bias)
@@ -149,7 +150,7 @@ class MultiHeadAttention(Module):
         and is added if it is float. With `is_causal`, query i also sees only keys 0 to i.
         """
         query, key = check_tensor("query", query), check_tensor("key", key)
-        value = check_tensor("value", value)
+        value, is_causal = check_tensor("value", value), check_optional_flag("is_causal", is_causal)
         self._check_shapes(query.shape, key.shape, value.shape)
         batch, queries, keys = math.prod(query.shape[:-2]), query.shape[-2], key.shape[-2]
         masks = []
@@ -174,7 +175,7 @@ class MultiHeadAttention(Module):
             *masks,
             heads=self.num_heads,
             true_ignores=True,
-            causal=bool(is_causal),
+            causal=is_causal,
             scale=1 / math.sqrt(self.head_dim),
             dropout=self.dropout if self.training else 0.0,
         )

@@ -3,7 +3,7 @@
 import math
 from typing import ClassVar
 
-from lucid._base.checks import check_choice, check_int
+from lucid._base.checks import check_choice, check_int, check_optional_flag
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn import init
@@ -48,6 +48,7 @@ class _Filters(Module):
                 f"{type(self).__name__}: groups must divide in_channels={in_channels} and "
                 f"out_channels={out_channels}, got {groups}"
             )
+        bias = check_optional_flag("bias", bias)
         filters, channels = self.out_channels, self.in_channels
         if self._transposed:
             filters, channels = channels, filters

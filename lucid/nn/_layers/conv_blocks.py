@@ -5,7 +5,7 @@ from functools import reduce
 from operator import add
 from typing import ClassVar
 
-from lucid._base.checks import check_int
+from lucid._base.checks import check_int, check_optional_flag
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
 from lucid.nn._containers import ModuleList, Sequential
@@ -51,6 +51,10 @@ class _ConvBNReLU(Module):
         track_running_stats: bool = True,
     ) -> None:
         super().__init__()
+        conv_bias, bn_affine = (
+            check_optional_flag("conv_bias", conv_bias),
+            check_optional_flag("bn_affine", bn_affine),
+        )
         self.conv = self._conv_type(
             in_channels, out_channels, kernel_size, stride, padding, dilation, groups, conv_bias
         )

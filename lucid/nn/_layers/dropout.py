@@ -1,6 +1,6 @@
 """Dropout layers. In evaluation mode, each returns its input."""
 
-from lucid._base.checks import check_int, check_number
+from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._module import Module
@@ -81,7 +81,7 @@ class DropPath(Module):
     def __init__(self, drop_prob: float = 0.1, scale_by_keep: bool = True) -> None:
         super().__init__()
         self.drop_prob = check_number("drop_prob", drop_prob, 0, 1)
-        self.scale_by_keep = scale_by_keep
+        self.scale_by_keep = check_optional_flag("scale_by_keep", scale_by_keep)
 
     def forward(self, input_: Tensor) -> Tensor:
         return F.drop_path(input_, self.drop_prob, self.scale_by_keep, training=self.training)

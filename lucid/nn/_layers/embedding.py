@@ -1,6 +1,6 @@
 """The embedding layer."""
 
-from lucid._base.checks import check_int
+from lucid._base.checks import check_int, check_optional_flag
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
 from lucid.nn import init
@@ -57,7 +57,7 @@ class Embedding(Module):
         if len(shape) != 2:
             raise ValueError(f"Embedding: embeddings must have shape (n, width), got {shape}")
         layer = cls(shape[0], shape[1], padding_idx, max_norm, norm_type, embeddings)
-        layer.weight.requires_grad = not freeze
+        layer.weight.requires_grad = not check_optional_flag("freeze", freeze)
         return layer
 
     def reset_parameters(self) -> None:

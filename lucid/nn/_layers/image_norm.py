@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lucid._base.checks import check_int, check_number
+from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._base.dtypes import default_float
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
@@ -30,7 +30,7 @@ class _ImageNorm(Module):
     def __init__(self, channels: int, eps: float, affine: bool) -> None:
         super().__init__()
         self.eps = check_number("eps", eps, 0)
-        self.affine = affine
+        self.affine = check_optional_flag("affine", affine)
         self.weight = new_parameter(channels) if affine else None
         self.bias = new_parameter(channels) if affine else None
 
@@ -71,7 +71,7 @@ class _TrackingNorm(_ImageNorm):
         num_features = check_int("num_features", num_features, 1)
         super().__init__(num_features, eps, affine)
         self.num_features = num_features
-        self.track_running_stats = track_running_stats
+        self.track_running_stats = check_optional_flag("track_running_stats", track_running_stats)
         for name in ("running_mean", "running_var"):
             values = np.empty(num_features, default_float()) if track_running_stats else None
             self.register_buffer(name, values)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lucid._base.checks import check_number
+from lucid._base.checks import check_number, check_optional_flag
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn import init
@@ -30,9 +30,10 @@ class LayerNorm(Module):
         super().__init__()
         self.normalized_shape = check_normalized_shape(normalized_shape)
         self.eps = check_number("eps", eps, 0)
-        self.elementwise_affine = elementwise_affine
+        self.elementwise_affine = check_optional_flag("elementwise_affine", elementwise_affine)
         self.weight = new_parameter(*self.normalized_shape) if elementwise_affine else None
-        self.bias = new_parameter(*self.normalized_shape) if elementwise_affine and bias else None
+        bias = check_optional_flag("bias", bias) and self.elementwise_affine
+        self.bias = new_parameter(*self.normalized_shape) if bias else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -66,7 +67,7 @@ class RMSNorm(Module):
         super().__init__()
         self.normalized_shape = check_normalized_shape(normalized_shape)
         self.eps = None if eps is None else check_number("eps", eps, 0)
-        self.elementwise_affine = elementwise_affine
+        self.elementwise_affine = check_optional_flag("elementwise_affine", elementwise_affine)
         self.weight = new_parameter(*self.normalized_shape) if elementwise_affine else None
         self.reset_parameters()
 

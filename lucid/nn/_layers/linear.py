@@ -2,7 +2,7 @@
 
 import math
 
-from lucid._base.checks import check_int
+from lucid._base.checks import check_int, check_optional_flag
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn import init
@@ -30,7 +30,7 @@ class Linear(Module):
         self.in_features = check_int("in_features", in_features, 0)
         self.out_features = check_int("out_features", out_features, 0)
         self.weight = new_parameter(self.out_features, self.in_features)
-        self.bias = new_parameter(self.out_features) if bias else None
+        self.bias = new_parameter(self.out_features) if check_optional_flag("bias", bias) else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -57,7 +57,7 @@ class Bilinear(Module):
         self.in2_features = check_int("in2_features", in2_features, 0)
         self.out_features = check_int("out_features", out_features, 0)
         self.weight = new_parameter(self.out_features, self.in1_features, self.in2_features)
-        self.bias = new_parameter(self.out_features) if bias else None
+        self.bias = new_parameter(self.out_features) if check_optional_flag("bias", bias) else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -1,12 +1,11 @@
 """Losses as layers. `reduction` is "mean", "sum", or "none" (also None) for no reduction."""
 
-from typing import Any
-
-from lucid._base.checks import check_int, check_number
+from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._module import Module
 from lucid.nn.functional._class_losses import REDUCTIONS, check_ignore_index, check_reduction
+from lucid.nn.functional._indices import Integers
 from lucid.nn.functional._pair_losses import KL_REDUCTIONS
 
 __all__ = [
@@ -168,7 +167,7 @@ class KLDivLoss(_Loss):
 
     def __init__(self, reduction: str | None = "mean", log_target: bool = False) -> None:
         super().__init__(reduction)
-        self.log_target = log_target
+        self.log_target = check_optional_flag("log_target", log_target)
 
     def forward(self, input_: Tensor, target: Tensor) -> Tensor:
         return F.kl_div(input_, target, self.reduction, self.log_target)
@@ -182,10 +181,14 @@ class CTCLoss(_Loss):
     ) -> None:
         super().__init__(reduction)
         self.blank = check_int("blank", blank, 0)
-        self.zero_infinity = bool(zero_infinity)
+        self.zero_infinity = check_optional_flag("zero_infinity", zero_infinity)
 
     def forward(
-        self, log_probs: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any
+        self,
+        log_probs: Tensor,
+        targets: Tensor,
+        input_lengths: Integers | int,
+        target_lengths: Integers | int,
     ) -> Tensor:
         lengths = input_lengths, target_lengths
         return F.ctc_loss(

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from lucid._base.checks import check_optional_flag
 from lucid._tensor import Tensor
 from lucid.nn._module import Module
 from lucid.nn.functional._image_checks import Sizes
@@ -44,7 +45,7 @@ class _Pool(Module):
         super().__init__()
         window = check_window(self._dims, kernel_size, stride, padding, dilation)
         self.kernel_size, self.stride, self.padding, self.dilation = window
-        self.ceil_mode = ceil_mode
+        self.ceil_mode = check_optional_flag("ceil_mode", ceil_mode)
 
     def _pool(self, kind: str, input_: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.dilation
@@ -84,7 +85,7 @@ class _AvgPool(_Pool):
         count_include_pad: bool = True,
     ) -> None:
         super().__init__(kernel_size, stride, padding, 1, ceil_mode)
-        self.count_include_pad = count_include_pad
+        self.count_include_pad = check_optional_flag("count_include_pad", count_include_pad)
 
     def forward(self, input_: Tensor) -> Tensor:
         return self._pool(mean_kind(self.count_include_pad), input_)

@@ -1,9 +1,17 @@
 """Recurrent layers over whole sequences."""
 
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import cast
 
-from lucid._base.checks import check_choice, check_int, check_number
+from lucid._base.checks import (
+    check_choice,
+    check_int,
+    check_layers,
+    check_number,
+    check_optional_flag,
+    check_room,
+)
+from lucid._base.dtypes import default_float
 from lucid._kernels import Packing, dense_packing
 from lucid._ops.recurrent import Stack, recurrent_stack
 from lucid._tensor import Tensor, apply, check_tensor
@@ -13,6 +21,9 @@ from lucid.nn._packed import PackedSequence, packing_of
 from lucid.nn._recurrent_weights import GATES, RecurrentWeights, check_state
 
 __all__ = ["GRU", "LSTM", "RNN", "RNNBase"]
+
+# An LSTM's state is the pair (h, c).
+State = Tensor | tuple[Tensor, ...]
 
 _DEFAULTS = {
     "num_layers": 1,
@@ -49,14 +60,21 @@ class RNNBase(Module):
         self.mode = check_choice("mode", mode, GATES)
         self.input_size = check_int("input_size", input_size, 1)
         self.hidden_size = check_int("hidden_size", hidden_size, 1)
-        self.num_layers = check_int("num_layers", num_layers, 1)
-        self.bias, self.batch_first = bool(bias), bool(batch_first)
+        self.num_layers = check_layers("num_layers", num_layers)
+        self.bias, self.batch_first = (
+            check_optional_flag("bias", bias),
+            check_optional_flag("batch_first", batch_first),
+        )
         self.dropout = check_number("dropout", dropout, 0, 1)
-        self.bidirectional = bool(bidirectional)
+        self.bidirectional = check_optional_flag("bidirectional", bidirectional)
         self.proj_size = check_int("proj_size", proj_size, 0, self.hidden_size - 1)
         if proj_size and mode != "LSTM":
             raise ValueError(f"proj_size must be 0 except in an LSTM, got {proj_size} for {mode}")
         between = (1 + self.bidirectional) * (self.proj_size or self.hidden_size)
+        weights = (1 + self.bidirectional) * GATES[mode] * self.hidden_size * between
+        check_room(
+            "num_layers", num_layers, (self.num_layers - 1) * weights * default_float().itemsize
+        )
         self.layers = ModuleList(
             RecurrentWeights(
                 mode, size, self.hidden_size, self.bias, self.proj_size, self.bidirectional
@@ -68,7 +86,9 @@ class RNNBase(Module):
         for layer in self.layers:
             layer.reset_parameters()
 
-    def forward(self, input_: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+    def forward(
+        self, input_: Tensor | PackedSequence, hx: State | None = None
+    ) -> tuple[Tensor | PackedSequence, State]:
         """Return the last layer's output at every step, and the final state.
 
         `input_` is (steps, batch, input_size), with `batch_first` (batch, steps, input_size), a
@@ -99,8 +119,8 @@ class RNNBase(Module):
             raise ValueError(f"{type(self).__name__}: {name} must have shape {forms}, got {shape}")
 
     def _run(
-        self, x: Tensor, packing: Packing, hx: Any, batch: tuple[int, ...]
-    ) -> tuple[Tensor, Any]:
+        self, x: Tensor, packing: Packing, hx: State | None, batch: tuple[int, ...]
+    ) -> tuple[Tensor, State]:
         hidden, is_lstm = self.hidden_size, self.mode == "LSTM"
         stack = Stack(
             self.mode,

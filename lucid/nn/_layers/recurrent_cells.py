@@ -1,10 +1,9 @@
 """Recurrent cells, which take one step per call."""
 
-from typing import Any
-
-from lucid._base.checks import check_choice, check_int
+from lucid._base.checks import check_choice, check_int, check_optional_flag
 from lucid._ops.recurrent import recurrent_cell
 from lucid._tensor import Tensor, apply, check_tensor
+from lucid.nn._layers.recurrent import State
 from lucid.nn._recurrent_weights import RecurrentWeights, check_state
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCell"]
@@ -16,11 +15,11 @@ class _Cell(RecurrentWeights):
             mode,
             check_int("input_size", input_size, 1),
             check_int("hidden_size", hidden_size, 1),
-            bias,
+            check_optional_flag("bias", bias),
         )
         self._mode, self.bias = mode, bool(bias)
 
-    def forward(self, input_: Tensor, hx: Any = None) -> Any:
+    def forward(self, input_: Tensor, hx: State | None = None) -> State:
         """Return the next state, from `input_` (batch, input_size) and the state `hx`.
 
         A state is (batch, hidden_size), and zero if None. Both may leave out the batch axis.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lucid._base.checks import check_int
+from lucid._base.checks import check_int, check_optional_flag
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._module import Module
@@ -36,7 +36,8 @@ class Upsample(Module):
             check_factor(item) if size is None else check_int("size", item, 1)
         check_resizing_mode(mode, antialias)
         self.size, self.scale_factor, self.mode = size, scale_factor, mode
-        self.align_corners, self.antialias = align_corners, antialias
+        self.align_corners = check_optional_flag("align_corners", align_corners)
+        self.antialias = bool(antialias)
 
     def forward(self, input_: Tensor) -> Tensor:
         return F.interpolate(

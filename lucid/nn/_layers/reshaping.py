@@ -1,6 +1,6 @@
 """Layers that only pass values on, in the same or another shape."""
 
-from typing import Any
+from typing import TypeVar
 
 from lucid._base.checks import check_int
 from lucid._tensor import Tensor, check_tensor
@@ -8,11 +8,13 @@ from lucid.nn._module import Module
 
 __all__ = ["Flatten", "Identity", "Rearrange"]
 
+_T = TypeVar("_T")
+
 
 class Identity(Module):
     """Returns its input. It stands in for a layer that is left out."""
 
-    def forward(self, input_: Any) -> Any:
+    def forward(self, input_: _T) -> _T:
         return input_
 
 

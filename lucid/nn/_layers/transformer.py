@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from lucid._base.checks import check_int
+from lucid._base.checks import check_int, check_layers, check_optional_flag
 from lucid._base.dtypes import default_float
 from lucid._tensor import Tensor, wrap
 from lucid.nn import functional as F
@@ -26,7 +26,8 @@ __all__ = ["Transformer", "TransformerDecoder", "TransformerEncoder"]
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         super().__init__()
-        self.num_layers = check_int("num_layers", num_layers, 0)
+        layer_bytes = sum(parameter.data.nbytes for parameter in layer.parameters())
+        self.num_layers = check_layers("num_layers", num_layers, 0, layer_bytes)
         self.layers = ModuleList([copy.deepcopy(layer) for _ in range(self.num_layers)])
         self.norm = None if norm is None else check_module("norm", norm)
 
@@ -50,7 +51,9 @@ class TransformerEncoder(_Stack):
         is_causal: bool = False,
     ) -> Tensor:
         """Every layer gets the same masks."""
-        return self._through(src, src_mask, src_key_padding_mask, is_causal)
+        return self._through(
+            src, src_mask, src_key_padding_mask, check_optional_flag("is_causal", is_causal)
+        )
 
 
 class TransformerDecoder(_Stack):
@@ -72,7 +75,11 @@ class TransformerDecoder(_Stack):
     ) -> Tensor:
         """Every layer gets the same memory and masks."""
         masks = tgt_mask, mem_mask, tgt_key_padding_mask, mem_key_padding_mask
-        return self._through(tgt, memory, *masks, tgt_is_causal, mem_is_causal)
+        causal = (
+            check_optional_flag("tgt_is_causal", tgt_is_causal),
+            check_optional_flag("mem_is_causal", mem_is_causal),
+        )
+        return self._through(tgt, memory, *masks, *causal)
 
 
 class Transformer(Module):
@@ -106,10 +113,10 @@ class Transformer(Module):
             return _with_new_matrices(stack(layer(d_model, num_heads, *options), count, norm))
 
         if custom_encoder is None:
-            count = check_int("num_encoder_layers", num_encoder_layers, 0)
+            count = check_layers("num_encoder_layers", num_encoder_layers, 0)
             custom_encoder = built(TransformerEncoder, TransformerEncoderLayer, count)
         if custom_decoder is None:
-            count = check_int("num_decoder_layers", num_decoder_layers, 0)
+            count = check_layers("num_decoder_layers", num_decoder_layers, 0)
             custom_decoder = built(TransformerDecoder, TransformerDecoderLayer, count)
         self.encoder = check_module("custom_encoder", custom_encoder)
         self.decoder = check_module("custom_decoder", custom_decoder)
@@ -133,9 +140,10 @@ class Transformer(Module):
         The masks are those of `MultiHeadAttention`: True means "ignore".
         """
         # The causal flags go only where they are set, so that a custom stack need not take them.
+        causal = _set(tgt_is_causal=tgt_is_causal, mem_is_causal=mem_is_causal)
+        src_is_causal = check_optional_flag("src_is_causal", src_is_causal)
         memory = self.encoder(src, src_mask, src_key_padding_mask, **_set(is_causal=src_is_causal))
         masks = tgt_mask, mem_mask, tgt_key_padding_mask, mem_key_padding_mask
-        causal = _set(tgt_is_causal=tgt_is_causal, mem_is_causal=mem_is_causal)
         return self.decoder(tgt, memory, *masks, **causal)
 
     @staticmethod
@@ -146,7 +154,7 @@ class Transformer(Module):
 
 
 def _set(**flags: bool) -> dict[str, bool]:
-    return {name: flag for name, flag in flags.items() if flag}
+    return {name: flag for name, flag in flags.items() if check_optional_flag(name, flag)}
 
 
 def _with_new_matrices(stack: _Stack) -> _Stack:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from lucid._base.checks import check_choice, check_int
+from lucid._base.checks import check_choice, check_int, check_optional_flag
 from lucid._ops import linear as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn import functional as F
@@ -51,7 +51,7 @@ class _TransformerLayer(Module):
     ) -> None:
         super().__init__()
         self.d_model = check_int("d_model", d_model, 1)
-        self.norm_first = norm_first
+        self.norm_first = check_optional_flag("norm_first", norm_first)
         for name in self._attentions:
             self.add_module(name, MultiHeadAttention(d_model, num_heads, dropout, bias))
         self.linear1 = Linear(d_model, check_int("dim_feedforward", dim_feedforward, 1), bias)
@@ -147,6 +147,8 @@ class TransformerDecoderLayer(_TransformerLayer):
     ) -> Tensor:
         """The masks are those of `MultiHeadAttention`: True means "ignore"."""
         tgt, memory = self._tokens("tgt", tgt), self._tokens("memory", memory)
+        tgt_is_causal = check_optional_flag("tgt_is_causal", tgt_is_causal)
+        mem_is_causal = check_optional_flag("mem_is_causal", mem_is_causal)
 
         def attend(x: Tensor) -> Tensor:
             return self.self_attn(x, x, x, tgt_key_padding_mask, tgt_mask, tgt_is_causal)

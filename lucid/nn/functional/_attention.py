@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lucid._base.checks import check_number
+from lucid._base.checks import check_number, check_optional_flag
 from lucid._ops import attention as rules
 from lucid._tensor import Tensor, apply, check_tensor
 
@@ -68,7 +68,7 @@ def scaled_dot_product_attention(
     query, key = check_tensor("query", query), check_tensor("key", key)
     value = check_tensor("value", value)
     q_shape, k_shape, v_shape = query.data.shape, key.data.shape, value.data.shape
-    stack = _common_stack(q_shape, k_shape, v_shape, enable_gqa)
+    stack = _common_stack(q_shape, k_shape, v_shape, check_optional_flag("enable_gqa", enable_gqa))
     if stack is None:
         raise ValueError(
             f"{_NAME}: query, key and value must have shapes (..., L, E), (..., S, E) and "
@@ -85,7 +85,7 @@ def scaled_dot_product_attention(
         *masks,
         stack=stack,
         true_ignores=False,
-        causal=bool(is_causal),
+        causal=check_optional_flag("is_causal", is_causal),
         scale=1 / math.sqrt(q_shape[-1] or 1) if scale is None else check_number("scale", scale),
         dropout=check_number("dropout_p", dropout_p, 0, 1),
     )

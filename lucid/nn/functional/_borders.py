@@ -1,12 +1,13 @@
 """Padding, and sliding patches."""
 
+import math
 from collections.abc import Sequence
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from lucid._base.checks import check_choice, check_int
+from lucid._base.checks import check_choice, check_int, check_room
 from lucid._ops import borders as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._image_checks import Sizes, check_images, ints_per_axis, listed
@@ -22,7 +23,8 @@ def check_fill(name: str, value: Any, dtype: np.dtype[Any]) -> Any:
         raise TypeError(f"{name} must be a number, got {value!r}")
     try:
         with np.errstate(all="raise", under="ignore"):
-            fits = dtype.type(value) == value or dtype.kind in "fc"
+            number = value.item() if isinstance(value, np.generic) else value
+            fits = dtype.type(number).item() == number or dtype.kind in "fc"
     except (ArithmeticError, TypeError, ValueError):
         fits = False
     if not fits:
@@ -66,6 +68,8 @@ def pad(
                 f"pad must be at most {widest} on axis {axis} of shape {input_.shape} "
                 f"with mode={mode!r}, got {(before, after)}"
             )
+    sizes = [size + sum(width) for size, width in zip(input_.shape, widths, strict=True)]
+    check_room("pad", pad, math.prod(sizes) * input_.data.itemsize)
     if mode == "constant":
         fill = 0 if value is None else check_fill("value", value, input_.data.dtype)
         return apply(rules.pad_constant, input_, widths=widths, value=fill)

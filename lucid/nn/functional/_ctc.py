@@ -1,20 +1,18 @@
 """The loss for labelling sequences without a known alignment."""
 
-from typing import Any
-
 import numpy as np
 
 from lucid._base.arrays import Array
-from lucid._base.checks import check_int
+from lucid._base.checks import check_int, check_optional_flag
 from lucid._ops import ctc as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._class_losses import check_reduction
-from lucid.nn.functional._indices import as_indices, check_integers
+from lucid.nn.functional._indices import Integers, as_indices, check_integers
 
 __all__ = ["ctc_loss"]
 
 
-def _as_lengths(name: str, lengths: Any) -> Array:
+def _as_lengths(name: str, lengths: Integers | int) -> Array:
     is_scalar = not isinstance(lengths, list | tuple) and np.ndim(lengths) == 0
     return check_integers(name, [lengths] if is_scalar else lengths)
 
@@ -22,8 +20,8 @@ def _as_lengths(name: str, lengths: Any) -> Array:
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,
-    input_lengths: Any,
-    target_lengths: Any,
+    input_lengths: Integers | int,
+    target_lengths: Integers | int,
     blank: int = 0,
     reduction: str | None = "mean",
     zero_infinity: bool = False,
@@ -53,6 +51,6 @@ def ctc_loss(
         target_lengths=_as_lengths("target_lengths", target_lengths),
         blank=check_int("blank", blank, 0, log_probs.shape[-1] - 1),
         reduction=check_reduction(reduction),
-        zero_infinity=bool(zero_infinity),
+        zero_infinity=check_optional_flag("zero_infinity", zero_infinity),
     )
     return loss if batched else loss.reshape(())

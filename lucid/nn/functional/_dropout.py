@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lucid._base.checks import check_int, check_number
+from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._base.generator import generator
 from lucid._ops import dropout as rules
 from lucid._tensor import Tensor, apply, check_tensor
@@ -27,7 +27,7 @@ _SELU_FLOOR = -SELU_ALPHA * SELU_SCALE
 def dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """Zero each value with probability `p`, and scale the others by `1 / (1 - p)`."""
     input_, p = check_tensor("input_", input_), check_number("p", p, 0, 1)
-    if not training or p == 0:
+    if not check_optional_flag("training", training) or p == 0:
         return input_
     return apply(rules.dropout, input_, p=p, scale=rules.keep_scale(p))
 
@@ -38,7 +38,7 @@ def alpha_dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tens
     A dropped value is set to the lowest value of `selu`, and then all are scaled and shifted.
     """
     input_, p = check_tensor("input_", input_), check_number("p", p, 0, 1)
-    if not training or p == 0:
+    if not check_optional_flag("training", training) or p == 0:
         return input_
     scale = math.sqrt(rules.keep_scale(p) / (1 + p * _SELU_FLOOR**2))
     shift = -scale * p * _SELU_FLOOR
@@ -62,7 +62,7 @@ def _drop_channels(input_: Tensor, p: float, training: bool, spatial_axes: int) 
             f"dropout{spatial_axes}d: input_ must have shape (batch, channels, ...) with "
             f"{spatial_axes} spatial axes, got {input_.shape}"
         )
-    if not training or p == 0:
+    if not check_optional_flag("training", training) or p == 0:
         return input_
     return _drop_slices(input_, leading_axes, p, rules.keep_scale(p))
 
@@ -90,9 +90,10 @@ def drop_path(
     With `scale_by_keep`, the other samples are scaled by `1 / (1 - p)`.
     """
     input_, p = check_tensor("input_", input_), check_number("p", p, 0, 1)
+    scale_by_keep = check_optional_flag("scale_by_keep", scale_by_keep)
     if input_.ndim == 0:
         raise ValueError("drop_path: input_ must have shape (batch, ...), got ()")
-    if not training or p == 0:
+    if not check_optional_flag("training", training) or p == 0:
         return input_
     return _drop_slices(input_, 1, p, rules.keep_scale(p) if scale_by_keep else 1.0)
 
@@ -109,7 +110,7 @@ def drop_block(
     block_size, eps = check_int("block_size", block_size, 1), check_number("eps", eps, 0)
     if input_.ndim != 4:
         raise ValueError(f"drop_block: input_ must have shape (N, C, H, W), got {input_.shape}")
-    if not training or p == 0 or input_.data.size == 0:
+    if not check_optional_flag("training", training) or p == 0 or input_.data.size == 0:
         return input_
     batch, channels, height, width = input_.shape
     tall, wide = min(block_size, height), min(block_size, width)

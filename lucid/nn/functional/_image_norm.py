@@ -6,7 +6,7 @@ import numpy as np
 
 from lucid import _kernels
 from lucid._base.arrays import Array
-from lucid._base.checks import check_int, check_number
+from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._ops import image_norm as rules
 from lucid._tensor import Tensor, apply, check_tensor
 
@@ -72,7 +72,7 @@ def tracking_norm(
     relu: bool = False,
 ) -> Tensor:
     """The "batch_norm" or "instance_norm", plus a residual of the same shape, then ReLU."""
-    per_sample = layer == "instance_norm"
+    per_sample, training = layer == "instance_norm", check_optional_flag("training", training)
     shape = _check_operands(
         layer,
         input_,

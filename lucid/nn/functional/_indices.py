@@ -1,6 +1,6 @@
 """Arguments that hold indices, class labels or lengths."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from lucid._base.arrays import Array
 from lucid._tensor import Tensor
 
 __all__: list[str] = []
+
+Integers = Sequence[int] | Sequence[Tensor] | Array | Tensor
 
 _INT64 = np.dtype(np.int64)
 
@@ -26,7 +28,7 @@ def as_indices(name: str, values: Array) -> Array:
     return indices
 
 
-def check_integers(name: str, values: Any) -> Array:
+def check_integers(name: str, values: object) -> Array:
     """Return a list, array or tensor of whole numbers as a new int64 vector."""
     if isinstance(values, list | tuple):
         values = [value.data if isinstance(value, Tensor) else value for value in values]

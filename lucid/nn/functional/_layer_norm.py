@@ -78,5 +78,7 @@ def normalize(
 ) -> Tensor:
     """Return `x / max(norm, eps)`, with the vector norm of positive order `ord` along `axis`."""
     input_ = check_tensor("input_", input_)
+    if not input_.ndim:
+        return normalize(input_.reshape(1), ord, axis, eps).reshape(())
     axes, order = check_axes(axis, input_.ndim), check_number("ord", ord, 0, open_low=True)
     return apply(rules.normalize, input_, order=order, axes=axes, eps=check_number("eps", eps, 0))

@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 
-from lucid._base.checks import check_number
+from lucid._base.checks import check_number, check_optional_flag
 from lucid._ops import pair_losses as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._activation import softplus
@@ -90,7 +90,7 @@ def kl_div(
     sum by the size of the first axis, and so gives the mean Kullback-Leibler divergence.
     """
     pair = _paired("kl_div", input_, target, broadcast=True)
-    name = "kl_div_of_logs" if log_target else "kl_div"
+    name = "kl_div_of_logs" if check_optional_flag("log_target", log_target) else "kl_div"
     if check_reduction(reduction, KL_REDUCTIONS) != "batchmean":
         return _loss(name, pair, reduction)
     return _loss(name, pair, "sum") / (pair[0].shape or (1,))[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lucid._base.checks import check_int
+from lucid._base.checks import check_int, check_optional_flag
 from lucid._ops import pooling as rules
 from lucid._ops.channels_last import WindowAxis
 from lucid._tensor import Tensor, apply
@@ -60,14 +60,16 @@ def pool(
     layer = f"{'max' if kind == 'max' else 'avg'}_pool{dims}d"
     image = batched(layer, input_, dims)
     window = check_window(dims, kernel_size, stride, padding, dilation)
-    windows = sliding_windows(layer, image.shape[2:], *window, bool(ceil_mode))
+    windows = sliding_windows(
+        layer, image.shape[2:], *window, check_optional_flag("ceil_mode", ceil_mode)
+    )
     out = apply(rules.pool, image, windows=windows, kind=kind, adaptive=False)
     return out if input_.ndim == dims + 2 else out[0]
 
 
 def mean_kind(count_include_pad: bool) -> str:
     """The kind of `pool` that averages with or without the padding."""
-    return "padded_mean" if count_include_pad else "mean"
+    return "padded_mean" if check_optional_flag("count_include_pad", count_include_pad) else "mean"
 
 
 def pool_adaptively(dims: int, kind: str, input_: Tensor, output_size: OutputSize) -> Tensor:

@@ -6,7 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from lucid._base.arrays import Array
-from lucid._base.checks import check_choice, check_int, check_number
+from lucid._base.checks import (
+    check_choice,
+    check_int,
+    check_number,
+    check_optional_flag,
+    check_room,
+)
 from lucid._ops import grid_sample as sampling_rules
 from lucid._ops import images as image_rules
 from lucid._ops import interpolate as resizing_rules
@@ -38,7 +44,7 @@ SAMPLING_MODES = ("bilinear", "nearest", "bicubic")
 def check_resizing_mode(mode: str, antialias: bool) -> str:
     """Return the rule of a mode of `interpolate`."""
     rule = RESIZING_MODES[check_choice("mode", mode, RESIZING_MODES)]
-    if antialias and rule not in ("linear", "cubic"):
+    if check_optional_flag("antialias", antialias) and rule not in ("linear", "cubic"):
         raise ValueError(f"antialias needs a linear or bicubic mode, got mode={mode!r}")
     return rule
 
@@ -84,7 +90,10 @@ def interpolate(
                 f"interpolate: scale_factor={scale_factor!r} leaves nothing of shape {input_.shape}"
             )
 
-    aligned = bool(align_corners) and rule in ("linear", "cubic")
+    # The tables of taps are built first, at some dozens of bytes for each place on an axis.
+    nbytes = math.prod((*input_.shape[:2], *new)) * input_.data.itemsize + 32 * sum(new)
+    check_room("scale_factor" if size is None else "size", new, nbytes)
+    aligned = check_optional_flag("align_corners", align_corners) and rule in ("linear", "cubic")
     axes = []
     for inputs, outputs, step in zip(old, new, steps, strict=True):
         if aligned:
@@ -114,7 +123,13 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool = True) 
             f"affine_grid: theta must have shape {expected} for size {tuple(shape)}, "
             f"got {theta.shape}"
         )
-    return apply(sampling_rules.affine_grid, theta, sizes=sizes, align_corners=bool(align_corners))
+    check_room("size", size, batch * math.prod(sizes) * len(sizes) * theta.data.itemsize)
+    return apply(
+        sampling_rules.affine_grid,
+        theta,
+        sizes=sizes,
+        align_corners=check_optional_flag("align_corners", align_corners),
+    )
 
 
 def grid_sample(
@@ -146,7 +161,7 @@ def grid_sample(
         grid,
         mode=mode,
         padding=padding_mode,
-        align_corners=bool(align_corners),
+        align_corners=check_optional_flag("align_corners", align_corners),
     )
 
 

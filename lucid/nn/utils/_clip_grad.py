@@ -5,11 +5,10 @@ without a gradient are passed over, and one that is listed twice counts once.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from lucid._base.checks import check_number
+from lucid._base.checks import check_number, check_optional_flag
 from lucid._kernels import Clips, Gradients, measure_norms
 from lucid._tensor import Tensor, wrap
 from lucid.nn.utils._parameter_lists import Parameters, list_parameters
@@ -21,7 +20,7 @@ _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _SMALLEST_FLOAT32 = float(np.finfo(np.float32).smallest_normal)
 
 
-def check_norm_type(norm_type: Any) -> float:
+def check_norm_type(norm_type: float | str) -> float:
     """Return the p of a p-norm: a positive number, or infinity, also as "inf"."""
     if isinstance(norm_type, str) and norm_type == "inf":
         return math.inf
@@ -84,6 +83,7 @@ def clip_grad_norm(
     max_norm = check_number("max_norm", max_norm, 0)
     eps = check_number("eps", eps, 0, open_high=True)
     p = check_norm_type(norm_type)
+    error_if_nonfinite = check_optional_flag("error_if_nonfinite", error_if_nonfinite)
     gradients = Gradients(*list_parameters("parameters", parameters), writable=True)
     norm = measure_norms(gradients.arrays, p)[0]
     if error_if_nonfinite and not math.isfinite(norm):

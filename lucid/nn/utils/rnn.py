@@ -12,12 +12,12 @@ import numpy as np
 
 from lucid import _kernels
 from lucid._base.arrays import Array
-from lucid._base.checks import check_choice, check_int
+from lucid._base.checks import check_choice, check_int, check_optional_flag
 from lucid._ops import sequences as rules
 from lucid._tensor import Tensor, apply, check_tensor, wrap
 from lucid.nn._packed import PackedSequence, new_pack, packing_of
 from lucid.nn.functional._borders import check_fill
-from lucid.nn.functional._indices import check_integers
+from lucid.nn.functional._indices import Integers, check_integers
 
 __all__ = [
     "PackedSequence",
@@ -61,8 +61,11 @@ def _check_sequences(sequences: Iterable[Tensor]) -> tuple[list[Tensor], Array]:
     return tensors, lengths
 
 
-def _check_padded(name: str, padded: Tensor, lengths: Any, batch_first: bool) -> tuple[int, Array]:
+def _check_padded(
+    name: str, padded: Tensor, lengths: Integers, batch_first: bool
+) -> tuple[int, Array]:
     """The number of steps of a padded batch, and its lengths."""
+    batch_first = check_optional_flag("batch_first", batch_first)
     if padded.ndim < 2:
         axes = "batch, steps" if batch_first else "steps, batch"
         raise ValueError(f"{name} must have shape ({axes}, ...), got {padded.shape}")
@@ -99,14 +102,17 @@ def pad_sequence(
         rules.pad_list,
         *tensors,
         lengths=lengths,
-        batch_first=batch_first,
+        batch_first=check_optional_flag("batch_first", batch_first),
         left=left,
         padding=padding,
     )
 
 
 def unpad_sequence(
-    padded_sequences: Tensor, lengths: Any, batch_first: bool = False, padding_side: str = "right"
+    padded_sequences: Tensor,
+    lengths: Integers,
+    batch_first: bool = False,
+    padding_side: str = "right",
 ) -> list[Tensor]:
     """Undo `pad_sequence`: return each sequence, cut to its length, as a tensor of its own."""
     left = check_choice("padding_side", padding_side, _SIDES) == "left"
@@ -118,7 +124,7 @@ def unpad_sequence(
 
 
 def pack_padded_sequence(
-    input_: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True
+    input_: Tensor, lengths: Integers, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
     """Pack a padded batch (steps, batch, ...), or with `batch_first` (batch, steps, ...).
 
@@ -126,7 +132,9 @@ def pack_padded_sequence(
     """
     input_ = check_tensor("input_", input_)
     steps, lengths = _check_padded("input_", input_, lengths, batch_first)
-    packing = _kernels.packing_of_lengths(lengths, steps, enforce_sorted)
+    packing = _kernels.packing_of_lengths(
+        lengths, steps, check_optional_flag("enforce_sorted", enforce_sorted)
+    )
     data = apply(rules.pack_padded, input_, packing=packing, batch_first=batch_first)
     return new_pack(data, packing)
 
@@ -151,7 +159,7 @@ def pad_packed_sequence(
         sequence.data,
         packing=packing,
         steps=steps,
-        batch_first=batch_first,
+        batch_first=check_optional_flag("batch_first", batch_first),
         padding=padding,
     )
     return padded, wrap(packing.lengths())
@@ -160,11 +168,14 @@ def pad_packed_sequence(
 def pack_sequence(sequences: Iterable[Tensor], enforce_sorted: bool = True) -> PackedSequence:
     """Pack sequences (length, ...), which come longest first unless `enforce_sorted` is False."""
     tensors, lengths = _check_sequences(sequences)
-    packing = _kernels.packing_of_lengths(lengths, int(lengths.max()), enforce_sorted)
+    packing = _kernels.packing_of_lengths(
+        lengths, int(lengths.max()), check_optional_flag("enforce_sorted", enforce_sorted)
+    )
     return new_pack(apply(rules.pack_list, *tensors, packing=packing), packing)
 
 
 def unpack_sequence(sequence: PackedSequence, batch_first: bool = False) -> list[Tensor]:
     """Undo `pack_sequence`. `batch_first` has no effect, since a list has no batch axis."""
+    check_optional_flag("batch_first", batch_first)
     packing = packing_of(sequence)
     return list(apply(rules.unpack_list, sequence.data, packing=packing))
