@@ -4,7 +4,6 @@ Run it with `python -m lucid.demo`. It uses only lucid's public API.
 """
 
 import argparse
-import codecs
 import math
 import sys
 import time
@@ -105,22 +104,13 @@ def show_progress(text: str, final: bool) -> None:
         print(text, flush=True)
 
 
-def decode(raw: bytes) -> str:
-    """The text of a file in UTF-8, UTF-16 or UTF-32, or failing those in Windows-1252."""
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        text = raw.decode("utf-32")
-    elif raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = raw.decode("utf-16")
-    elif b"\0" in raw:  # Without a mark, the zeros of UTF-16 give away its byte order.
-        text = raw.decode("utf-16-le" if raw[1::2].count(0) >= raw[::2].count(0) else "utf-16-be")
-    else:
-        try:
-            text = raw.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = raw.decode("cp1252")
-    if "\0" in text:
+def read_text(path: Path) -> str:
+    from charset_normalizer import from_path
+
+    match = from_path(path).best()
+    if match is None or "\0" in str(match):
         raise ValueError("it is not text")
-    return text
+    return str(match)
 
 
 def read_lines(path: Path | None) -> list[str]:
@@ -130,7 +120,7 @@ def read_lines(path: Path | None) -> list[str]:
 
         text = "\n".join(topics.values())
     else:
-        text = decode(path.read_bytes())
+        text = read_text(path)
     lines = dict.fromkeys(
         line[start : start + LONGEST_LINE]
         for line in map(str.strip, text.splitlines())
@@ -163,8 +153,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parse_options(arguments)
     try:
         texts = read_lines(options.text)
-    except UnicodeError:
-        sys.exit(f"error: cannot read {options.text}: it is not text in UTF-8 or UTF-16")
     except (OSError, ValueError) as error:
         sys.exit(f"error: cannot read {options.text}: {getattr(error, 'strerror', None) or error}")
 

@@ -19,7 +19,7 @@ from lucid.data._samplers import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
-from lucid.data._workers import WorkerInfo, get_worker_info
+from lucid.data._worker_process import WorkerInfo, get_worker_info
 
 __all__ = [
     "BatchSampler",

@@ -9,9 +9,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
 from types import GenericAlias
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import lucid
 from lucid._base.arrays import Array
@@ -24,6 +25,8 @@ from lucid.nn.functional._image_checks import listed
 __all__ = [
     "ConcatDataset",
     "Dataset",
+    "Index",
+    "Indexable",
     "IterableDataset",
     "Subset",
     "TensorDataset",
@@ -31,6 +34,16 @@ __all__ = [
     "fetch_batch",
     "random_split",
 ]
+
+
+# One sample, or several.
+Index = int | np.integer | slice | Sequence[int] | Array | Tensor
+
+
+class Indexable(Protocol):
+    """Whatever has samples by key, be it a `Dataset`, a list or an array."""
+
+    def __getitem__(self, key: Any, /) -> Any: ...
 
 
 class Dataset(ABC):
@@ -92,12 +105,14 @@ def check_indices(name: str, indices: Any, size: int | None = None) -> Array:
         raise TypeError(
             f"{name} must be a sequence of integers, got {array.dtype} of shape {array.shape}"
         )
+    if array.dtype == np.uint64 and array.size:
+        check_int(name, array.max(), maximum=2**63 - 1)
     if size is not None and (outside := (array < -size) | (array >= size)).any():
         raise IndexError(f"index {array[outside][0]} is out of range for {size} samples")
     return array.astype(np.int64, copy=False)
 
 
-def _several(idx: Any, size: int) -> Sequence[int] | None:
+def _several(idx: object, size: int) -> Sequence[int] | None:
     """The indices that a slice, list or array names; None for a single index."""
     if isinstance(idx, slice):
         return range(size)[idx]
@@ -106,7 +121,7 @@ def _several(idx: Any, size: int) -> Sequence[int] | None:
     return None
 
 
-def _position(idx: Any, size: int) -> int:
+def _position(idx: object, size: int) -> int:
     """One index, counted from the start."""
     index = check_int("idx", idx)
     if not -size <= index < size:
@@ -117,7 +132,7 @@ def _position(idx: Any, size: int) -> int:
 class TensorDataset(Dataset):
     """Sample `i` is the tuple of row `i` of each tensor. Arrays are shared, not copied."""
 
-    def __init__(self, *tensors_or_arrays: Any) -> None:
+    def __init__(self, *tensors_or_arrays: Tensor | ArrayLike) -> None:
         self.tensors = tuple(x if isinstance(x, Tensor) else Tensor(x) for x in tensors_or_arrays)
         shapes = [tensor.shape for tensor in self.tensors]
         if len({shape[:1] for shape in shapes}) != 1 or () in shapes:
@@ -126,7 +141,7 @@ class TensorDataset(Dataset):
                 f"got shapes {shapes}"
             )
 
-    def __getitem__(self, idx: Any) -> tuple[Tensor, ...]:
+    def __getitem__(self, idx: Index) -> tuple[Tensor, ...]:
         return tuple(tensor[idx] for tensor in self.tensors)
 
     def __len__(self) -> int:
@@ -150,7 +165,7 @@ class Subset(Dataset):
         self.indices: list[int] = check_indices("indices", indices, len(dataset)).tolist()
         self.dataset = dataset
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: Index) -> Any:
         if (several := _several(idx, len(self))) is not None:
             return self.get_batch(several)
         return self.dataset[self.indices[_position(idx, len(self))]]
@@ -185,7 +200,7 @@ class ConcatDataset(Dataset):
         part = bisect.bisect_right(self.cumulative_sizes, index)
         return part, index - (self.cumulative_sizes[part - 1] if part else 0)
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: Index) -> Any:
         if (several := _several(idx, len(self))) is not None:
             return self.get_batch(several)
         part, index = self._locate(idx)

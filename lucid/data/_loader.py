@@ -3,7 +3,8 @@
 import itertools
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from multiprocessing.context import BaseContext
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,34 +16,39 @@ from lucid._base.checks import (
     check_optional_flag,
 )
 from lucid.data._collate import default_collate
-from lucid.data._datasets import IterableDataset, fetch_batch
+from lucid.data._datasets import Indexable, IterableDataset, fetch_batch
 from lucid.data._samplers import (
     BatchSampler,
     RandomSampler,
     SequentialSampler,
     count_batches,
     in_batches,
+    one_pass,
 )
 from lucid.data._seeding import EpochSeeds, SideStreams
-from lucid.data._workers import Job, WorkerInfo, run_in_workers
+from lucid.data._worker_process import Job, WorkerInfo
+from lucid.data._workers import run_in_workers
 
 __all__ = ["DataLoader"]
 
 Collate = Callable[[list[Any]], Any]
 
+_MAX_WORKERS = 1024
+_MAX_PREFETCH = 1 << 20
 
-def _is_iterable(value: Any) -> bool:
+
+def _is_iterable(value: object) -> bool:
     return isinstance(value, Iterable) or hasattr(type(value), "__getitem__")
 
 
-def _context(value: Any) -> Any:
+def _context(value: str | BaseContext | None) -> BaseContext | None:
     if value is None or hasattr(value, "Process"):
-        return value
+        return cast("BaseContext | None", value)
     methods = multiprocessing.get_all_start_methods()
     return multiprocessing.get_context(check_choice("multiprocessing_context", value, methods))
 
 
-def _check_nesting(indices: Any) -> None:
+def _check_nesting(indices: object) -> None:
     """Raise if a sampler and a batch sampler were taken for each other."""
     if isinstance(indices, int | np.integer):
         raise TypeError(
@@ -82,7 +88,7 @@ class _StreamedBatches:
         self.batch_size, self.drop_last = loader.batch_size, loader.drop_last
         self.batches: Iterator[Any] | None = None
 
-    def __call__(self, number: Any) -> Any:
+    def __call__(self, number: int) -> Any:
         self.batches = self.batches or self._read()
         return self.streams.call(number, next, self.batches)
 
@@ -113,7 +119,7 @@ class DataLoader(EpochSeeds):
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: Indexable | Iterable[Any],
         batch_size: int = 1,
         shuffle: bool = False,
         collate_fn: Collate | None = None,
@@ -126,14 +132,14 @@ class DataLoader(EpochSeeds):
         prefetch_factor: int = 2,
         timeout: float = 0,
         worker_init_fn: Callable[[int], None] | None = None,
-        multiprocessing_context: Any = None,
+        multiprocessing_context: str | BaseContext | None = None,
     ) -> None:
-        self.dataset = dataset
+        self.dataset: Any = dataset
         self.shuffle = check_optional_flag("shuffle", shuffle)
         self.drop_last = check_flag("drop_last", drop_last)
         self.batch_size = check_int("batch_size", batch_size, 1)
-        self.num_workers = check_int("num_workers", num_workers, 0)
-        self.prefetch_factor = check_int("prefetch_factor", prefetch_factor, 1)
+        self.num_workers = check_int("num_workers", num_workers, 0, _MAX_WORKERS)
+        self.prefetch_factor = check_int("prefetch_factor", prefetch_factor, 1, _MAX_PREFETCH)
         self.timeout = check_number("timeout", timeout, 0, open_high=True)
         self._set_seed(seed)
         for name, function in (("collate_fn", collate_fn), ("worker_init_fn", worker_init_fn)):
@@ -199,7 +205,7 @@ class DataLoader(EpochSeeds):
             workers = workers if getattr(self.dataset, "sharded", False) else min(workers, 1)
         else:
             make = _IndexedBatches(self.dataset, self.collate_fn, streams)
-            tasks = enumerate(streams.call(0, iter, self.batch_sampler), 1)
+            tasks = enumerate(one_pass(streams.call(0, iter, self.batch_sampler)), 1)
         if not workers:
             return map(make, tasks)
         seeds = np.random.SeedSequence(streams.seed, spawn_key=(1,)).generate_state(workers)
@@ -212,5 +218,5 @@ class DataLoader(EpochSeeds):
             tasks,
             prefetch=self.prefetch_factor,
             timeout=self.timeout or None,
-            context=self.multiprocessing_context or multiprocessing,
+            context=self.multiprocessing_context or multiprocessing.get_context(),
         )

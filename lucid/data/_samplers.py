@@ -6,10 +6,11 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from types import GenericAlias
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from lucid._base.arrays import Array
 from lucid._base.checks import check_flag, check_int
 from lucid._tensor import Tensor
 from lucid.data._datasets import check_indices
@@ -25,13 +26,33 @@ __all__ = [
     "WeightedRandomSampler",
     "count_batches",
     "in_batches",
+    "one_pass",
 ]
+
+
+_T = TypeVar("_T")
+
+# Indices are drawn, and made Python integers, this many at a time.
+_CHUNK = 1 << 14
+# A longer permutation would take more than 16 GiB.
+_LONGEST_PERMUTATION = 1 << 31
+
+
+def _in_turn(arrays: Iterable[Array]) -> Iterator[int]:
+    """The arrays' values. As one list they would take five times the memory."""
+    chunks = (array[i : i + _CHUNK] for array in arrays for i in range(0, len(array), _CHUNK))
+    return itertools.chain.from_iterable(chunk.tolist() for chunk in chunks)
+
+
+def _portions(count: int, size: int) -> Iterator[int]:
+    """Sizes of at most `size` that add up to `count`."""
+    return (min(size, count - start) for start in range(0, count, size))
 
 
 class Sampler(EpochSeeds, ABC):
     """Yields indices, or lists of them if it is a batch sampler. Any iterable serves as well.
 
-    A random sampler draws a whole pass when `iter` is called. With a `seed`, the order depends on
+    A random sampler fixes its order when `iter` is called. With a `seed`, the order depends on
     that and the epoch alone, so several processes agree on it.
     """
 
@@ -82,9 +103,10 @@ class RandomSampler(Sampler):
         if not size:
             raise ValueError(f"data_source must not be empty for num_samples={count}")
         if self.replacement:
-            return iter(random.integers(size, size=count).tolist())
-        rounds = [random.permutation(size) for _ in range(0, count, size)]
-        return iter(np.concatenate(rounds)[:count].tolist())
+            return _in_turn(random.integers(size, size=n) for n in _portions(count, _CHUNK))
+        if size > _LONGEST_PERMUTATION and count < size:
+            return _in_turn([random.choice(size, count, replace=False)])
+        return _in_turn(random.permutation(size)[:n] for n in _portions(count, size))
 
     def __len__(self) -> int:
         return len(self.data_source) if self.num_samples is None else self.num_samples
@@ -98,7 +120,7 @@ class SubsetRandomSampler(Sampler):
         self._set_seed(seed)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._next_generator().permutation(self.indices).tolist())
+        return _in_turn([self._next_generator().permutation(self.indices)])
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -129,16 +151,23 @@ class WeightedRandomSampler(Sampler):
         self._set_seed(seed)
 
     def __iter__(self) -> Iterator[int]:
-        chances = self.weights / self.weights.sum()
-        drawn = self._next_generator().choice(len(chances), len(self), self.replacement, chances)
-        return iter(drawn.tolist())
+        random, chances = self._next_generator(), self.weights / self.weights.sum()
+        # Each draw passes over all the weights, so it had better give as many indices.
+        portions = _portions(len(self), max(_CHUNK, len(chances)))
+        return _in_turn(random.choice(len(chances), n, self.replacement, chances) for n in portions)
 
     def __len__(self) -> int:
         return self.num_samples
 
 
-def in_batches(items: Iterator[Any], batch_size: int, drop_last: bool) -> Iterator[list[Any]]:
+def one_pass(items: Iterator[_T]) -> Iterator[_T]:
+    """The items once, also from an iterator that starts over in `__iter__` or after its end."""
+    return itertools.chain(map(next, itertools.repeat(items)))
+
+
+def in_batches(items: Iterator[_T], batch_size: int, drop_last: bool) -> Iterator[list[_T]]:
     """Group items into lists of `batch_size`."""
+    items = one_pass(items)
     while batch := list(itertools.islice(items, batch_size)):
         if len(batch) == batch_size or not drop_last:
             yield batch
@@ -202,10 +231,10 @@ class LengthBucketSampler(Sampler):
         order = order[: len(self) * self.batch_size]
         run = self.batch_size * self.bucket_batches if self.shuffle else max(size, 1)
         order = order[np.lexsort((-self.lengths[order], np.arange(len(order)) // run))]
-        batches = list(in_batches(iter(order.tolist()), self.batch_size, False))
+        starts = np.arange(0, len(order), self.batch_size)
         if self.shuffle:
-            random.shuffle(batches)
-        return iter(batches)
+            random.shuffle(starts)
+        return (order[start : start + self.batch_size].tolist() for start in _in_turn([starts]))
 
     def __len__(self) -> int:
         return count_batches(len(self.lengths), self.batch_size, self.drop_last)

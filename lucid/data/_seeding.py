@@ -1,13 +1,16 @@
 """Random streams that belong to one epoch or one batch."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
 from lucid._base.checks import check_int
-from lucid._base.generator import generator
+from lucid._base.generator import Stream, generator
 
 __all__ = ["EpochSeeds", "SideStreams"]
+
+_T = TypeVar("_T")
 
 # About 2**128 over the golden ratio, which spreads any number of streams over PCG64's period.
 _STREAM_SPACING = 0x9E3779B97F4A7C15F39CC0605CEDC835
@@ -34,23 +37,21 @@ class EpochSeeds:
 
 
 class SideStreams:
-    """Numbered random streams, which take the place of the library's for the length of a call.
+    """Numbered random streams, which a thread draws from in place of the library's.
 
     A batch that is made on a stream of its own is the same whichever process makes it, and
-    whatever the model has drawn meanwhile.
+    whatever the model or another thread has drawn meanwhile.
     """
 
     def __init__(self, seed: tuple[int, ...]) -> None:
         self.seed = seed
-        self._start = np.random.PCG64(seed).state
+        self._start = np.random.SeedSequence(seed)
 
-    def call(self, stream: int, function: Any, *args: Any) -> Any:
+    def stream(self, number: int) -> Stream:
+        """Return a stream, at its start."""
+        offset = number * _STREAM_SPACING % 2**128
+        return Stream(lambda: np.random.Generator(np.random.PCG64(self._start).advance(offset)))
+
+    def call(self, number: int, function: Callable[..., _T], *args: object) -> _T:
         """Return `function(*args)`, run on a stream."""
-        bits: Any = generator().bit_generator
-        outer = bits.state
-        bits.state = self._start
-        bits.advance(stream * _STREAM_SPACING % 2**128)
-        try:
-            return function(*args)
-        finally:
-            bits.state = outer
+        return self.stream(number).run(function, *args)

@@ -8,135 +8,138 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import multiprocessing
+import io
 import os
 import pickle
-import queue
-import random
-import signal
 import socket
 import threading
-import traceback
+import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from multiprocessing.context import BaseContext
+from multiprocessing.process import BaseProcess
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
 
-import numpy as np
+from lucid.data._worker_process import Job, Settings, serve
 
-from lucid._base.runtime import set_num_threads
-
-__all__ = ["Job", "WorkerInfo", "get_worker_info", "run_in_workers"]
+__all__ = ["run_in_workers"]
 
 # How long a worker that is done may take to flush its output and leave.
 _EXIT_SECONDS = 2.0
-
-
-class WorkerInfo(NamedTuple):
-    """A worker's number, how many there are, its seed, and its own copy of the data set."""
-
-    id: int
-    num_workers: int
-    seed: int
-    dataset: Any
-
-
-class Job(NamedTuple):
-    """What a worker does: `make(task)` gives a batch, or raises StopIteration if none is left."""
-
-    info: WorkerInfo
-    prepare: Callable[[int], None] | None
-    make: Callable[[Any], Any]
-
-
-_this_worker: WorkerInfo | None = None
-
-
-def get_worker_info() -> WorkerInfo | None:
-    """Return what the calling `DataLoader` worker knows of itself, or None outside a worker."""
-    return _this_worker
+# How often to look whether a silent worker is alive.
+_LOOK_SECONDS = 0.5
 
 
 class WorkerTraceback(Exception):
     """Where in a worker an exception was raised."""
 
 
-def _failure(error: BaseException) -> bytes:
-    """An answer that carries the exception itself, if that survives pickling."""
-    trace = "\n" + "".join(traceback.format_exception(error))
-    try:
-        answer = pickle.dumps((error, trace))
-        pickle.loads(answer)
-    except Exception:
-        return pickle.dumps((RuntimeError(f"{type(error).__name__}: {error}"), trace))
-    return answer
+def _no_job() -> None:
+    """What a `_Handover` unpickles as."""
 
 
-def _follow_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+class _Handover:
+    """A job that stays behind, pickled, when a process that is not forked gets its arguments.
+
+    Python would write it to a pipe, and wait for ever if the process died before reading it all,
+    as in a script without a main guard. Yet locks and shared values pickle only at that moment.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.pickled = job, b""
+
+    def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
+        self.pickled = bytes(ForkingPickler.dumps(self.job))
+        return _no_job, ()
 
 
-def _send_all(answers: queue.SimpleQueue[bytes], channel: socket.socket) -> None:
-    with contextlib.suppress(OSError):  # The loop was abandoned.
+def _enter(handover: _Handover | None, settings: Settings, channel: socket.socket) -> None:
+    serve(None if handover is None else handover.job, settings, channel)
+
+
+def _start(process: BaseProcess) -> None:
+    """From 3.12, Python warns of a fork beside other threads, which is right for Python's own.
+
+    The kernels' threads count too, though a child never needs them or their locks.
+    """
+    if threading.active_count() > 1:
+        process.start()
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*multi-threaded, use of fork", DeprecationWarning)
+        process.start()
+
+
+class _Channel(io.RawIOBase):
+    """The parent's end of a worker's socket, which ends when the worker does.
+
+    The socket alone would stay open for as long as any process that the worker has forked.
+    """
+
+    def __init__(self, end: socket.socket, process: BaseProcess, timeout: float | None) -> None:
+        self.end, self.process, self.timeout = end, process, timeout
+        end.settimeout(min(timeout or _LOOK_SECONDS, _LOOK_SECONDS))
+
+    def _patiently(self, transfer: Callable[[Any], int], buffer: object) -> int:
+        started = time.monotonic()
         while True:
-            channel.sendall(answers.get())
-
-
-def _serve(job: Job, channel: socket.socket) -> None:
-    """A worker's life. An answer is (batch, None) or (exception, its traceback)."""
-    global _this_worker
-    _this_worker = job.info
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends us.
-    set_num_threads(1)
-    # Forked workers would otherwise all repeat the parent's numbers.
-    random.seed(job.info.seed)
-    np.random.seed(job.info.seed)
-    channel.settimeout(None)
-    # A thread sends, so that the next batch is made while the last one waits to be read.
-    answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_send_all, args=(answers, channel), daemon=True).start()
-    threading.Thread(target=_follow_parent, daemon=True).start()
-
-    prepare = job.prepare
-    with channel.makefile("rb") as tasks:
-        while tasks.peek():
-            task = pickle.load(tasks)
+            was_alive = self.process.is_alive()
             try:
-                if prepare is not None:
-                    prepare(job.info.id)
-                    prepare = None
-                answers.put(pickle.dumps((job.make(task), None), protocol=5))
-            except Exception as error:
-                answers.put(_failure(error))
+                return transfer(buffer)
+            except TimeoutError:
+                if not was_alive:
+                    raise ConnectionResetError from None
+                if self.timeout and time.monotonic() - started >= self.timeout:
+                    raise
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: object) -> int:
+        return self._patiently(self.end.recv_into, buffer)
+
+    def send(self, message: object) -> None:
+        rest = memoryview(pickle.dumps(message))
+        # If the worker is dead or stuck, waiting for its answer will tell.
+        with contextlib.suppress(ConnectionError, TimeoutError):
+            while rest:
+                rest = rest[self._patiently(self.end.send, rest) :]
 
 
 class _Worker:
     """The parent's handle on one process."""
 
-    def __init__(self, context: Any, job: Job, timeout: float | None) -> None:
+    def __init__(self, context: BaseContext, job: Job, timeout: float | None) -> None:
         self.name = f"DataLoader worker {job.info.id}"
-        self.channel, far_end = socket.socketpair()
+        self.handover = _Handover(job)
+        near_end, far_end = socket.socketpair()
         with far_end, contextlib.ExitStack() as on_failure:
-            on_failure.enter_context(self.channel)
-            self.process = context.Process(
-                target=_serve, args=(job, far_end), name=self.name, daemon=True
+            on_failure.enter_context(near_end)
+            self.process: BaseProcess = context.Process(  # type: ignore[attr-defined]
+                target=_enter,
+                args=(self.handover, Settings(), far_end),
+                name=self.name,
+                daemon=True,
             )
-            self.process.start()
+            _start(self.process)
             on_failure.pop_all()
-        self.channel.settimeout(timeout)
-        self.answers = self.channel.makefile("rb")
+        self.channel = _Channel(near_end, self.process, timeout)
+        self.answers = io.BufferedReader(self.channel)
 
-    def ask(self, task: Any) -> None:
-        # If the worker is dead or stuck, waiting for its answer will tell.
-        with contextlib.suppress(ConnectionError, TimeoutError):
-            self.channel.sendall(pickle.dumps(task))
+    def hand_over(self) -> None:
+        """Send the job, unless the process has inherited it. Starting up is not timed."""
+        if self.handover.pickled:
+            timeout, self.channel.timeout = self.channel.timeout, None
+            self.channel.send(self.handover.pickled)
+            self.handover.pickled, self.channel.timeout = b"", timeout
 
-    def answer(self) -> Any:
+    def answer(self) -> object:
         try:
             value, trace = pickle.load(self.answers)
         except TimeoutError:
             raise TimeoutError(
-                f"{self.name} made no batch within timeout={self.channel.gettimeout():g} seconds"
+                f"{self.name} made no batch within timeout={self.channel.timeout:g} seconds"
             ) from None
         except (EOFError, ConnectionError, pickle.UnpicklingError):
             self.process.join(_EXIT_SECONDS)
@@ -150,19 +153,24 @@ class _Worker:
 
     def finish(self) -> None:
         with contextlib.suppress(OSError):
-            self.channel.shutdown(socket.SHUT_WR)
+            self.channel.end.shutdown(socket.SHUT_WR)
         self.process.join(_EXIT_SECONDS)
 
     def kill(self) -> None:
         self.process.kill()
         self.process.join()
         self.answers.close()
-        self.channel.close()
+        self.channel.end.close()
 
 
 def run_in_workers(
-    jobs: Sequence[Job], tasks: Iterator[Any], *, prefetch: int, timeout: float | None, context: Any
-) -> Iterator[Any]:
+    jobs: Sequence[Job],
+    tasks: Iterator[object],
+    *,
+    prefetch: int,
+    timeout: float | None,
+    context: BaseContext,
+) -> Iterator[object]:
     """Deal the tasks to one process per job, and yield the batches in the tasks' order.
 
     The processes end when the generator does, be it exhausted, failed, closed or dropped.
@@ -171,16 +179,20 @@ def run_in_workers(
     workers: list[_Worker] = []
     asked: collections.deque[_Worker] = collections.deque()
 
-    def ask(worker: _Worker) -> None:
-        if (task := next(tasks, None)) is not None:
-            worker.ask(task)
-            asked.append(worker)
+    def ask(worker: _Worker) -> bool:
+        if (task := next(tasks, None)) is None:
+            return False
+        worker.channel.send(task)
+        asked.append(worker)
+        return True
 
     try:
         for job in jobs:
             workers.append(_Worker(context, job, timeout))
-        for worker in workers * prefetch:
-            ask(worker)
+            workers[-1].hand_over()
+        for turn in range(len(workers) * prefetch):
+            if not ask(workers[turn % len(workers)]):
+                break
         while asked:
             worker = asked.popleft()
             try:

@@ -16,20 +16,19 @@ from lucid._base.arrays import Array
 from lucid._base.checks import check_flag, check_int, check_number
 from lucid._base.dtypes import DTypeLike, Float16, compute_dtype
 from lucid._tensor import Tensor, wrap
-from lucid.data._datasets import Dataset, check_indices
+from lucid.data._datasets import Dataset, Index, check_indices
 from lucid.datasets._cache import Stored
 from lucid.datasets._csv import read_csv
 from lucid.datasets._download import download_files
 from lucid.datasets._loading import Loading
 from lucid.datasets._npz import read_npz
-from lucid.datasets._preprocessing import Preprocessing
+from lucid.datasets._preprocessing import Normalization, Preprocessing
 from lucid.datasets._reading import Layout, Notes, Origin, find_file
 from lucid.transforms._compose import Transform, check_transform, transform_batch
 
 __all__ = ["ImageDataset", "Normalization", "PathLike"]
 
 PathLike = str | os.PathLike[str]
-Normalization = tuple[float | Sequence[float], float | Sequence[float]]
 
 
 class MissingDataError(FileNotFoundError, RuntimeError):
@@ -183,7 +182,7 @@ class ImageDataset(Dataset):
             images = data[rows].astype(compute_dtype(data.dtype), copy=False)
         return self._served(images), self._served(_array(self.targets)[rows])
 
-    def __getitem__(self, index: Any) -> tuple[Any, Any]:
+    def __getitem__(self, index: Index) -> tuple[Any, Any]:
         if isinstance(index, slice):
             index = range(len(self))[index]
         elif _array(index).dtype == bool and np.ndim(index) == 1:

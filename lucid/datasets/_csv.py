@@ -1,11 +1,11 @@
-"""lucid-dl's CSV files, also after a spreadsheet has saved them: a header, then an image a row."""
+"""CSV files with an image a row, with or without a header, also as spreadsheets save them."""
 
-import codecs
 import collections
 import csv
+import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,22 +22,42 @@ _LABEL_NAMES = ("class", "label")
 _UNNAMED = ("", "unnamed: 0")
 _MOST_TITLE_LINES = 20
 _BLOCK_VALUES = 1 << 17
+# A line with this many numbers is no title.
+_FEWEST_ROW_NUMBERS = 8
+# The encoding is told from the file's start, so that the file need not fit in memory.
+_SAMPLE_BYTES = 1 << 16
 
 # A line's number in the file, and its text.
 Line = tuple[int, str]
 
 
 class _Header(NamedTuple):
-    """`columns` are the positions of the pixels, then of the label."""
+    """`columns` are the positions of the pixels, then of the label. Rows begin on line `start`."""
 
     delimiter: str
     names: list[str]
     columns: list[int]
+    start: int
 
 
 def _encoding(path: Path) -> str:
+    from charset_normalizer import from_bytes
+
     with open(path, "rb") as file:
-        return "utf-16" if file.read(2) in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8-sig"
+        match = from_bytes(file.read(_SAMPLE_BYTES)).best()
+    if match is None:
+        raise ValueError("it is not text")
+    return match.encoding
+
+
+def _lines(path: Path, encoding: str, start: int = 1) -> Iterator[Line]:
+    """The lines from number `start` that are not blank."""
+    blank = f'{_DELIMITERS}" \n\xa0\x1a'
+    with open(path, encoding=encoding, errors="replace") as file:
+        for number, text in itertools.islice(enumerate(file, 1), start - 1, None):
+            # A title put in front of a file leaves the byte-order mark on a later line.
+            if (text := text.lstrip("\ufeff")).strip(blank):
+                yield number, text
 
 
 def _cells(line: Line, delimiter: str, width: int = 0) -> list[str]:
@@ -66,24 +86,86 @@ def _pixel_columns(names: Sequence[str]) -> list[int]:
     return columns
 
 
-def _read_header(lines: Iterator[Line], layout: Layout) -> _Header:
-    """Skip any title, and read the first line that names a label and the pixels."""
+def _number(cell: str, delimiter: str) -> float | None:
+    try:
+        return float(cell if delimiter == "," else cell.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def _count_numbers(line: Line, delimiter: str) -> int:
+    return sum(_number(cell, delimiter) is not None for cell in _cells(line, delimiter))
+
+
+def _label_is_first(rows: Iterator[Line], delimiter: str, layout: Layout) -> bool:
+    """Whether the labels open the rows or close them, as far as the values there tell.
+
+    A corner pixel is nearly always 0, or else often larger than any label.
+    """
+    like_labels, all_fit = [0, 0], [True, True]
+    for number, text in rows:
+        text = text.strip(f"{delimiter} \n")
+        for end, cell in enumerate((text.partition(delimiter)[0], text.rpartition(delimiter)[2])):
+            value = _number("".join(_cells((number, cell), delimiter)), delimiter)
+            fits = value in range(layout.classes)
+            like_labels[end] += fits and value != 0
+            all_fit[end] &= fits
+    for end, other in (0, 1), (1, 0):
+        alone_fits = all_fit[end] and not all_fit[other] and like_labels[end] > 0
+        if like_labels[end] > 2 * like_labels[other] or (
+            alone_fits and like_labels[end] >= like_labels[other]
+        ):
+            return end == 0
+    raise ValueError(
+        "it has no header, and its values do not tell whether the label comes first or last; "
+        "add a header line with a column named 'class'"
+    )
+
+
+def _header_for_rows(
+    first: Line, delimiter: str, layout: Layout, lines_from: Callable[[int], Iterator[Line]]
+) -> _Header:
+    """What the header of a file would say that begins with a row of numbers."""
+    cells, width = _cells(first, delimiter), layout.pixels + 1
+    if len(cells) != width:
+        raise ValueError(
+            f"line {first[0]} must be a header with a column named 'class', or have 1 label and "
+            f"{layout.pixels} pixels, got {len(cells)} values"
+        )
+    # pandas numbers the columns that have no names.
+    start = first[0] + (cells == [str(column) for column in range(width)])
+    columns = list(range(width))
+    if _label_is_first(lines_from(start), delimiter, layout):
+        columns.append(columns.pop(0))
+    return _Header(delimiter, [str(column + 1) for column in range(width)], columns, start)
+
+
+def _read_header(lines_from: Callable[[int], Iterator[Line]], layout: Layout) -> _Header:
+    """Skip any title, up to the line that names a label and the pixels, or else the first row."""
     problem = "it has no header line with a column named 'class'"
-    for line in itertools.islice(lines, _MOST_TITLE_LINES + 1):
-        # NumPy writes a header as a comment, and a title put in front leaves the mark before it.
-        bare = line[0], line[1].lstrip("\ufeff#")
+    table = None  # The first line that is too wide for a title.
+    for line in itertools.islice(lines_from(1), _MOST_TITLE_LINES + 1):
+        bare = line[0], line[1].lstrip("#")  # NumPy writes a header as a comment.
         names, delimiter = max(((_cells(bare, d), d) for d in _DELIMITERS), key=lambda x: len(x[0]))
         folded = [name.casefold() for name in names]
         labels = [column for column, name in enumerate(folded) if name in _LABEL_NAMES]
         pixels = _pixel_columns(folded)
         if len(labels) == 1 and len(pixels) == layout.pixels:
-            return _Header(delimiter, names, pixels + labels)
+            return _Header(delimiter, names, pixels + labels, line[0] + 1)
         if labels:
             problem = (
                 f"the header on line {line[0]} must name 1 label and {layout.pixels} pixel "
                 f"columns, got {len(labels)} and {len(pixels)}"
             )
-    raise ValueError(problem)
+        if table is None:
+            delimiter = max(f"{_DELIMITERS} ", key=functools.partial(_count_numbers, line))
+            if _count_numbers(line, delimiter) >= max(_FEWEST_ROW_NUMBERS, len(names) / 4):
+                table = line, delimiter
+            elif len(names) > layout.pixels / 2:
+                table = line, ""
+    if table is None or not table[1]:
+        raise ValueError(problem)
+    return _header_for_rows(*table, layout, lines_from)
 
 
 def _parse_quickly(lines: Sequence[Line], header: _Header) -> Array | None:
@@ -106,13 +188,12 @@ def _parse_carefully(line: Line, header: _Header) -> list[float]:
     values = []
     for column in header.columns:
         cell = cells[column]
-        try:
-            values.append(float(cell if header.delimiter == "," else cell.replace(",", ".")))
-        except ValueError:
+        if (value := _number(cell, header.delimiter)) is None:
             raise ValueError(
                 f"line {line[0]} must have a number in column {header.names[column]!r}, "
                 f"got {cell[:40]!r}"
-            ) from None
+            )
+        values.append(value)
     return values
 
 
@@ -134,10 +215,10 @@ def _parse(lines: Sequence[Line], header: _Header, layout: Layout) -> Block:
 
 def read_csv(path: Path, layout: Layout, notes: Notes) -> Iterator[Block]:
     """Read the file. It tells nothing of the official split."""
-    with blaming(path), open(path, encoding=_encoding(path), errors="replace") as file:
-        blank = f'{_DELIMITERS}" \n\xa0\x1a'
-        lines = ((number, text) for number, text in enumerate(file, 1) if text.strip(blank))
-        header = _read_header(lines, layout)
+    with blaming(path):
+        lines_from = functools.partial(_lines, path, _encoding(path))
+        header = _read_header(lines_from, layout)
+        lines = lines_from(header.start)
         is_empty = True
         while block := list(itertools.islice(lines, _BLOCK_VALUES // layout.pixels)):
             is_empty = False

@@ -1,20 +1,22 @@
 """Resizing, scaling and normalizing a whole data set."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from lucid._base.arrays import Array
-from lucid._base.checks import check_int, check_number
-from lucid._base.dtypes import compute_dtype, numpy_dtype
+from lucid._base.checks import check_int, check_number, check_room
+from lucid._base.dtypes import DTypeLike, compute_dtype, numpy_dtype
 from lucid._tensor import wrap
 from lucid.datasets._reading import Block
-from lucid.nn.functional._image_checks import ints_per_axis, listed
+from lucid.nn.functional._image_checks import Sizes, ints_per_axis, listed
 from lucid.transforms import Normalize, Resize
 
-__all__ = ["Preprocessing"]
+__all__ = ["Normalization", "Preprocessing"]
+
+Normalization = tuple[float | Sequence[float], float | Sequence[float]]
 
 # A chunk of large images is cut further, which is also quicker: it stays in the CPU's cache.
 _MOST_CHUNK_VALUES = 1 << 20
@@ -26,10 +28,10 @@ class Preprocessing:
     def __init__(
         self,
         shape: tuple[int, ...],
-        resize: Any,
-        scale: Any,
-        normalize: Any,
-        dtype: Any,
+        resize: Sizes | None,
+        scale: float | None,
+        normalize: Normalization | None,
+        dtype: DTypeLike,
         chunk: int,
     ) -> None:
         self.dtype = numpy_dtype(dtype)
@@ -46,6 +48,7 @@ class Preprocessing:
         values = max(
             math.prod(shape), shape[0] * math.prod(self.resize.size if self.resize else ())
         )
+        check_room("resize", resize, 2 * values * compute_dtype(self.dtype).itemsize)
         most = max(_MOST_CHUNK_VALUES // values, 1)
         self.chunk = min(check_int("preprocess_chunk_size", chunk, 1), most)
         # Every step is monotonic, so black and white show whether the dtype is wide enough.

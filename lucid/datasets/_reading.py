@@ -5,6 +5,7 @@ the way, such as "train_size" and "classes", it writes into a dict of notes.
 """
 
 import gzip
+import itertools
 import math
 import tarfile
 import zipfile
@@ -82,8 +83,11 @@ def blaming(path: Path) -> Iterator[None]:
 
 
 def find_file(folders: Sequence[Path], *names: str) -> Path | None:
-    """The first file with one of the names in one of the folders."""
-    return next((path for f in folders for name in names if (path := f / name).is_file()), None)
+    """The first file with one of the names in one of the folders; failing that, in any case."""
+    exact = (folder / name for folder in folders for name in names)
+    folded = {name.casefold() for name in names}
+    alike = (p for f in folders for p in sorted(f.glob("*")) if p.name.casefold() in folded)
+    return next(filter(Path.is_file, itertools.chain(exact, alike)), None)
 
 
 def open_unzipped(path: Path) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def all_reduce(value: _T, op: str = "sum") -> _T:
     return value
 
 
-def broadcast(value: Any, src: int = 0) -> Any:
+def broadcast(value: _T | None, src: int = 0) -> _T:
     """Return the value of rank `src`, which may be anything that pickles.
 
     A rank that passes a tensor or an array has it overwritten, so it must have the source's shape
@@ -71,7 +71,7 @@ def broadcast(value: Any, src: int = 0) -> Any:
     src = check_int("src", src, 0, world_size() - 1)
     link, array = current_link(), _array_in(value)
     if link is None:
-        return value
+        return cast(_T, value)
     receives = rank() != src
     if receives and array is not None:
         _check_writable(array)
@@ -92,7 +92,7 @@ def broadcast(value: Any, src: int = 0) -> Any:
         if array is None:
             return received
         _overwrite(array, np.asarray(_array_in(received)))
-    return value
+    return cast(_T, value)
 
 
 def all_gather(value: _T) -> list[_T]:
@@ -137,7 +137,7 @@ def _reduce_number(value: Any, op: str) -> Any:
         return np.asarray(_REDUCTIONS[op](numbers)).item()
 
 
-def _array_in(value: Any) -> Array | None:
+def _array_in(value: object) -> Array | None:
     """The array of numbers in a tensor or an array."""
     array = value.data if isinstance(value, Tensor) else value
     return array if isinstance(array, np.ndarray) and array.dtype.kind in "biufc" else None

@@ -9,15 +9,17 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lucid._base.runtime import get_num_threads, set_num_threads
+from lucid._base.runtime import set_num_threads, threads_were_chosen
 from lucid._kernels import count_usable_cores
+from lucid.data import get_worker_info
 from lucid.distributed._link import Link
 
 __all__ = ["current_link", "init", "rank", "share_of_cores", "world_size"]
 
-# What the launchers of MPICH, Intel MPI, Open MPI and Slurm give their processes.
-_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-_RANK_VARIABLES = ("PMI_RANK", "PMI_ID", "PMIX_RANK")
+# What Open MPI, then MPICH and Intel MPI, then Slurm give their processes. A launcher that runs
+# inside a Slurm step passes the step's variables on, so the later ones may be about the step.
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_ID", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
 # A rank's own children inherit those too. This one tells them that they are no ranks themselves.
 _PARENT_VARIABLE = "LUCID_PARENT_RANK"
 # Seconds for the launcher to pass a traceback on, before it is told to stop everything.
@@ -70,16 +72,36 @@ def _joined() -> _Membership:
     return _membership
 
 
+def _first_of(variables: Sequence[str]) -> int | None:
+    return next((int(os.environ[name]) for name in variables if os.getenv(name)), None)
+
+
+def _launcher_hides_size() -> bool:
+    """Whether a launcher other than srun has given a rank, and leaves the size for MPI to tell."""
+    if os.getenv("OMPI_COMM_WORLD_SIZE"):
+        return False
+    is_slurms = os.getenv("PMIX_NAMESPACE", "").startswith("slurm.pmix.")
+    has_rank = os.getenv("PMI_RANK") or (os.getenv("PMIX_RANK") and not is_slurms)
+    return bool(os.getenv("PMI_ID") or (has_rank and not os.getenv("PMI_SIZE")))
+
+
 def _ranks_started() -> int | None:
-    return next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.getenv(name)), None)
+    """How many ranks the launcher started; None if only MPI can tell."""
+    size = _first_of(_SIZE_VARIABLES) or 1
+    return None if size == 1 and _launcher_hides_size() else size
 
 
 def _is_one_of_several() -> bool:
     """Whether a launcher started this process, and may have started others with it."""
-    if os.getenv(_PARENT_VARIABLE):
-        return False
-    started = _ranks_started()
-    return any(map(os.getenv, _RANK_VARIABLES)) if started is None else started > 1
+    return not os.getenv(_PARENT_VARIABLE) and _ranks_started() != 1
+
+
+def _parents_membership() -> _Membership:
+    """What a loader's worker can tell before its parent has joined. It must not start MPI."""
+    rank, size = _first_of(_RANK_VARIABLES), _ranks_started()
+    if rank is None or size is None:
+        raise RuntimeError("call lucid.distributed.init() before a loader's workers ask for a rank")
+    return _Membership(rank, size)
 
 
 def _join() -> _Membership:
@@ -88,8 +110,16 @@ def _join() -> _Membership:
         return _Membership(int(parent_rank), int(size))
     if not _is_one_of_several():
         return _Membership(0, 1)
+    if get_worker_info() is not None:
+        return _parents_membership()
 
-    link = Link(_import_mpi())
+    try:
+        link = Link(_import_mpi())
+    except ImportError:
+        # A step of one task needs no MPI. If a launcher is at work in it, the next rank fails.
+        if _first_of(_SIZE_VARIABLES) == 1 and not _first_of(_RANK_VARIABLES):
+            return _Membership(0, 1)
+        raise
     if link.size == 1:
         if (started := _ranks_started()) is None:
             return _Membership(0, 1)
@@ -153,8 +183,7 @@ def _share_host(link: Link) -> None:
     cores = set(affinity(0) if affinity else range(usable))
     neighbours = [c for host, c in link.gather_objects((link.host, cores)) if host == link.host]
     link.count_operation()
-    is_chosen = any(map(os.getenv, ("LUCID_NUM_THREADS", "OMP_NUM_THREADS")))
-    if not is_chosen and get_num_threads() == usable:
+    if not threads_were_chosen():
         set_num_threads(share_of_cores(cores, neighbours, usable))
 
 

@@ -9,7 +9,7 @@ import os
 import pickle
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,13 @@ from lucid._base.arrays import Array
 
 __all__ = ["Announcement", "Channel", "Link"]
 
-Request = Any
+_T = TypeVar("_T")
+
+# MPI's requests for the pieces of one transfer.
+Request = list[Any]
+
+# Before MPI 4 a count or an offset is an int, and some libraries count bytes in one as well.
+_PIECE_BYTES = 1 << 30
 
 _DIGEST_BYTES = 8
 _ANNOUNCEMENT_BYTES = 128
@@ -27,6 +33,11 @@ _LONGEST_NAP = 1e-3
 # far longer than the wait for a late rank does.
 _ARRIVAL_PATIENCE = 2e-3
 _TRANSFER_PATIENCE = 0.25
+
+
+def _pieces(values: Array) -> list[Array]:
+    flat, step = values.reshape(-1), _PIECE_BYTES // values.itemsize
+    return [flat[start : start + step] for start in range(0, flat.size, step)]
 
 
 class Channel:
@@ -41,18 +52,22 @@ class Channel:
 
     def reduce(self, values: Array, op: str = "sum") -> Request:
         """Start combining `values` over the ranks, in place."""
-        mpi = self._mpi
-        return self._communicator.Iallreduce(mpi.IN_PLACE, values, getattr(mpi, op.upper()))
+        in_place, combine = self._mpi.IN_PLACE, getattr(self._mpi, op.upper())
+        return [self._communicator.Iallreduce(in_place, part, combine) for part in _pieces(values)]
 
     def broadcast(self, values: Array, source: int) -> Request:
         """Start overwriting `values` with those of rank `source`."""
-        return self._communicator.Ibcast(values.reshape(-1).view(np.uint8), source)
+        return [self._communicator.Ibcast(part.view(np.uint8), source) for part in _pieces(values)]
 
     def gather(self, own: Array, joined: Array, sizes: Sequence[int] | None = None) -> Request:
-        """Start filling `joined` with each rank's `own`. Without `sizes` they are equally long."""
+        """Start filling `joined` with each rank's `own`. Without `sizes`, all are small."""
         if sizes is None:
-            return self._communicator.Iallgather(own, joined)
-        return self._communicator.Iallgatherv(own, (joined, sizes))
+            return [self._communicator.Iallgather(own, joined)]
+        if joined.nbytes <= _PIECE_BYTES:
+            return [self._communicator.Iallgatherv(own, (joined, sizes))]
+        parts = np.split(joined, np.cumsum(sizes)[:-1])
+        parts[self._communicator.Get_rank()][...] = own
+        return [piece for rank, part in enumerate(parts) for piece in self.broadcast(part, rank)]
 
 
 class Link:
@@ -80,7 +95,7 @@ class Link:
 
     def poll(self, requests: Sequence[Request]) -> bool:
         """Move the transfers along, and return whether all are done."""
-        return self._mpi.Request.Testall(requests)
+        return self._mpi.Request.Testall([piece for request in requests for piece in request])
 
     def wait(self, *requests: Request, patience: float = _TRANSFER_PATIENCE) -> None:
         """Return when the transfers are done, or raise if a rank has left without doing them."""
@@ -100,7 +115,7 @@ class Link:
             if (overdue := time.monotonic() - naps_from) > 0:
                 time.sleep(min(overdue / 8, _LONGEST_NAP))
 
-    def gather_objects(self, value: Any) -> list[Any]:
+    def gather_objects(self, value: _T) -> list[_T]:
         """Every rank's picklable value."""
         own = np.frombuffer(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), np.uint8)
         own_size, sizes = np.array([own.size], np.int64), np.empty(self.size, np.int64)
@@ -125,7 +140,7 @@ class Link:
             return
         others = [rank for rank in range(self.size) if rank != self.rank]
         sends = [self._farewells.isend((self.rank, self._operations), rank) for rank in others]
-        while not self.poll(sends) or len(self._departed) < len(others):
+        while not self.poll([sends]) or len(self._departed) < len(others):
             time.sleep(_LONGEST_NAP)
             self._read_farewells()
 

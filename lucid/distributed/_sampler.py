@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lucid._base.arrays import Array
 from lucid._base.checks import check_flag, check_int
 from lucid.data import LengthBucketSampler, RandomSampler, Sampler, SequentialSampler
 from lucid.data._samplers import count_batches, in_batches
@@ -13,6 +14,9 @@ from lucid.data._seeding import SideStreams
 from lucid.distributed import _job
 
 __all__ = ["DistributedSampler"]
+
+# Items are taken from the sampler this many at a time.
+_CHUNK = 4096
 
 
 class DistributedSampler(Sampler):
@@ -63,12 +67,17 @@ class DistributedSampler(Sampler):
         order.set_epoch(self.epoch)
         seed = self._next_seed()
         # A sampler with no seed draws from the library's generator, which differs between ranks.
-        items = SideStreams(seed).call(0, list, order)
+        stream = SideStreams(seed).stream(0)
+        chunks = in_batches(stream.run(iter, order), max(_CHUNK, self.num_replicas), False)
+        first = stream.run(next, chunks, [])
+        later = iter(lambda: stream.run(next, chunks, []), [])
+        items: Iterator[Any] = itertools.chain(first, itertools.chain.from_iterable(later))
         if self.even:
-            items = list(itertools.islice(itertools.cycle(items), len(self) * self.num_replicas))
+            padded = itertools.chain(items, itertools.cycle(first))
+            items = itertools.islice(padded, len(self) * self.num_replicas)
             if isinstance(order, LengthBucketSampler) and order.shuffle and self.num_replicas > 1:
                 items = self._in_level_steps(items, order.lengths, np.random.default_rng(seed))
-        return iter(items[self.rank :: self.num_replicas])
+        return itertools.islice(items, self.rank, None, self.num_replicas)
 
     def __len__(self) -> int:
         if self.even:
@@ -76,9 +85,9 @@ class DistributedSampler(Sampler):
         return len(range(self.rank, len(self.dataset), self.num_replicas))
 
     def _in_level_steps(
-        self, batches: list[list[int]], lengths: Any, random: np.random.Generator
-    ) -> list[list[int]]:
+        self, batches: Iterator[list[int]], lengths: Array, random: np.random.Generator
+    ) -> Iterator[list[int]]:
         by_work = sorted(batches, key=lambda batch: lengths[batch].sum())
         steps = list(in_batches(iter(by_work), self.num_replicas, False))
         random.shuffle(steps)
-        return [batch for step in steps for batch in step]
+        return itertools.chain.from_iterable(steps)

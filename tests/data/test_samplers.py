@@ -1,3 +1,4 @@
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -86,3 +87,32 @@ def test_buckets_need_little_padding():
 def test_bad_arguments(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        data.RandomSampler(range(5), True, 10**15),
+        data.RandomSampler(range(5), False, 10**15),
+        data.WeightedRandomSampler([1, 2, 3, 4, 5], 10**15),
+    ],
+)
+def test_indices_are_drawn_as_they_are_needed(sampler):
+    assert set(itertools.islice(sampler, 500)) == set(range(5))
+
+
+def test_a_few_of_very_many_need_no_permutation():
+    assert len(set(data.RandomSampler(range(10**14), num_samples=50))) == 50
+
+
+def test_drawing_in_portions_gives_the_numbers_of_one_draw():
+    count, chances = 40_001, [0.125, 0.5, 0.375]
+    first, second = (np.random.default_rng((3, 0)) for _ in range(2))
+    assert (
+        list(data.RandomSampler(range(7), True, count, seed=3))
+        == first.integers(7, size=count).tolist()
+    )
+    assert (
+        list(data.WeightedRandomSampler(chances, count, seed=3))
+        == second.choice(3, count, p=chances).tolist()
+    )

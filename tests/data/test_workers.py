@@ -1,7 +1,10 @@
+import itertools
 import multiprocessing
 import os
 import random
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -160,3 +163,156 @@ def test_a_stream_yields_each_sample_once():
     assert flat(forked(Stream(), 2, 3)) == list(range(7))
     assert flat(forked(Shards(), 2, 3)) == [0, 3, 1, 4, 2, 5, 6]
     assert get_worker_info() is None
+
+
+class Rewinding:
+    """Its own iterator, which starts over after its end, or else in `__iter__`."""
+
+    def __init__(self, items, at_end):
+        self.items, self.at_end, self.position = items, at_end, 0
+
+    def __iter__(self):
+        self.position *= self.at_end
+        return self
+
+    def __next__(self):
+        self.position += 1
+        if self.position > len(self.items):
+            self.position *= not self.at_end
+            raise StopIteration
+        return self.items[self.position - 1]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("at_end", [True, False])
+def test_a_pass_ends_although_its_source_starts_over(workers, at_end):
+    batches = [[0, 1], [2]]
+    for loader in (
+        forked(Rewinding(range(3), at_end), 2, workers),
+        forked(range(3), 2, workers, sampler=Rewinding(range(3), at_end)),
+        forked(range(3), 1, workers, batch_sampler=Rewinding(batches, at_end)),
+    ):
+        for _ in range(2):
+            assert [batch.tolist() for batch in itertools.islice(loader, 9)] == batches
+
+
+class Settings:
+    def __init__(self, reads):
+        self.reads = reads
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        with self.reads.get_lock():
+            self.reads.value += 1
+        dtype = lucid.tensor(0.1).dtype
+        return dtype, lucid.grad_enabled(), lucid.random.get_seed(), np.geterr()["divide"]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_worker_has_its_parents_settings_and_shared_values(method):
+    reads = multiprocessing.get_context(method).Value("i")
+    loader = DataLoader(
+        Settings(reads), 1, False, list, num_workers=1, multiprocessing_context=method
+    )
+    lucid.random.seed(7)
+    lucid.set_default_dtype(lucid.Float64)
+    try:
+        with lucid.no_grad(), np.errstate(divide="raise"):
+            assert list(loader) == [[(lucid.Float64, False, 7, "raise")]]
+    finally:
+        lucid.set_default_dtype(lucid.Float32)
+    assert reads.value == 1
+
+
+def test_a_spawned_worker_that_dies_before_it_has_a_large_data_set_is_reported(tmp_path):
+    # Without a main guard, the worker runs the script again and fails.
+    (tmp_path / "train.py").write_text(
+        "from lucid.data import DataLoader\n"
+        "list(DataLoader(bytes(10**7), num_workers=1, multiprocessing_context='spawn'))"
+    )
+    done = run_python("import runpy; runpy.run_path('train.py', run_name='__main__')", cwd=tmp_path)
+    assert "worker 0 died with exit code 1" in done.stderr
+
+
+def test_a_death_is_noticed_while_the_workers_own_child_lives_on():
+    released, release = os.pipe()
+
+    def die(index):
+        if not os.fork():
+            os.read(released, 1)
+        os._exit(3)
+
+    try:
+        with pytest.raises(RuntimeError, match="died with exit code 3"):
+            list(forked(Calls(die), num_workers=1, timeout=60))
+    finally:
+        os.write(release, b".")
+        os.close(release)
+        os.close(released)
+
+
+def test_worker_options_cannot_end_a_pass_in_silence_or_exhaust_the_machine():
+    with pytest.raises(RuntimeError, match="worker_init_fn raised StopIteration"):
+        list(forked(range(4), worker_init_fn=lambda _: next(iter(()))))
+    for name in "num_workers", "prefetch_factor":
+        with pytest.raises(ValueError, match=f"{name} must be at most"):
+            DataLoader(range(4), **{name: 2**31})
+
+
+def test_the_kernels_threads_cause_no_fork_warning():
+    code = """
+        import warnings, lucid
+        lucid.set_num_threads(2)
+        lucid.ones(512, 512) @ lucid.ones(512, 512)
+        warnings.simplefilter("always")
+        loader = lucid.data.DataLoader(range(2), num_workers=1, multiprocessing_context="fork")
+        print(len(list(loader)))
+    """
+    done = run_python(code)
+    assert (done.stdout, done.stderr) == ("2\n", "")
+
+
+@pytest.mark.parametrize("library", ["lucid", "numpy"])
+def test_a_worker_can_draw_although_a_thread_was_drawing_at_the_fork(library):
+    draw = {"lucid": lucid.random.randn, "numpy": np.random.randn}[library]
+    stop = threading.Event()
+
+    def keep_drawing():
+        while not stop.is_set():
+            draw(500_000)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(keep_drawing)
+        try:
+            assert len(flat(forked(Calls(lambda _: draw(1)), num_workers=3, timeout=60))) == 12
+            child = multiprocessing.get_context("fork").Process(
+                target=lucid.random.randn, args=(1,)
+            )
+            child.start()
+            child.join(60)
+            child.kill()
+            assert child.exitcode == 0
+        finally:
+            stop.set()
+
+
+def test_a_batchs_stream_belongs_to_the_thread_that_makes_it():
+    def interrupted(index):
+        with ThreadPoolExecutor(1) as other:
+            beside.append(other.submit(lucid.random.rand, 1).result().item())
+        return lucid.random.rand(1)
+
+    beside, undisturbed = [], flat(DataLoader(Calls(lambda _: lucid.random.rand(1)), seed=3))
+    assert flat(DataLoader(Calls(interrupted), seed=3)) == undisturbed
+    lucid.random.seed(0)
+    assert beside == lucid.random.rand(12).tolist()
+
+
+def test_seeding_in_a_sample_leaves_the_models_stream_alone():
+    state = lucid.random.get_state()
+    values = flat(DataLoader(Calls(lambda i: lucid.random.seed(i) or lucid.random.rand(1)), seed=0))
+    assert (lucid.random.get_state(), lucid.random.get_seed()) == (state, 0)
+    lucid.random.seed(5)
+    assert values[5] == lucid.random.rand(1).tolist()

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from lucid.datasets import MNIST
@@ -62,6 +63,37 @@ def test_every_spelling_reads_the_same(tmp_path, spelling):
 
 
 @pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1251", "shift_jis"]
+)
+@pytest.mark.parametrize("rows", [ROWS, BODY], ids=["header", "no header"])
+def test_any_encoding_reads_the_same(tmp_path, encoding, rows):
+    (tmp_path / "mnist.CSV").write_text("Цифры\n" + csv_text(rows), encoding)
+    assert_holds(MNIST(tmp_path, test_size=0), IMAGES, LABELS)
+
+
+@pytest.mark.parametrize("place", [0, 784], ids=["label first", "label last"])
+@pytest.mark.parametrize("corner", [0, 200])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"fmt": "%d", "delimiter": ","},
+        {"fmt": "%d", "delimiter": "\t", "header": "Digits of 2024\n", "newline": "\r\n"},
+        {"fmt": "%d,0", "delimiter": ";"},
+        {"fmt": '"%d"', "delimiter": ", "},
+        {"fmt": "%d", "delimiter": ",", "header": ",".join(map(str, range(785))), "comments": ""},
+        {},
+    ],
+    ids=["plain", "title", "decimal commas", "quotes", "pandas", "NumPy"],
+)
+def test_without_a_header_the_values_tell_where_the_label_is(tmp_path, place, corner, options):
+    images, labels = IMAGES.copy(), np.array([0, 0, 7, 1])
+    images[:, 0, [0, -1], [0, -1]] = corner
+    table = np.insert(images.reshape(4, -1), place, labels, 1)
+    np.savetxt(tmp_path / "MNIST.csv", table, **options)
+    assert_holds(MNIST(tmp_path, test_size=0), images, labels)
+
+
+@pytest.mark.parametrize(
     ("rows", "message"),
     [
         ([HEADER, BODY[0], [], BODY[1][1:]], "line 4 must have 785 values, got 784"),
@@ -81,7 +113,12 @@ def test_every_spelling_reads_the_same(tmp_path, spelling):
             "line 1 must name 1 label and 784 pixel columns, got 1 and 783",
         ),
         (with_cell(0, 0, "id"), "784 pixel columns, got 1 and 783"),
-        (BODY, "no header line with a column named 'class'"),
+        (with_cell(0, -1, "digit"), "no header line with a column named 'class'"),
+        ([row[1:] for row in BODY], "line 1 must be a header .* 784 pixels, got 784 values"),
+        ([BODY[0][:400], *BODY], "line 1 must be a header .* got 400 values"),
+        (with_cell(1, 4, "?")[1:], "line 1 must have a number in column '5', got '\\?'"),
+        ([["3", *["0"] * 783, "4"]], "whether the label comes first or last"),
+        ([[label, *["0"] * 784] for label in ("3", "10")], "line 2 .* column '1', got 10"),
         ([HEADER], "no rows"),
         ([], "no header"),
     ],

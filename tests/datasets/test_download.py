@@ -2,13 +2,15 @@
 
 import hashlib
 import http.server
+import os
 import shutil
 import sys
 import threading
+import types
 
 import pytest
 
-from lucid.datasets import CIFAR10, MNIST
+from lucid.datasets import CIFAR10, MNIST, _download
 from tests.datasets import files
 
 pytest.importorskip("pooch")
@@ -16,7 +18,7 @@ pytest.importorskip("tqdm")
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
-    """The first part of the path says how the mirror behaves."""
+    """The path's first part says how the mirror behaves. "busy2-7" twice asks for 7 seconds."""
 
     def do_GET(self):
         _, mirror, name = self.path.split("/")
@@ -26,6 +28,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.server.closing.wait()
         elif mirror == "missing":
             self.send_error(404)
+        elif mirror.startswith("busy") and self.server.requests.count(mirror) <= int(mirror[4]):
+            self.send_response(503 if mirror[5:] else 429)
+            if mirror[5:]:
+                self.send_header("Retry-After", mirror[6:].replace("_", " "))
+            self.end_headers()
         else:
             self.send_response(302 if mirror == "moved" else 200)
             self.send_header("Location", f"/good/{name}")
@@ -82,6 +89,60 @@ def test_a_failure_names_each_mirror_and_leaves_no_file(tmp_path, serve):
     with pytest.raises(ConnectionError, match=r"(?s)/missing/.*404.*/wrong/.*does not match"):
         CIFAR10(tmp_path / "root", download=True)
     assert not [path for path in (tmp_path / "root").rglob("*") if path.is_file()]
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The seconds that the downloader waits for, on a clock of its own."""
+    slept = []
+    clock = types.SimpleNamespace(sleep=slept.append, monotonic=lambda: 1 + sum(slept))
+    monkeypatch.setattr(_download, "time", clock)
+    return slept
+
+
+@pytest.mark.parametrize(
+    ("mirrors", "expected"),
+    [
+        (["busy3"], [0.5, 1, 2]),
+        (["busy2-7"], [7, 7]),
+        (["busy1-soon"], [0.5]),
+        (["busy1-Sun,_06_Nov_1994_08:49:37_GMT"], []),
+        (["busy1-7", "good"], []),
+        (["busy1-7", "busy1-3", "missing"], [3]),
+    ],
+)
+def test_a_busy_mirror_is_asked_again_when_it_says(tmp_path, serve, pauses, mirrors, expected):
+    serve(CIFAR10, *mirrors)
+    assert len(CIFAR10(tmp_path / "root", download=True))
+    assert [pause for pause in pauses if pause] == expected
+
+
+@pytest.mark.parametrize(
+    ("mirror", "tries", "reason"),
+    [
+        ("busy9", 4, "429"),
+        ("cut", 4, "IncompleteRead"),
+        ("busy9-3600", 1, "again in 3600 seconds"),
+        ("missing", 1, "404"),
+    ],
+)
+def test_tries_are_limited(tmp_path, serve, pauses, mirror, tries, reason):
+    requests = serve(CIFAR10, mirror)
+    with pytest.raises(ConnectionError, match=reason):
+        CIFAR10(tmp_path / "root", download=True)
+    assert len(requests) == tries
+
+
+@pytest.mark.parametrize("umask", [0o002, 0o027])
+def test_files_follow_the_umask(tmp_path, serve, umask):
+    serve(CIFAR10, "good")
+    previous = os.umask(umask)
+    try:
+        CIFAR10(tmp_path / "root", download=True)
+    finally:
+        os.umask(previous)
+    modes = [path.stat().st_mode & 0o777 for path in tmp_path.glob("root/**/*.*")]
+    assert modes == [0o666 & ~umask] * 2
 
 
 def test_a_silent_mirror_times_out(tmp_path, serve, monkeypatch):

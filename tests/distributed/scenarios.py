@@ -13,7 +13,7 @@ import lucid
 from lucid import _kernels, nn
 from lucid import distributed as dist
 from lucid.data import DataLoader
-from lucid.distributed import DistributedDataParallel
+from lucid.distributed import DistributedDataParallel, _job, _link
 from lucid.distributed._link import Channel
 from lucid.nn import functional as F
 from lucid.nn.utils import rnn
@@ -376,6 +376,37 @@ def calls_that_differ_raise_on_every_rank(rank, size):
     with pytest.raises(RuntimeError, match=r"rank 0 is at barrier\(\) and rank 1 at backward"):
         squares(wrapper, rank).backward() if rank else dist.barrier()
     check_backward(wrapper, bare, squares)
+
+
+@scenario
+def long_transfers_go_in_pieces(rank, size):
+    class Narrow:
+        """A communicator that takes no message of more than 256 bytes."""
+
+        def __init__(self, communicator):
+            self.communicator = communicator
+
+        def __getattr__(self, name):
+            def call(*args):
+                arrays = [arg[0] if isinstance(arg, tuple) else arg for arg in args]
+                assert (
+                    name == "Iallgather"
+                    or max(getattr(a, "nbytes", 0) for a in (0, *arrays)) <= 256
+                )
+                return getattr(self.communicator, name)(*args)
+
+            return call
+
+    link, values = _job.current_link(), np.arange(301.0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_link, "_PIECE_BYTES", 256)
+        for channel in link.control, link.gradients:
+            patch.setattr(channel, "_communicator", Narrow(channel._communicator))
+        assert_close(dist.all_reduce(values + rank, "max"), values + size - 1)
+        assert_close(dist.broadcast(values + rank, 1), values + 1)
+        assert dist.broadcast(None if rank else "x" * 999) == "x" * 999
+        assert dist.all_gather("x" * 500 * rank) == ["x" * 500 * other for other in range(size)]
+        check_backward(*wrapped_and_bare(mlp()), squares)
 
 
 @scenario

@@ -8,6 +8,7 @@ import pytest
 import lucid
 from lucid import distributed as dist
 from lucid import nn
+from lucid.distributed import _job
 from lucid.distributed._buckets import fill_buckets
 from lucid.distributed._job import share_of_cores
 from tests.support import ROOT, leaf, run_python
@@ -106,3 +107,21 @@ def test_example_resumes_from_the_checkpoint_that_it_accepts(tmp_path, monkeypat
     for epochs in (1, 2):
         run(f"--epochs={epochs}", "--checkpoint=new/run.safetensors")
     assert "resuming after epoch 1" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("variables", "started"),
+    [
+        ("SLURM_STEP_NUM_TASKS=1", 1),
+        ("SLURM_STEP_NUM_TASKS=4", 4),
+        ("SLURM_STEP_NUM_TASKS=1 PMI_SIZE=1 PMI_RANK=0", 1),
+        ("SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0 PMIX_NAMESPACE=slurm.pmix.7.0", 1),
+        ("SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0 PMIX_NAMESPACE=prterun@1", None),
+        ("SLURM_STEP_NUM_TASKS=1 PMI_SIZE=1 PMI_RANK=0 PMI_ID=1", None),
+        ("SLURM_STEP_NUM_TASKS=1 PMI_SIZE=1 PMI_RANK=0 OMPI_COMM_WORLD_SIZE=3", 3),
+        ("SLURM_STEP_NUM_TASKS=4 PMIX_RANK=0 OMPI_COMM_WORLD_SIZE=1", 1),
+    ],
+)
+def test_the_innermost_launcher_tells_the_size(monkeypatch, variables, started):
+    monkeypatch.setattr(_job.os, "environ", dict(pair.split("=") for pair in variables.split()))
+    assert _job._ranks_started() == started

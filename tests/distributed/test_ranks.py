@@ -91,3 +91,19 @@ def test_example_resumes_on_other_ranks_after_one_is_killed(tmp_path):
     ours, expected = (lucid.load(tmp_path / name)["model"] for name in ("broken.lcd", "whole.lcd"))
     for name in expected:
         np.testing.assert_allclose(ours[name], expected[name], rtol=0, atol=1e-8)
+
+
+def test_a_chosen_thread_count_stands_and_workers_know_the_rank_before_init(tmp_path):
+    code = """
+        import lucid
+        from lucid import distributed as dist
+        cores = lucid.get_num_threads()
+        lucid.set_num_threads(cores)
+        ask = lambda _: (dist.rank(), dist.world_size())
+        options = {"num_workers": 1, "multiprocessing_context": "fork"}
+        (told,) = lucid.data.DataLoader([0], collate_fn=ask, **options)
+        assert told == (dist.rank(), 2)
+        assert lucid.get_num_threads() == cores
+    """
+    job = run_ranks(2, code, tmp_path, prelude="")
+    assert job.returncode == 0, job.stdout

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -81,3 +83,13 @@ def test_batches_of_one_step_are_about_equally_long():
 def test_bad_arguments(options, error, complaint):
     with pytest.raises(error, match=complaint):
         DistributedSampler(**{"dataset": range(4), **options})
+
+
+def test_a_share_of_an_endless_order_is_drawn_as_it_is_needed():
+    whole = next_few(RandomSampler(range(9), True, 10**15), 1, 0, 10_000)
+    lucid.random.seed(1)
+    assert next_few(RandomSampler(range(9), True, 10**15), 2, 1, 5000) == whole[1::2]
+
+
+def next_few(order, shares, rank, count):
+    return list(itertools.islice(DistributedSampler(order, shares, rank), count))
