@@ -31,7 +31,13 @@ from lucid._base.dtypes import (
     set_default_dtype,
 )
 from lucid._base.modes import enable_grad, grad_enabled, no_grad
-from lucid._base.runtime import get_num_threads, set_num_threads, show_config
+from lucid._base.runtime import (
+    empty_cache,
+    get_num_threads,
+    memory_stats,
+    set_num_threads,
+    show_config,
+)
 from lucid._base.version import __version__
 from lucid._engine.flops import count_flops, flops_enabled
 from lucid._engine.graph import BackwardError
@@ -205,6 +211,7 @@ __all__ = [
     "div",
     "dot",
     "empty",
+    "empty_cache",
     "empty_like",
     "enable_grad",
     "erf",
@@ -241,6 +248,7 @@ __all__ = [
     "max",
     "maximum",
     "mean",
+    "memory_stats",
     "meshgrid",
     "min",
     "minimum",

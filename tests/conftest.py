@@ -1,3 +1,5 @@
+import os
+
 import hypothesis
 import pytest
 
@@ -18,6 +20,10 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 pytest.register_assert_rewrite("tests.support")
+
+# A test that asks for three threads must get them, on any machine and in a child process too.
+os.environ["LUCID_DYNAMIC"] = "0"
+_kernels.set_dynamic_teams(False)
 
 
 @pytest.fixture(autouse=True)

@@ -36,8 +36,7 @@ static Piece piece_of(const Span *span, ptrdiff_t index) {
                    min_size(PIECE_VALUES, span->unit_size - start)};
 }
 
-static void walk_stretch(const void *context, ptrdiff_t begin, ptrdiff_t end) {
-    const Walk *walk = context;
+static void walk_stretch(const Walk *walk, ptrdiff_t begin, ptrdiff_t end) {
     bool forward = walk->order == FIRST_TO_LAST;
     for (ptrdiff_t i = 0; i < walk->list->count; i++) {
         const Span *span = &walk->list->spans[forward ? i : walk->list->count - 1 - i];
@@ -47,7 +46,25 @@ static void walk_stretch(const void *context, ptrdiff_t begin, ptrdiff_t end) {
     }
 }
 
+static Status walk_stretches(const void *context, Worker worker) {
+    /* Few to a thread, since each looks at every span. */
+    enum { MOST_STRETCHES = 8, LEAST_VALUES = 1 << 17 };
+    const Walk *walk = context;
+    const ptrdiff_t values = walk->list->values;
+    const ptrdiff_t each = min_size(values / worker.size / LEAST_VALUES + 1, MOST_STRETCHES);
+    for (Claims claims = claims_of(worker, each * worker.size); claim_task(&claims);) {
+        ptrdiff_t part = claims.task;
+        if (walk->order == LAST_TO_FIRST)
+            part += each - 1 - 2 * (part % each);
+        Range stretch = share_of(values, 1, part, each * worker.size);
+        if (stretch.begin < stretch.end)
+            walk_stretch(walk, stretch.begin, stretch.end);
+    }
+    return STATUS_OK;
+}
+
 void for_each_piece(const SpanList *list, ptrdiff_t grain, PieceOrder order, PieceJob job,
                     const void *context) {
-    parallel_for(list->values, grain, walk_stretch, &(Walk){list, order, job, context});
+    pool_run(threads_for((double)list->values, (double)grain), walk_stretches,
+             &(Walk){list, order, job, context});
 }

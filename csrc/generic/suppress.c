@@ -1,5 +1,7 @@
 #include "generic/suppress.h"
 
+#include "runtime/pool.h"
+
 enum { LEFT, TOP, RIGHT, BOTTOM, SIDES };
 
 static inline double shared_length(const double *a, const double *b, int low, int high) {
@@ -23,7 +25,7 @@ ptrdiff_t keep_distinct_boxes(int64_t *kept, ptrdiff_t limit, const double *boxe
     /* No overlap is above one, though rounding could make it seem so. */
     const int keeps_all = threshold >= 1;
     ptrdiff_t total = 0;
-    for (ptrdiff_t i = 0; i < count && total < limit; i++) {
+    for (ptrdiff_t i = 0; i < count && total < limit && !interrupted(); i++) {
         int covered = 0;
         for (ptrdiff_t k = 0; k < total && !covered && !keeps_all; k++)
             covered = groups[kept[k]] == groups[i] &&

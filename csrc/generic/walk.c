@@ -33,14 +33,11 @@ typedef struct {
     const Walk *walk;
     BlockJob job;
     const void *context;
-    ptrdiff_t size;
+    ptrdiff_t size, longest_share;
 } Tour;
 
-static Status walk_share(const void *context, Worker worker) {
-    const Tour *tour = context;
+static void walk_share(const Tour *tour, Range share) {
     const Walk *walk = tour->walk;
-    /* Shares of whole cache lines, so that no two threads write to one. */
-    Range share = share_of(tour->size, CACHE_LINE, worker.rank, worker.size);
     ptrdiff_t width = walk->shape[0];
     Block block = {
         .row_stride = walk->strides[1], .col_stride = walk->strides[0], .context = tour->context};
@@ -58,12 +55,33 @@ static Status walk_share(const void *context, Worker worker) {
         block.rows = block.cols < width ? 1 : min_size(walk->shape[1] - position[1], left / width);
         tour->job(&block);
     }
+}
+
+static Status walk_shares(const void *context, Worker worker) {
+    const Tour *tour = context;
+    ptrdiff_t parts = worker.size * divide_up(tour->size / worker.size + 1, tour->longest_share);
+    /* Shares of whole cache lines, so that no two threads write to one. */
+    for (Claims claims = claims_of(worker, parts); claim_task(&claims);)
+        walk_share(tour, share_of(tour->size, CACHE_LINE, claims.task, parts));
     return STATUS_OK;
 }
 
+/* Whether an array is read across its rows, which is fast only in tall blocks. */
+static bool transposes(const Walk *walk) {
+    for (int k = 0; k < walk->arrays; k++)
+        if (walk->strides[1][k] > 0 && walk->strides[1][k] < walk->strides[0][k])
+            return true;
+    return false;
+}
+
 void walk_blocks(const Walk *walk, ptrdiff_t grain, BlockJob job, const void *context) {
-    Tour tour = {walk, job, context, 1};
+    Tour tour = {walk, job, context, 1, 16 * grain};
     for (int axis = 0; axis < walk->axes; axis++)
         tour.size *= walk->shape[axis];
-    pool_run(threads_for((double)tour.size, (double)grain), walk_share, &tour);
+    if (transposes(walk))
+        tour.longest_share = max_size(tour.longest_share, 512 * walk->shape[0]);
+    if (tour.size < 2 * grain)
+        walk_share(&tour, (Range){0, tour.size});
+    else
+        pool_run(threads_for((double)tour.size, (double)grain), walk_shares, &tour);
 }

@@ -99,7 +99,7 @@ static void attend_block(const Attention *job, const Operands *head, Range queri
     Running running[QUERY_BLOCK];
     for (int i = 0; i < QUERY_BLOCK; i++)
         running[i] = (Running){-INFINITY, 0};
-    for (ptrdiff_t key = 0; key < job->keys; key += KEY_BLOCK)
+    for (ptrdiff_t key = 0; key < job->keys && !interrupted(); key += KEY_BLOCK)
         for (ptrdiff_t query = queries.begin; query < queries.end; query += TILE_ROWS)
             attend_strip(job, head, (Range){query, min_size(query + TILE_ROWS, queries.end)},
                          (Range){key, min_size(key + KEY_BLOCK, job->keys)},
@@ -133,7 +133,7 @@ static Status run_tasks(const void *context, __attribute__((unused)) Worker work
     memset(scores, 0, (size_t)score_size * sizeof(real)); /* Rows are read in whole vectors. */
 
     const ptrdiff_t tasks = job->samples * job->heads * plan->parts;
-    for (ptrdiff_t task; (task = atomic_fetch_add(plan->next_task, 1)) < tasks;) {
+    for (ptrdiff_t task; (task = atomic_fetch_add(plan->next_task, 1)) < tasks && !interrupted();) {
         const Head at = head_at(job, task / plan->parts);
         const Rows k = rows_of(&job->k, at), v = rows_of(&job->v, at);
         Operands head = {.at = at,

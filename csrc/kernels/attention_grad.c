@@ -69,7 +69,7 @@ static void differentiate_block(const AttentionGrad *job, const Operands *head, 
     for (ptrdiff_t key = 0; key < forward->keys; key += KEY_BLOCK) {
         const Range keys = {key, min_size(key + KEY_BLOCK, forward->keys)};
         const ptrdiff_t count = keys_seen(forward, keys, queries.end - 1);
-        if (count == 0)
+        if (count == 0 || interrupted())
             break;
         for (ptrdiff_t first = 0; first < rows; first += TILE_ROWS) {
             const ptrdiff_t height = min_size(TILE_ROWS, rows - first);
@@ -143,7 +143,7 @@ static Status run_tasks(const void *context, __attribute__((unused)) Worker work
     if (!scratch)
         return STATUS_NO_MEMORY;
     const ptrdiff_t parts = plan->job->parts, tasks = forward->samples * forward->heads * parts;
-    for (ptrdiff_t task; (task = atomic_fetch_add(plan->next_task, 1)) < tasks;)
+    for (ptrdiff_t task; (task = atomic_fetch_add(plan->next_task, 1)) < tasks && !interrupted();)
         differentiate_part(plan->job, head_at(forward, task / parts), task % parts, scratch);
     buffer_give(scratch);
     return STATUS_OK;

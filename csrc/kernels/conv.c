@@ -224,6 +224,8 @@ static void multiply_block(const Job *job, const Block *block, int part, int par
             continue;
         Segments segments = list_segments(job, block, &region);
         for (ptrdiff_t first = share.begin; first < share.end; first += LISTED_PIXELS) {
+            if (interrupted())
+                return;
             Pixel pixels[LISTED_PIXELS];
             int count = (int)min_size(LISTED_PIXELS, share.end - first);
             list_pixels(&region, first, count, pixels);
@@ -278,7 +280,7 @@ static Status run_share(const void *context, Worker worker) {
     block.rows = (const real **)(block.taps + slots);
 
     for (ptrdiff_t panel = panels.begin; panel < panels.end; panel += width)
-        for (ptrdiff_t channel = 0; channel < job->terms; channel += depth) {
+        for (ptrdiff_t channel = 0; channel < job->terms && !interrupted(); channel += depth) {
             pack_block(job, &block, (Range){panel, min_size(panel + width, panels.end)},
                        (Range){channel, min_size(channel + depth, job->terms)});
             multiply_block(job, &block, worker.rank / col_parts, row_parts);

@@ -219,7 +219,7 @@ static void sum_chunk(const Job *job, Block *block, ptrdiff_t chunk) {
     for (ptrdiff_t index = 0; index < job->plan.regions; index++) {
         Region region = region_at(&job->plan, index);
         Range share = share_of(region.pixels, 1, chunk, job->chunks);
-        while (share.begin < share.end) {
+        while (share.begin < share.end && !interrupted()) {
             ptrdiff_t count = min_size(share.end - share.begin, STRIP_PIXELS - block->pixel_count);
             list_pixels(&region, share.begin, count, block->pixels + block->pixel_count);
             share.begin += count;
@@ -277,9 +277,8 @@ static Status run_share(const void *context, Worker worker) {
         return STATUS_NO_MEMORY;
     block->taps = (Tap *)(block->sums + sum_count);
     block->places = (ptrdiff_t *)(block->taps + job->plan.taps);
-    Range tasks = share_of(job->tasks, 1, worker.rank, worker.size);
-    for (ptrdiff_t task = tasks.begin; task < tasks.end; task++)
-        run_task(job, block, task);
+    for (Claims claims = claims_of(worker, job->tasks); claim_task(&claims);)
+        run_task(job, block, claims.task);
     buffer_give(block);
     return STATUS_OK;
 }

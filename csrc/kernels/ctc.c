@@ -63,7 +63,7 @@ static real add_and_shift(real *out, const real *a, const real *b, ptrdiff_t sta
 static double run_forward(Lattice *lattice) {
     double shifts = 0;
     lattice->alpha[0] = 0;
-    for (ptrdiff_t step = 0; step < lattice->steps; step++) {
+    for (ptrdiff_t step = 0; step < lattice->steps && !interrupted(); step++) {
         const real *before = alpha_after(lattice, step);
         real *alpha = alpha_after(lattice, step + 1);
         for (ptrdiff_t s = 0; s < lattice->states; s += LANES)
@@ -82,7 +82,7 @@ static void run_backward(Lattice *lattice, double weight) {
     const ptrdiff_t states = lattice->states;
     real *beta = lattice->beta, *work = lattice->work;
     beta[states - 1] = beta[max_size(states - 2, 0)] = 0;
-    for (ptrdiff_t step = lattice->steps - 1; step >= 0; step--) {
+    for (ptrdiff_t step = lattice->steps - 1; step >= 0 && !interrupted(); step--) {
         add_and_shift(work, alpha_after(lattice, step + 1), beta, states);
         vec total = vec_zero();
         for (ptrdiff_t s = 0; s < states; s += LANES) {
@@ -150,8 +150,8 @@ static Status run_sequence(const Ctc *call, ptrdiff_t b) {
 static Status run_sequences(const void *context, Worker worker) {
     const Ctc *call = context;
     Status status = STATUS_OK;
-    for (ptrdiff_t b = worker.rank; b < call->batch && status == STATUS_OK; b += worker.size)
-        status = run_sequence(call, b);
+    for (Claims own = claims_of(worker, call->batch); status == STATUS_OK && claim_task(&own);)
+        status = run_sequence(call, own.task);
     return status;
 }
 

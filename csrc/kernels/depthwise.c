@@ -203,7 +203,8 @@ static void visit_chunk(const Job *job, ptrdiff_t chunk, Tap *taps) {
                        filters,
                        last_tap + ahead * axis->source_step,
                        ahead * axis->target_step};
-        for (ptrdiff_t first = share.begin; first < share.end; first += LISTED_PIXELS) {
+        for (ptrdiff_t first = share.begin; first < share.end && !interrupted();
+             first += LISTED_PIXELS) {
             ptrdiff_t count = min_size(LISTED_PIXELS, share.end - first);
             list_pixels(&region, first, count, pixels);
             job->visit(job, batch, count);
@@ -216,9 +217,8 @@ static Status run_share(const void *context, Worker worker) {
     Tap *taps = buffer_take((size_t)job->plan.taps * sizeof(Tap));
     if (!taps)
         return STATUS_NO_MEMORY;
-    Range chunks = share_of(job->chunks, 1, worker.rank, worker.size);
-    for (ptrdiff_t chunk = chunks.begin; chunk < chunks.end; chunk++)
-        visit_chunk(job, chunk, taps);
+    for (Claims claims = claims_of(worker, job->chunks); claim_task(&claims);)
+        visit_chunk(job, claims.task, taps);
     buffer_give(taps);
     return STATUS_OK;
 }

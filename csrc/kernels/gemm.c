@@ -11,6 +11,8 @@ enum {
     /* Rows of a transposed a that are packed together: whole cache lines of each column. */
     STRIP_ROWS = 8 * TILE_ROWS,
     STRIP_SIZE = STRIP_ROWS * TILE_DEPTH,
+    ROWS_PER_CHECK = 64 * TILE_ROWS,
+    MOST_CLAIMS = 16, /* Of one thread in a batch, whose products may be tiny. */
     /* With so few rows, b is read too few times to repay packing. */
     FEW_ROWS = TILE_ROWS,
     /* About 2 microseconds of vector multiply-adds, which covers handing work to a thread. */
@@ -110,6 +112,8 @@ static void multiply_block(const Gemm *product, Range rows, const Block *block, 
                  .accumulate = product->accumulate || block->terms.begin > 0};
     Runs next_a = {0}, next_b = block->next_b;
     for (ptrdiff_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
+        if ((row - rows.begin) % ROWS_PER_CHECK == ROWS_PER_CHECK - TILE_ROWS && interrupted())
+            return;
         ptrdiff_t in_strip = pack_a ? (row - rows.begin) % STRIP_ROWS : 0;
         if (in_strip == 0 && !block->a_is_cached) {
             ptrdiff_t height = pack_a ? STRIP_ROWS : TILE_ROWS;
@@ -176,9 +180,11 @@ static void multiply_range(const Gemm *product, Range rows, Range cols, real *sc
             pack_panels(packed, element(b, k, col), count, block.cols.end - col, b.row_stride,
                         b.col_stride);
             multiply_block(product, rows, &block, strip);
+            if (!wraps && interrupted())
+                return;
         }
         k += depth;
-    } while (k < product->k);
+    } while (k < product->k && !interrupted());
 }
 
 /* Into how many parts to cut the columns, so that the slowest thread finishes soonest. */
@@ -246,9 +252,13 @@ static Status run_batch(const void *context, Worker worker) {
     if (!scratch)
         return STATUS_NO_MEMORY;
     ptrdiff_t each = batch->count / worker.size;
-    for (ptrdiff_t i = worker.rank * each; i < (worker.rank + 1) * each; i++) {
-        Gemm product = product_at(batch, i);
-        gemm_share(&product, (Worker){.rank = 0, .size = 1}, scratch);
+    const ptrdiff_t parts = min_size(each, MOST_CLAIMS) * worker.size;
+    for (Claims claims = claims_of(worker, parts); claim_task(&claims);) {
+        Range own = share_of(each * worker.size, 1, claims.task, parts);
+        for (ptrdiff_t i = own.begin; i < own.end && (i % 16 != 15 || !interrupted()); i++) {
+            Gemm product = product_at(batch, i);
+            gemm_share(&product, (Worker){.rank = 0, .size = 1}, scratch);
+        }
     }
     for (ptrdiff_t i = worker.size * each; i < batch->count; i++) {
         Gemm product = product_at(batch, i);

@@ -102,7 +102,8 @@ static void undo_step(Pass *pass, ptrdiff_t turn) {
         if (layer->weight_hr)
             undo_projection(pass, step, block);
         undo_gates(pass, before, step, block);
-        barrier_wait(share->step_barrier, share->members);
+        if (barrier_wait(share->step_barrier, share->members))
+            return;
         real *d_h = (real *)buffers->call->d_h + sequence_at(share, i) * layer->outputs;
         multiply_block(pass, d_h + share->outputs.begin, share->groups * layer->outputs,
                        buffers->d_from_h, buffers->gate_stride, step, block, &pass->hh,
@@ -134,7 +135,8 @@ static void run_chunks(Pass *pass, Team *team, Worker worker, real *strip) {
         chunk_prepare(pass->buffers, &pass->chunk, worker);
         for (; end > pass->chunk.turns.begin; end--)
             undo_step(pass, end - 1);
-        barrier_wait(&team->everyone, worker.size);
+        if (barrier_wait(&team->everyone, worker.size))
+            return;
         chunk_multiply(pass->buffers, &pass->chunk, strip);
         barrier_wait(&team->everyone, worker.size);
     } while (end > 0);

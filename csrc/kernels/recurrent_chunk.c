@@ -124,7 +124,8 @@ void chunk_multiply(ChunkBuffers *buffers, const Chunk *chunk, real *strip_rows)
         gates_end + (call->d_weight_hr ? divide_up(layer->outputs, STRIP_COLS) : 0);
 
     Strip strip = {.chunk = chunk, .rows = strip_rows, .stride = scratch_stride(buffers->capacity)};
-    for (ptrdiff_t task; (task = atomic_fetch_add(&buffers->next_task, 1)) < end;) {
+    for (ptrdiff_t task;
+         (task = atomic_fetch_add(&buffers->next_task, 1)) < end && !interrupted();) {
         if (task < input_end) {
             multiply_input_rows(buffers, chunk, task * TASK_ROWS);
         } else if (task < gates_end) {

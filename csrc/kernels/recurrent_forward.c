@@ -168,7 +168,8 @@ static void run_steps(Pass *pass) {
         for (ptrdiff_t i = 0; i < count; i += size) {
             Range block = {i, min_size(i + size, count)};
             run_gates(pass, before, step, block, from_x);
-            barrier_wait(share->step_barrier, share->members);
+            if (barrier_wait(share->step_barrier, share->members))
+                return;
             if (layer->weight_hr) {
                 run_projection(pass, step, block);
                 barrier_wait(share->step_barrier, share->members);

@@ -117,12 +117,15 @@ static Status resample_share(const void *context, Worker worker) {
     void *scratch = buffer_take((size_t)max_size(room, 1) * sizeof(real));
     if (!scratch)
         return STATUS_NO_MEMORY;
-    Range share = share_of(rows, step, worker.rank, worker.size);
-    for (ptrdiff_t row = share.begin; row < share.end; row += step) {
-        if (in_bands)
-            resample_band(job, row, min_size(LANES, share.end - row), scratch);
-        else
-            resample_row(job, row, scratch);
+    const ptrdiff_t parts = worker.size * min_size(divide_up(rows, 4 * LANES * worker.size), 256);
+    for (Claims claims = claims_of(worker, parts); claim_task(&claims);) {
+        Range share = share_of(rows, step, claims.task, parts);
+        for (ptrdiff_t row = share.begin; row < share.end; row += step) {
+            if (in_bands)
+                resample_band(job, row, min_size(LANES, share.end - row), scratch);
+            else
+                resample_row(job, row, scratch);
+        }
     }
     buffer_give(scratch);
     return STATUS_OK;

@@ -226,6 +226,8 @@ static Status run_share(const void *context, Worker worker) {
 
     const ptrdiff_t size = job->block_patches;
     for (ptrdiff_t first; (first = atomic_fetch_add(job->next_patch, size)) < job->grid.count;) {
+        if (interrupted())
+            break;
         block.patches = (Range){first, min_size(first + size, job->grid.count)};
         transform_block(job, &block);
         for (ptrdiff_t col = 0; col < job->cols; col += STRIP_COLS) {

@@ -164,7 +164,7 @@ static void run_task(const Job *job, Block *block, ptrdiff_t task) {
 
     const Range patches = share_of(job->grid.count, 1, chunk, job->chunks);
     const ptrdiff_t size = even_block(patches.end - patches.begin, STRIP_PATCHES);
-    for (ptrdiff_t first = patches.begin; first < patches.end; first += size) {
+    for (ptrdiff_t first = patches.begin; first < patches.end && !interrupted(); first += size) {
         ptrdiff_t depth = min_size(size, patches.end - first);
         for (ptrdiff_t k = 0; k < depth; k++)
             transform_patch(job, block, patch_at(&job->grid, first + k), k);
@@ -191,7 +191,7 @@ static Status run_share(const void *context, __attribute__((unused)) Worker work
     block.sources = block.grads + POINTS * block.grad_step;
     block.sums = block.sources + POINTS * block.source_step;
     const ptrdiff_t tasks = job->chunks * job->row_blocks * job->col_blocks;
-    for (ptrdiff_t task; (task = atomic_fetch_add(job->next_task, 1)) < tasks;)
+    for (ptrdiff_t task; (task = atomic_fetch_add(job->next_task, 1)) < tasks && !interrupted();)
         run_task(job, &block, task);
     buffer_give(block.grads);
     return STATUS_OK;

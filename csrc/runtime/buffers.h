@@ -13,8 +13,3 @@ void *buffer_take(size_t bytes);
 void buffer_give(void *buffer);
 
 size_t buffer_capacity(const void *buffer);
-
-/* The bytes held for reuse, and the most that may be held. Lowering the limit frees the excess. */
-size_t buffer_cache_bytes(void);
-size_t buffer_cache_limit(void);
-void buffer_cache_set_limit(size_t bytes);

@@ -1,10 +1,7 @@
 #define _GNU_SOURCE
 #include "runtime/cpu.h"
 
-#include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #if defined(__x86_64__)
@@ -37,65 +34,6 @@ Isa isa_active(void) {
 
 void isa_select(Isa isa) {
     atomic_store(&active, isa);
-}
-
-#if defined(__linux__)
-/* Reads up to two numbers from the start of a file and returns how many it found. */
-static int read_numbers(const char *path, long *first, long *second) {
-    FILE *file = fopen(path, "r");
-    if (!file)
-        return 0;
-    int found = fscanf(file, "%ld %ld", first, second);
-    fclose(file);
-    return found;
-}
-
-static long within_quota(long cores, long quota, long period) {
-    if (quota <= 0 || period <= 0)
-        return cores;
-    long allowed = (quota + period - 1) / period;
-    return allowed < cores ? allowed : cores;
-}
-
-static long within_cgroup_v1(long cores) {
-    long quota, period, unused;
-    if (read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &quota, &unused) < 1 ||
-        read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &period, &unused) < 1)
-        return cores;
-    return within_quota(cores, quota, period);
-}
-
-/* A quota may sit on this process's group or on any group above it. */
-static long within_cgroup_v2(long cores) {
-    char line[512], group[512] = "/", path[600];
-    FILE *file = fopen("/proc/self/cgroup", "r");
-    if (file) {
-        while (fgets(line, sizeof line, file) && sscanf(line, "0::%511s", group) != 1) {
-        }
-        fclose(file);
-    }
-    for (;;) {
-        long quota, period;
-        snprintf(path, sizeof path, "/sys/fs/cgroup%s/cpu.max", group);
-        if (read_numbers(path, &quota, &period) == 2)
-            cores = within_quota(cores, quota, period);
-        char *slash = strrchr(group, '/');
-        if (!slash)
-            return cores;
-        *slash = '\0';
-    }
-}
-#endif
-
-int usable_cores(void) {
-    long cores = sysconf(_SC_NPROCESSORS_ONLN);
-#if defined(__linux__)
-    cpu_set_t mask;
-    if (sched_getaffinity(0, sizeof mask, &mask) == 0)
-        cores = CPU_COUNT(&mask);
-    cores = within_cgroup_v2(within_cgroup_v1(cores));
-#endif
-    return cores > 1 ? (int)cores : 1;
 }
 
 ptrdiff_t l2_cache_bytes(void) {

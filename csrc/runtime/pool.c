@@ -1,135 +1,232 @@
 #define _GNU_SOURCE
 #include "runtime/pool.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <time.h>
 
-/* Waking a parked thread takes tens of microseconds, so workers poll through the short gaps that
- * Python leaves between two kernels. */
-enum { SPINS_BEFORE_YIELD = 256, POLL_NANOSECONDS = 200000, NAP_NANOSECONDS = 50000 };
+#include "runtime/cache.h"
+#include "runtime/clock.h"
+#include "runtime/counts.h"
+#include "runtime/interrupt.h"
+#include "runtime/load.h"
 
-/* Where a worker finds its next job. Only the pool's holder writes it, before raising `posted`. */
+/* Waking a thread takes tens of microseconds, so threads spin through the short gaps that Python
+ * leaves between two kernels, unless others need the cores. */
+#define SPIN_TIME (200 * MICROSECOND)
+#define BUSY_SPIN_TIME (20 * MICROSECOND)
+/* A caller that sleeps until its team is done wakes this often, to look for signals. */
+#define NAP_TIME (50 * MILLISECOND)
+
+enum {
+    SPINS_PER_CLOCK_READ = 128,
+    /* Starting and joining cost more with each member, so past this size a team grows with the
+     * square root of the work. Estimated from the cost of passing a cache line; not measured. */
+    LINEAR_TEAM = 8,
+    /* Whose tasks a worker looks at after its own: reading every counter would be quadratic. */
+    NEIGHBOURS = 7,
+    /* Ranks 1, 2 to 3, 4 to 7 and so on sleep together: a small team leaves the rest asleep. */
+    DORMITORIES = 8,
+    /* A ticket is a job's serial number times this, plus its team's size. */
+    TICKET_STEP = 2 * MAX_THREADS,
+};
+_Static_assert(MAX_THREADS <= 1 << DORMITORIES, "every rank needs a dormitory");
+
 typedef struct {
-    _Alignas(CACHE_LINE) _Atomic uint64_t posted;
-    _Atomic bool parked;
+    _Alignas(CACHE_LINE) _Atomic uint64_t value;
+} Counter;
+
+typedef struct {
+    pthread_mutex_t lock;
+    pthread_cond_t rung;
+} Bell;
+
+/* The running job. Only the pool's holder writes it, the ticket last. */
+static struct {
+    _Alignas(CACHE_LINE) _Atomic uint64_t ticket;
     TeamJob job;
     const void *context;
-    Worker worker;
     FloatMode float_mode;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
-} Mailbox;
+    Watch *watch;
+} posted;
 
-static Mailbox mailboxes[MAX_THREADS];
-static _Alignas(CACHE_LINE) _Atomic uint64_t finished;
-static _Atomic bool failed;
-static _Alignas(CACHE_LINE) _Atomic bool held;
+static Counter taken_tickets[MAX_THREADS]; /* The last job in which each rank has started. */
+static Counter claimed_tasks[MAX_THREADS]; /* From each rank's share, beyond the first task. */
+static Counter finished, failures, waiting_asleep, held;
+static _Alignas(CACHE_LINE) _Atomic bool asleep[MAX_THREADS];
+static Bell dormitories[DORMITORIES], waiting_room;
 static _Atomic int thread_limit = 1;
 static int started; /* Workers that exist; they have ranks 1 to `started`. */
 
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
+_Atomic uint64_t runtime_counts[COUNT_KINDS];
 
-static void relax(void) {
+typedef struct {
+    int spins;
+    int64_t deadline;
+} Spin;
+
+/* Pauses for a moment, and tells whether to look again or to sleep. */
+static bool keep_spinning(Spin *spin) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
+    if (++spin->spins % SPINS_PER_CLOCK_READ != 0)
+        return true;
+    /* A team of fixed size may outnumber the cores, and the awaited thread need this very one.
+     * Otherwise yielding only hands a whole time slice to another program. */
+    if (!load_is_followed())
+        sched_yield();
+    int64_t now = exact_time();
+    if (spin->deadline == 0)
+        spin->deadline = now + (cores_are_busy() ? BUSY_SPIN_TIME : SPIN_TIME);
+    return now < spin->deadline;
 }
 
-/* Polls for a short time, and tells whether `counter` reached `target`. It yields in between,
- * because with more threads than cores the awaited thread may need this very core. */
-static bool poll_until(_Atomic uint64_t *counter, uint64_t target) {
-    for (int64_t deadline = 0;; sched_yield()) {
-        for (int spin = 0; spin < SPINS_BEFORE_YIELD; spin++) {
-            if (atomic_load_explicit(counter, memory_order_acquire) >= target)
-                return true;
-            relax();
-        }
-        int64_t now = nanoseconds();
-        if (deadline == 0)
-            deadline = now + POLL_NANOSECONDS;
-        else if (now > deadline)
-            return false;
+static void ring(Bell *bell) {
+    /* Whoever has decided to sleep holds the lock until it can hear the bell. */
+    pthread_mutex_lock(&bell->lock);
+    pthread_mutex_unlock(&bell->lock);
+    pthread_cond_broadcast(&bell->rung);
+}
+
+static bool has_reached(_Atomic uint64_t *counter, uint64_t target) {
+    return atomic_load(counter) >= target;
+}
+
+/* Whoever brings the counter to its target calls `wake_waiters`. */
+static void wait_until(_Atomic uint64_t *counter, uint64_t target) {
+    for (Spin spin = {0}; !has_reached(counter, target) && keep_spinning(&spin);) {
+    }
+    while (!has_reached(counter, target) && !(interrupted() && team_is_lost())) {
+        int64_t end = read_clock(CLOCK_REALTIME) + NAP_TIME;
+        pthread_mutex_lock(&waiting_room.lock);
+        atomic_fetch_add(&waiting_asleep.value, 1);
+        if (!has_reached(counter, target))
+            pthread_cond_timedwait(&waiting_room.rung, &waiting_room.lock,
+                                   &(struct timespec){end / SECOND, end % SECOND});
+        atomic_fetch_sub(&waiting_asleep.value, 1);
+        pthread_mutex_unlock(&waiting_room.lock);
     }
 }
 
-static void wait_until(_Atomic uint64_t *counter, uint64_t target) {
-    while (!poll_until(counter, target))
-        nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+static void wake_waiters(void) {
+    if (atomic_load(&waiting_asleep.value) > 0)
+        ring(&waiting_room);
 }
 
-static void park_until(Mailbox *mailbox, uint64_t ticket) {
-    pthread_mutex_lock(&mailbox->lock);
-    atomic_store(&mailbox->parked, true);
-    while (atomic_load(&mailbox->posted) < ticket)
-        pthread_cond_wait(&mailbox->wake, &mailbox->lock);
-    atomic_store(&mailbox->parked, false);
-    pthread_mutex_unlock(&mailbox->lock);
+static int team_size(uint64_t ticket) {
+    return (int)(ticket % TICKET_STEP);
+}
+
+/* Whether this thread is the one to run `rank` of a job. Until it has, the job cannot end. */
+static bool take_rank(int rank, uint64_t ticket) {
+    uint64_t last = atomic_load(&taken_tickets[rank].value);
+    return rank < team_size(ticket) && last < ticket &&
+           atomic_compare_exchange_strong(&taken_tickets[rank].value, &last, ticket);
+}
+
+static void run_rank(int rank, int size) {
+    if (posted.job(posted.context, (Worker){.rank = rank, .size = size}) != STATUS_OK)
+        atomic_fetch_add(&failures.value, 1);
+    if (atomic_fetch_add(&finished.value, 1) + 2 == (uint64_t)size)
+        wake_waiters();
+}
+
+static bool calls_for(int rank, uint64_t ticket, uint64_t seen) {
+    return ticket != seen && rank < team_size(ticket);
+}
+
+static uint64_t next_ticket(int rank, uint64_t seen) {
+    uint64_t ticket;
+    for (Spin spin = {0}; keep_spinning(&spin);)
+        if (calls_for(rank, ticket = atomic_load(&posted.ticket), seen))
+            return ticket;
+    Bell *bell = &dormitories[31 - __builtin_clz((unsigned)rank)];
+    pthread_mutex_lock(&bell->lock);
+    atomic_store(&asleep[rank], true);
+    /* Once called, it gets up even if the job is over: the next one is likely to follow soon. */
+    while (!calls_for(rank, ticket = atomic_load(&posted.ticket), seen) &&
+           atomic_load(&asleep[rank]))
+        pthread_cond_wait(&bell->rung, &bell->lock);
+    atomic_store(&asleep[rank], false);
+    pthread_mutex_unlock(&bell->lock);
+    return ticket;
+}
+
+static void wake_workers(int size) {
+    for (int dormitory = 0, rank = 1; rank < size; dormitory++) {
+        bool is_needed = false;
+        for (; rank < min_size(size, 2 << dormitory); rank++)
+            if (atomic_load(&asleep[rank]) && atomic_exchange(&asleep[rank], false)) {
+                count_event(COUNT_WORKERS_WOKEN);
+                is_needed = true;
+            }
+        if (is_needed) {
+            count_event(COUNT_WAKE_CALLS);
+            ring(&dormitories[dormitory]);
+        }
+    }
 }
 
 static void *serve(void *argument) {
-    Mailbox *mailbox = argument;
-    for (uint64_t ticket = 1;; ticket++) {
-        if (!poll_until(&mailbox->posted, ticket))
-            park_until(mailbox, ticket);
-        float_mode_set(mailbox->float_mode);
-        if (mailbox->job(mailbox->context, mailbox->worker) != STATUS_OK)
-            atomic_store(&failed, true);
-        atomic_fetch_add(&finished, 1);
+    const int rank = (int)(intptr_t)argument;
+    load_add_worker(rank);
+    cache_open_shelf(rank);
+    for (uint64_t ticket = 0;;) {
+        ticket = next_ticket(rank, ticket);
+        if (take_rank(rank, ticket)) {
+            float_mode_set(posted.float_mode);
+            watch_join(posted.watch);
+            run_rank(rank, team_size(ticket));
+        }
     }
     return NULL;
 }
 
-static void post(TeamJob job, const void *context, Worker worker) {
-    Mailbox *mailbox = &mailboxes[worker.rank];
-    mailbox->job = job;
-    mailbox->context = context;
-    mailbox->worker = worker;
-    mailbox->float_mode = float_mode_get();
-    atomic_fetch_add(&mailbox->posted, 1);
-    if (atomic_load(&mailbox->parked)) {
-        pthread_mutex_lock(&mailbox->lock);
-        pthread_cond_signal(&mailbox->wake);
-        pthread_mutex_unlock(&mailbox->lock);
-    }
-}
-
-static bool start_worker(Mailbox *mailbox) {
-    atomic_store(&mailbox->posted, 0);
-    atomic_store(&mailbox->parked, false);
-    pthread_mutex_init(&mailbox->lock, NULL);
-    pthread_cond_init(&mailbox->wake, NULL);
-
-    /* Workers block every signal, so that Ctrl-C reaches a Python thread. */
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
+static bool start_worker(int rank) {
+    /* Workers block signals, so that Ctrl-C reaches a Python thread. But a fault whose signal is
+     * blocked ends the process without running any handler. */
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
+    sigset_t blocked, previous;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
     pthread_t thread;
-    bool running = pthread_create(&thread, NULL, serve, mailbox) == 0;
+    bool running = pthread_create(&thread, NULL, serve, (void *)(intptr_t)rank) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (running)
         pthread_detach(thread);
     return running;
 }
 
-static void forget_workers(void) {
+static void start_afresh(void) {
+    const Bell unused = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    waiting_room = unused;
+    for (int i = 0; i < DORMITORIES; i++)
+        dormitories[i] = unused;
     started = 0;
-    atomic_store(&held, false);
+    /* A job that was running at a fork is not for the child's workers. */
+    atomic_fetch_and(&posted.ticket, ~(uint64_t)(TICKET_STEP - 1));
+    atomic_store(&waiting_asleep.value, 0);
+    atomic_store(&held.value, false);
 }
 
-__attribute__((constructor)) static void prepare_for_forks(void) {
-    pthread_atfork(NULL, NULL, forget_workers);
+__attribute__((constructor)) static void prepare(void) {
+    start_afresh();
+    pthread_atfork(NULL, NULL, start_afresh);
 }
 
 int pool_threads(void) {
     return atomic_load_explicit(&thread_limit, memory_order_relaxed);
+}
+
+/* threadpoolctl knows the library by this symbol. */
+__attribute__((visibility("default"))) int lucid_pool_threads(void) {
+    return pool_threads();
 }
 
 void pool_set_threads(int threads) {
@@ -137,53 +234,143 @@ void pool_set_threads(int threads) {
 }
 
 int threads_for(double work, double grain) {
-    int limit = pool_threads();
-    return work >= grain * limit ? limit : work >= 2 * grain ? (int)(work / grain) : 1;
+    if (!(work >= 2 * grain))
+        return 1;
+    const int most = free_cores(pool_threads());
+    double worth = work / grain;
+    if (worth > LINEAR_TEAM && most > LINEAR_TEAM)
+        worth = sqrt(worth * LINEAR_TEAM);
+    return worth < most ? (int)worth : most;
+}
+
+static uint64_t post(TeamJob job, const void *context, int size) {
+    atomic_store_explicit(&finished.value, 0, memory_order_relaxed);
+    atomic_store_explicit(&failures.value, 0, memory_order_relaxed);
+    for (int rank = 0; rank < size; rank++)
+        atomic_store_explicit(&claimed_tasks[rank].value, 0, memory_order_relaxed);
+    const uint64_t serial = atomic_load(&posted.ticket) / TICKET_STEP + 1;
+    const uint64_t ticket = serial * TICKET_STEP + (uint64_t)size;
+    const FloatMode float_mode = float_mode_get();
+    Watch *watch = watch_current();
+    posted.job = job;
+    posted.context = context;
+    posted.float_mode = float_mode;
+    posted.watch = watch;
+    atomic_store(&posted.ticket, ticket);
+    wake_workers(size);
+    return ticket;
+}
+
+static void run_late_ranks(uint64_t ticket) {
+    const int size = team_size(ticket);
+    /* Looking takes a cache line from each worker, so give those that are running a moment. */
+    for (Spin spin = {0}; spin.spins < SPINS_PER_CLOCK_READ / 4; keep_spinning(&spin))
+        if (has_reached(&finished.value, (uint64_t)size - 1))
+            return;
+    for (int rank = size - 1; rank > 0 && !team_is_lost(); rank--)
+        if (take_rank(rank, ticket)) {
+            count_event(COUNT_LATE_RANKS);
+            run_rank(rank, size);
+        }
 }
 
 Status pool_run(int threads, TeamJob job, const void *context) {
-    if (threads <= 1 || atomic_exchange(&held, true))
+    if (threads > 1)
+        threads = (int)min_size(threads, free_cores(pool_threads()));
+    if (threads <= 1 || team_is_lost() || atomic_exchange(&held.value, true))
         return job(context, (Worker){.rank = 0, .size = 1});
 
-    threads = (int)min_size(threads, pool_threads());
-    while (started + 1 < threads && start_worker(&mailboxes[started + 1]))
+    while (started + 1 < threads && start_worker(started + 1))
         started++;
-    int size = (int)min_size(threads, started + 1);
-
-    atomic_store_explicit(&finished, 0, memory_order_relaxed);
-    atomic_store_explicit(&failed, false, memory_order_relaxed);
-    for (int rank = 1; rank < size; rank++)
-        post(job, context, (Worker){.rank = rank, .size = size});
+    const int size = (int)min_size(threads, started + 1);
+    const uint64_t ticket = post(job, context, size);
     Status status = job(context, (Worker){.rank = 0, .size = size});
-    wait_until(&finished, (uint64_t)size - 1);
-    if (atomic_load(&failed))
+    run_late_ranks(ticket);
+    wait_until(&finished.value, (uint64_t)size - 1);
+    if (atomic_load(&failures.value) > 0)
         status = STATUS_NO_MEMORY;
-    atomic_store_explicit(&held, false, memory_order_release);
+    atomic_store_explicit(&held.value, false, memory_order_release);
     return status;
+}
+
+bool claim_task(Claims *claims) {
+    const Worker worker = claims->worker;
+    if (worker.size == 1)
+        return ++claims->task < claims->count && !interrupted();
+    if (interrupted())
+        return false;
+    /* The first task of a share is its owner's, so that one task each needs no counter. */
+    if (claims->task < 0) {
+        Range own = share_of(claims->count, 1, worker.rank, worker.size);
+        claims->task = own.begin;
+        if (own.begin < own.end)
+            return true;
+    }
+    if (claims->count <= worker.size)
+        return false;
+    for (; claims->helped <= min_size(NEIGHBOURS, worker.size - 1); claims->helped++) {
+        int owner = (worker.rank + claims->helped) % worker.size;
+        Range share = share_of(claims->count, 1, owner, worker.size);
+        claims->task = share.begin + 1 +
+                       (ptrdiff_t)atomic_fetch_add_explicit(&claimed_tasks[owner].value, 1,
+                                                            memory_order_relaxed);
+        if (claims->task < share.end) {
+            if (claims->helped > 0)
+                count_event(COUNT_HELPED_TASKS);
+            return true;
+        }
+    }
+    return false;
 }
 
 typedef struct {
     RangeJob job;
     const void *context;
-    ptrdiff_t count;
+    ptrdiff_t count, longest;
 } Loop;
 
-static Status run_share_of_loop(const void *context, Worker worker) {
+static Status run_ranges(const void *context, Worker worker) {
     const Loop *loop = context;
-    Range share = share_of(loop->count, 1, worker.rank, worker.size);
-    if (share.begin < share.end)
-        loop->job(loop->context, share.begin, share.end);
+    const ptrdiff_t share = divide_up(loop->count, worker.size);
+    const ptrdiff_t length = even_block(share, loop->longest), each = divide_up(share, length);
+    for (Claims claims = claims_of(worker, each * worker.size); claim_task(&claims);) {
+        Range own = share_of(loop->count, 1, claims.task / each, worker.size);
+        ptrdiff_t begin = own.begin + claims.task % each * length;
+        if (begin < own.end)
+            loop->job(loop->context, begin, min_size(begin + length, own.end));
+    }
     return STATUS_OK;
 }
 
 void parallel_for(ptrdiff_t count, ptrdiff_t grain, RangeJob job, const void *context) {
-    int threads = threads_for((double)count, (double)max_size(grain, 1));
-    pool_run(threads, run_share_of_loop, &(Loop){job, context, count});
+    if (count <= 0)
+        return;
+    grain = max_size(grain, 1);
+    if (count / 2 < grain) {
+        job(context, 0, count);
+        return;
+    }
+    /* Ranges of many grains make claiming cheap. But where few items make a grain, one item may be
+     * any number of them. */
+    const ptrdiff_t longest = grain * min_size(grain, 16);
+    pool_run(threads_for((double)count, (double)grain), run_ranges,
+             &(Loop){job, context, count, longest});
 }
 
-void barrier_wait(Barrier *barrier, int size) {
+bool barrier_wait(Barrier *barrier, int size) {
     if (size == 1)
-        return;
-    uint64_t earlier = atomic_fetch_add(&barrier->arrivals, 1);
-    wait_until(&barrier->arrivals, (earlier / (uint64_t)size + 1) * (uint64_t)size);
+        return interrupted();
+    /* The news is dated by its meeting, since a thread may still be leaving the one before. */
+    uint64_t none = 0;
+    if (interrupted())
+        atomic_compare_exchange_strong(&barrier->interrupted_at, &none,
+                                       atomic_load(&barrier->arrivals) / (uint64_t)size + 1);
+    const uint64_t earlier = atomic_fetch_add(&barrier->arrivals, 1);
+    const uint64_t meeting = earlier / (uint64_t)size + 1;
+    if (earlier + 1 == meeting * (uint64_t)size)
+        wake_waiters();
+    else
+        wait_until(&barrier->arrivals, meeting * (uint64_t)size);
+    const uint64_t since = atomic_load(&barrier->interrupted_at);
+    return (since != 0 && since <= meeting) || team_is_lost();
 }

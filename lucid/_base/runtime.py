@@ -7,29 +7,54 @@ import numpy as np
 
 from lucid import _kernels
 from lucid._base.checks import check_int
+from lucid._base.threadpoolctl_hook import register_with_threadpoolctl
 from lucid._base.version import __version__
 
-__all__ = ["get_num_threads", "set_num_threads", "show_config"]
+__all__ = ["empty_cache", "get_num_threads", "memory_stats", "set_num_threads", "show_config"]
 
 _MEBIBYTE = 1 << 20
 _DEFAULT_CACHE_MEBIBYTES = 2048
 
 
 def set_num_threads(count: int) -> None:
-    """Set how many threads the kernels use, counting the caller. Results do not depend on it."""
+    """Set the most threads that a kernel uses, counting the caller. Results do not depend on it.
+
+    A kernel takes fewer when its work is small, or when there are fewer free cores.
+    """
     global _count_was_set
     _kernels.set_threads(check_int("count", count, 1, _kernels.max_threads()))
     _count_was_set = True
 
 
 def get_num_threads() -> int:
-    """Return how many threads the kernels use."""
+    """Return the most threads that a kernel uses."""
     return _kernels.get_threads()
 
 
 def threads_were_chosen() -> bool:
     """Whether the thread count came from `set_num_threads` or the environment, not the cores."""
     return _count_was_set
+
+
+def empty_cache() -> None:
+    """Give the buffers that are kept for reuse back to the system. No tensor is affected."""
+    _kernels.empty_cache()
+
+
+def memory_stats() -> dict[str, int]:
+    """Return the sizes of lucid's buffers, which hold results of 16 KiB and more, and scratch.
+
+    `allocated_bytes` are in use, and `peak_allocated_bytes` is the most that have been.
+    `cached_bytes` are kept for reuse, up to `cache_limit_bytes`. Arrays that NumPy made, such as
+    loaded data, are not counted.
+    """
+    allocated, peak = _kernels.used_bytes()
+    return {
+        "allocated_bytes": allocated,
+        "peak_allocated_bytes": peak,
+        "cached_bytes": _kernels.cached_bytes(),
+        "cache_limit_bytes": _kernels.get_cache_limit(),
+    }
 
 
 def show_config() -> None:
@@ -82,8 +107,10 @@ def _default_cache_limit() -> int:
 
 _kernels.set_isa(_default_isa())
 _kernels.set_cache_limit(_default_cache_limit())
+_kernels.set_dynamic_teams(_environment_int("LUCID_DYNAMIC", 0, 1) != 0)
 _count_was_set = False
 if _requested := _environment_threads():
     set_num_threads(_requested)
 else:
     _kernels.set_threads(min(_kernels.count_usable_cores(), _kernels.max_threads()))
+register_with_threadpoolctl()

@@ -41,6 +41,23 @@ def focal_loss(cnp.ndarray logits not None, classes, double alpha, double gamma,
     return losses, slopes
 
 
+ctypedef struct Suppression:
+    int64_t *kept
+    ptrdiff_t limit
+    const double *boxes
+    const int64_t *groups
+    ptrdiff_t count  # Of the boxes, and afterwards of those kept.
+    double threshold
+
+
+cdef Status run_suppression(const void *arguments) noexcept nogil:
+    cdef Suppression *job = <Suppression *>arguments
+    job.count = keep_distinct_boxes(
+        job.kept, job.limit, job.boxes, job.groups, job.count, job.threshold
+    )
+    return STATUS_OK
+
+
 def suppress_boxes(boxes, groups, double threshold, ptrdiff_t limit):
     """The indices of up to `limit` boxes that no earlier survivor of their group overlaps."""
     cdef ptrdiff_t count = np.size(groups)
@@ -49,9 +66,9 @@ def suppress_boxes(boxes, groups, double threshold, ptrdiff_t limit):
     if not 0 <= limit <= count:
         raise ValueError(f"limit must be from 0 to {count}, got {limit}")
     cdef cnp.ndarray kept = empty((limit,), INDEX_DTYPE)
-    cdef int64_t *out = <int64_t *>address(kept)
-    cdef const double *rows = <const double *>address(corners)
-    cdef const int64_t *labels = <const int64_t *>address(kinds)
-    with nogil:
-        count = keep_distinct_boxes(out, limit, rows, labels, count, threshold)
-    return kept[:count]
+    cdef Suppression job = Suppression(
+        <int64_t *>address(kept), limit, <double *>address(corners), <int64_t *>address(kinds),
+        count, threshold,
+    )
+    launch(run_suppression, &job, <double>count * limit)
+    return kept[:job.count]

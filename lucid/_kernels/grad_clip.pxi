@@ -72,5 +72,5 @@ cdef class Clips:
         self.check_units(listed.spans.units)
         cdef ListClip request = ListClip(&listed.spans, self.clips)
         stamp(targets)
-        launch(list_clip, &request, listed.spans.values)
+        launch(list_clip, &request, listed.spans.values, in_place=True)
         listed.copy_back()

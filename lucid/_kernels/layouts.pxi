@@ -192,7 +192,7 @@ cpdef cnp.ndarray copy_into(cnp.ndarray target, values):
     walk_join(&copy.walk, order, source)
     walk_simplify(&copy.walk)
     face_the_source(&copy.walk, size)
-    launch(strided_copy_kernel(FLOAT32 if size == 4 else FLOAT64), &copy, count)
+    launch(strided_copy_kernel(FLOAT32 if size == 4 else FLOAT64), &copy, count, in_place=True)
     return target
 
 

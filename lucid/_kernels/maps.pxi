@@ -165,9 +165,10 @@ cdef int run_map(MapCall *call, cnp.ndarray result, tuple operands) except -1:
         walk.data[walk.arrays] = <char *>&constants[walk.arrays]
         walk.arrays += 1
     walk_simplify(walk)
+    cdef bint in_place = result is operands[0]
     if call.loop != NULL:
-        return launch(run_ufunc, call, count)
-    return launch(elementwise_kernel(precision), &call.kernel, count)
+        return launch(run_ufunc, call, count, in_place)
+    return launch(elementwise_kernel(precision), &call.kernel, count, in_place)
 
 
 cdef class Elementwise:

@@ -9,9 +9,13 @@ cdef extern from "runtime/buffers.h" nogil:
     void *buffer_take(size_t)
     void buffer_give(void *)
     size_t buffer_capacity(const void *)
-    size_t buffer_cache_bytes()
-    size_t buffer_cache_limit()
-    void buffer_cache_set_limit(size_t)
+
+cdef extern from "runtime/cache.h" nogil:
+    ctypedef struct CacheSizes:
+        size_t used, peak_used, cached, limit
+    CacheSizes cache_sizes()
+    void cache_empty()
+    void cache_set_limit(size_t)
 
 cdef extern from "numpy/arrayobject.h":
     ctypedef struct PyDataMemAllocator:
@@ -110,14 +114,26 @@ cpdef cnp.ndarray zeros(tuple shape, dtype):
 
 def cached_bytes():
     """The memory that the cache holds for reuse."""
-    return buffer_cache_bytes()
+    return cache_sizes().cached
+
+
+def used_bytes():
+    """The memory from the cache that is in use, and the most that has been."""
+    cdef CacheSizes sizes = cache_sizes()
+    return sizes.used, sizes.peak_used
+
+
+def empty_cache():
+    """Give the memory that the cache holds back to the system."""
+    with nogil:
+        cache_empty()
 
 
 def get_cache_limit():
     """The most bytes that the cache may hold."""
-    return buffer_cache_limit()
+    return cache_sizes().limit
 
 
 def set_cache_limit(size_t limit):
     """Cap the cache, freeing what is over."""
-    buffer_cache_set_limit(limit)
+    cache_set_limit(limit)

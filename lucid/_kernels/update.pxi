@@ -179,7 +179,7 @@ cdef class PendingStep:
         cdef Py_ssize_t i
         for i in range(0, len(self.entries), 3):
             self.entries[i][self.entries[i + 1]] = self.entries[i + 2]
-        launch(list_update, &request, self.weights.spans.values)
+        launch(list_update, &request, self.weights.spans.values, in_place=True)
         return self.weights.copy_back()
 
 
