@@ -9,16 +9,27 @@ from lucid.models._registry import register_model as register_model
 if _typing.TYPE_CHECKING:
     from lucid.models._alexnet import *
     from lucid.models._convnext import *
+    from lucid.models._cspnet import *
     from lucid.models._densenet import *
     from lucid.models._efficientdet.boxes import *
     from lucid.models._efficientdet.model import *
     from lucid.models._efficientnet import *
+    from lucid.models._efficientnet_v2 import *
+    from lucid.models._inception import *
+    from lucid.models._inception_next import *
+    from lucid.models._inception_resnet import *
     from lucid.models._lenet import *
     from lucid.models._mobilenet import *
+    from lucid.models._mobilenet_v3 import *
+    from lucid.models._mobilenet_v4 import *
+    from lucid.models._resnest import *
     from lucid.models._resnet import *
+    from lucid.models._senet import *
+    from lucid.models._sknet import *
     from lucid.models._transformer import *
     from lucid.models._vgg import *
     from lucid.models._vit import *
+    from lucid.models._xception import *
 else:
 
     def __getattr__(name: str) -> _typing.Any:

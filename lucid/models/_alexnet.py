@@ -1,41 +1,63 @@
-"""AlexNet, in its single-tower form (Krizhevsky, 2014)."""
+"""AlexNet, in its single-tower form (Krizhevsky, 2014), and ZFNet (Zeiler and Fergus, 2014)."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from lucid import nn
-from lucid._base.checks import check_number
-from lucid.models._blocks import ImageClassifier
+from lucid.models._blocks import ImageClassifier, dropout_layer
+from lucid.models._legacy import State, renamed
 from lucid.models._registry import register_model
 
-__all__ = ["alexnet"]
+__all__ = ["AlexNet", "ZFNet", "alexnet", "zfnet"]
 
 
-class AlexNet(ImageClassifier):
-    """Five convolutions and three linear layers."""
-
+class _FiveConvolutions(ImageClassifier):
     _pooled_size = 6
-    _smallest_side = 63
+    # Channels, kernel size, stride and padding.
+    _convolutions: ClassVar[Sequence[tuple[int, int, int, int]]]
 
     def __init__(
         self, num_classes: int = 1000, *, in_channels: int = 3, dropout_rate: float = 0.5
     ) -> None:
         super().__init__(in_channels, num_classes)
-        rate = check_number("dropout_rate", dropout_rate, 0, 1)
-        self.features = nn.Sequential(
-            *(nn.Conv2d(in_channels, 64, 11, 4, 2), nn.ReLU(), nn.MaxPool2d(3, 2)),
-            *(nn.Conv2d(64, 192, 5, padding=2), nn.ReLU(), nn.MaxPool2d(3, 2)),
-            *(nn.Conv2d(192, 384, 3, padding=1), nn.ReLU()),
-            *(nn.Conv2d(384, 256, 3, padding=1), nn.ReLU()),
-            *(nn.Conv2d(256, 256, 3, padding=1), nn.ReLU(), nn.MaxPool2d(3, 2)),
-        )
+        first, second = (dropout_layer("dropout_rate", dropout_rate) for _ in range(2))
+        self.features, channels = nn.Sequential(), in_channels
+        for position, (width, size, stride, padding) in enumerate(self._convolutions):
+            self.features.extend([nn.Conv2d(channels, width, size, stride, padding), nn.ReLU()])
+            if position in (0, 1, 4):
+                self.features.append(nn.MaxPool2d(3, 2))
+            channels = width
         self.classifier = nn.Sequential(
-            *(nn.Dropout(rate), nn.Linear(256 * self._pooled_size**2, 4096), nn.ReLU()),
-            *(nn.Dropout(rate), nn.Linear(4096, 4096), nn.ReLU()),
+            *(first, nn.Linear(channels * self._pooled_size**2, 4096), nn.ReLU()),
+            *(second, nn.Linear(4096, 4096), nn.ReLU()),
             nn.Linear(4096, num_classes),
         )
+
+    def _translate_state(self, state: State) -> State:
+        return renamed(state, {r"conv\.": "features.", r"fc\.": "classifier."})
+
+
+class AlexNet(_FiveConvolutions):
+    """Five convolutions and three linear layers."""
+
+    _smallest_side = 63
+    _convolutions = ((64, 11, 4, 2), (192, 5, 1, 2), (384, 3, 1, 1), (256, 3, 1, 1), (256, 3, 1, 1))
+
+
+class ZFNet(_FiveConvolutions):
+    """A wider AlexNet whose first filters are smaller and closer. It has no response norm."""
+
+    _smallest_side = 57
+    _convolutions = ((96, 7, 2, 1), (256, 5, 2, 2), (384, 3, 1, 1), (384, 3, 1, 1), (256, 3, 1, 1))
 
 
 @register_model
 def alexnet(num_classes: int = 1000, **kwargs: Any) -> AlexNet:
     """AlexNet, designed for images of 224 × 224."""
     return AlexNet(num_classes, **kwargs)
+
+
+@register_model
+def zfnet(num_classes: int = 1000, **kwargs: Any) -> ZFNet:
+    """ZFNet, designed for images of 224 × 224."""
+    return ZFNet(num_classes, **kwargs)

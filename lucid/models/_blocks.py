@@ -1,19 +1,32 @@
 """The parts that several families of models share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from lucid import nn
 from lucid._base.checks import check_int, check_number
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
+from lucid.nn._fusion import conv_norm, run_in_turn
 
 __all__ = [
     "ConvNorm",
+    "GlobalPool",
     "ImageClassifier",
+    "Residual",
+    "StackedClassifier",
+    "check_count",
+    "check_counts",
+    "check_list",
+    "check_rows",
+    "check_scale",
     "conv_without_bias",
     "drop_path_rates",
+    "dropout_layer",
     "he_init",
+    "normal_init",
     "rounded_width",
+    "stage_strides",
 ]
 
 
@@ -44,6 +57,30 @@ class ConvNorm(nn.Sequential):
         super().__init__(conv, norm(out_channels))
         if activation is not None:
             self.append(activation())
+
+    def forward(self, input_: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        """`shortcut` is added to the result."""
+        if shortcut is None:
+            return super().forward(input_)
+        if len(self) == 2:
+            return conv_norm(self[0], self[1], input_, shortcut, relu=False)
+        return super().forward(input_) + shortcut
+
+
+class Residual(nn.Sequential):
+    """Adds its input to what its layers make of it. A last `ConvNorm` does so as it writes."""
+
+    def forward(self, input_: Tensor) -> Tensor:
+        *body, last = self
+        out = run_in_turn(body, input_)
+        return last(out, input_) if type(last) is ConvNorm else last(out) + input_
+
+
+class GlobalPool(nn.Module):
+    """Averages each map of (N, C, H, W), which gives (N, C)."""
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.adaptive_avg_pool2d(input_, 1).reshape(-1, input_.shape[1])
 
 
 class ImageClassifier(nn.Module):
@@ -90,11 +127,86 @@ class ImageClassifier(nn.Module):
         return self.classifier(self._pooled(self.features(self._images(input_))))
 
 
+class StackedClassifier(ImageClassifier):
+    """A classifier that calls the layers given to `_stack` in turn. Each is an attribute."""
+
+    _order: tuple[str, ...] = ()
+
+    def _stack(self, **layers: nn.Module) -> None:
+        for name, layer in layers.items():
+            self.add_module(name, layer)
+        self._order += tuple(layers)
+
+    def forward(self, input_: Tensor) -> Tensor:
+        if not self._order:
+            raise NotImplementedError(f"{type(self).__name__} has no layers and no forward")
+        return run_in_turn([getattr(self, name) for name in self._order], self._images(input_))
+
+
+def check_list(name: str, values: Any, what: str, length: int | None = None) -> list[Any]:
+    """Return `values` as a list, if there are any, and `length` many where given."""
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a list of {what}, got {values!r}")
+    items = list(values)
+    if not items or length not in (None, len(items)):
+        raise ValueError(f"{name} must be a list of {length or 'some'} {what}, got {values!r}")
+    return items
+
+
+def check_counts(name: str, values: Iterable[int], length: int | None = None) -> list[int]:
+    """Return `values` as a list, if they are positive integers, and `length` many where given."""
+    items = check_list(name, values, "positive integers", length)
+    return [check_int(f"{name}[{i}]", item, 1) for i, item in enumerate(items)]
+
+
+def check_rows(name: str, rows: Any, columns: Mapping[str, Callable[..., Any]]) -> list[list[Any]]:
+    """Return a table's rows, each value having passed its column's `check(name, value)`."""
+    form = f"values ({', '.join(columns)})"
+    return [
+        [
+            check(f"{name}[{i}]: {column}", value)
+            for (column, check), value in zip(
+                columns.items(), check_list(f"{name}[{i}]", row, form, len(columns)), strict=True
+            )
+        ]
+        for i, row in enumerate(check_list(name, rows, "rows"))
+    ]
+
+
+def check_count(name: str, value: int) -> int:
+    """Return `value` as an int, if it is a positive integer."""
+    return check_int(name, value, 1)
+
+
+def check_scale(name: str, value: float) -> float:
+    """Return `value` as a float, if it is positive and finite."""
+    return check_number(name, value, 0, open_low=True, open_high=True)
+
+
+def dropout_layer(name: str, rate: float) -> nn.Dropout:
+    """A dropout whose rate is called `name` in errors."""
+    return nn.Dropout(check_number(name, rate, 0, 1))
+
+
+def stage_strides(first: int, blocks: int) -> list[int]:
+    """The stride of each block of a stage."""
+    return [first] + [1] * (blocks - 1)
+
+
 def he_init(model: nn.Module, mode: str = "fan_in") -> None:
     """Draw every convolution's filters as in He et al. (2015), and zero its bias."""
     for module in model.modules():
         if isinstance(module, nn.Conv2d):
             nn.init.kaiming_normal(module.weight, mode)
+            if module.bias is not None:
+                nn.init.constant(module.bias, 0)
+
+
+def normal_init(model: nn.Module) -> None:
+    """Draw the weights of each convolution and linear layer with std 0.02, and zero its bias."""
+    for module in model.modules():
+        if isinstance(module, nn.Conv2d | nn.Linear):
+            nn.init.normal(module.weight, std=0.02)
             if module.bias is not None:
                 nn.init.constant(module.bias, 0)
 

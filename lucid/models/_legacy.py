@@ -1,7 +1,7 @@
 """For a model's `_translate_state`: reading the state dicts that lucid-dl saved."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, NoReturn
 
 from lucid.nn import Module
@@ -26,13 +26,13 @@ def shape_of(state: State, key: str) -> tuple[int, ...] | None:
     return None if shape is None else tuple(shape)
 
 
-def renamed(state: State, renames: Renames) -> State:
-    """The state with each key changed by the first pattern that matches its start, if any."""
+def renamed(state: State, renames: Renames, keep: Container[str] = ()) -> State:
+    """The state with each key not in `keep` changed by the first pattern that matches its start."""
     rules = [(re.compile(pattern), new) for pattern, new in renames.items()]
     result: State = {}
     for key, value in state.items():
         rule = next((rule for rule in rules if rule[0].match(str(key))), None)
-        if rule is None:
+        if rule is None or key in keep:
             name = key
         elif rule[1] is None:
             continue
