@@ -5,7 +5,6 @@ inverted or factorised raises `numpy.linalg.LinAlgError`.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -20,11 +19,18 @@ __all__ = ["cholesky", "det", "eig", "inv", "matrix_power", "norm", "pinv", "qr"
 _MATRIX_ORDERS = (1, -1, 2, -2, math.inf, -math.inf, "fro", "nuc")
 
 
+class _Default(float):
+    """A number that the caller did not choose."""
+
+
+_RCOND = _Default(1e-12)
+
+
 def _widened(a: Tensor) -> Tensor:
     return a if a.data.dtype.kind == "c" else a.astype(compute_dtype(a.data.dtype))
 
 
-def _matrices(a: Any, square: bool = True) -> Tensor:
+def _matrices(a: Tensor, square: bool = True) -> Tensor:
     a = as_tensor("a", a)
     if a.ndim < 2 or (square and a.shape[-2] != a.shape[-1]):
         raise ValueError(f"a must have shape (..., {'n' if square else 'm'}, n), got {a.shape}")
@@ -58,10 +64,17 @@ def cholesky(a: Tensor, /) -> Tensor:
     return apply(rules.cholesky, _widened(_matrices(a)))[0]
 
 
-def pinv(a: Tensor, /, rcond: float = 1e-12) -> Tensor:
-    """Return the pseudo-inverse. Singular values below `rcond` times the largest count as zero."""
-    rcond = check_number("rcond", rcond, 0)
-    return apply(rules.pinv, _widened(_matrices(a, square=False)), rcond=rcond)[0]
+def pinv(a: Tensor, /, rcond: float = _RCOND) -> Tensor:
+    """Return the pseudo-inverse. Singular values below `rcond` times the largest count as zero.
+
+    Unless `rcond` is given, it is at least the rounding noise of the matrix: `2 * sqrt(min(m, n))`
+    times the machine epsilon of its dtype.
+    """
+    a = _matrices(a, square=False)
+    if isinstance(rcond, _Default):
+        epsilon = float(np.finfo(floating(a.data.dtype)).eps)
+        rcond = max(rcond, 2 * math.sqrt(min(a.shape[-2:])) * epsilon)
+    return apply(rules.pinv, _widened(a), rcond=check_number("rcond", rcond, 0))[0]
 
 
 def qr(a: Tensor, /) -> tuple[Tensor, Tensor]:
@@ -80,7 +93,8 @@ def svd(a: Tensor, /, full_matrices: bool = True) -> tuple[Tensor, Tensor, Tenso
 def eig(a: Tensor, /, eps: float = 1e-12) -> tuple[Tensor, Tensor]:
     """Return the eigenvalues, and unit eigenvectors as columns. They are complex only if needed.
 
-    The gradient treats eigenvalues that are closer than `eps` as equal.
+    The gradient treats eigenvalues that are closer than `eps` as equal. If all are smaller than
+    one, `eps` is relative to the largest.
     """
     return apply(rules.eig, _widened(_matrices(a)), eps=check_number("eps", eps, 0))
 
@@ -98,7 +112,9 @@ def matrix_power(a: Tensor, /, n: int) -> Tensor:
     return result
 
 
-def norm(a: Tensor, /, ord: Any = 2, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
+def norm(
+    a: Tensor, /, ord: float | str | None = 2, axis: AxisLike = None, keepdims: bool = False
+) -> Tensor:
     """Return the vector norm along one axis, or the matrix norm over two.
 
     Without `axis`, a matrix gets its matrix norm and anything else the norm of all its elements.
@@ -132,13 +148,13 @@ def _vector_norm(x: Tensor, order: float, axes: tuple[int, ...]) -> Tensor:
     return apply(rules.vector_norm, real, axes=axes, order=order)
 
 
-def _matrix_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
+def _matrix_norm(x: Tensor, order: float | str, axes: tuple[int, ...]) -> Tensor:
     if order not in _MATRIX_ORDERS:
         check_choice("a matrix's ord", order, _MATRIX_ORDERS)
-    if order in (2, -2, "nuc"):
+    if isinstance(order, str) or abs(order) == 2:
         others = [axis for axis in range(x.ndim) if axis not in axes]
         values = svd(x.transpose([*others, *axes]), full_matrices=False)[1]
-        out = values.sum(-1) if order == "nuc" else values[..., 0 if order > 0 else -1]
+        out = values.sum(-1) if order == "nuc" else values[..., 0 if order == 2 else -1]
         return out.unsqueeze(axes)
     summed, compared = axes if abs(order) == 1 else axes[::-1]
     return _vector_norm(x.abs().sum(summed, True), order * math.inf, (compared,))

@@ -6,8 +6,6 @@
 enum {
     /* Queries that go through a block of keys while it is in the second-level cache. */
     QUERY_BLOCK = 8 * TILE_ROWS,
-    /* Up to this many queries, keys and values are read too few times to repay packing. */
-    FEW_QUERIES = 4,
 };
 
 typedef struct {
@@ -52,9 +50,15 @@ static real weigh(const Attention *job, Head at, ptrdiff_t query, Range keys, re
     return decay;
 }
 
-INLINE void scale_row(real *row, ptrdiff_t count, real factor) {
-    for (ptrdiff_t j = 0; j < count; j += LANES)
-        vec_store_part(row + j, vec_load_part(row + j, count - j) * factor, count - j);
+/* Returns the sum of the scaled vectors. */
+INLINE vec scale_row(real *row, ptrdiff_t count, real factor) {
+    vec sum = vec_zero();
+    for (ptrdiff_t j = 0; j < count; j += LANES) {
+        vec scaled = vec_load_part(row + j, count - j) * factor;
+        vec_store_part(row + j, scaled, count - j);
+        sum += scaled;
+    }
+    return sum;
 }
 
 /* One head's operands. Keys that were not packed have NULL data. */
@@ -70,20 +74,8 @@ static void attend_strip(const Attention *job, const Operands *head, Range queri
     const ptrdiff_t count = keys_seen(job, keys, queries.end - 1);
     if (count == 0)
         return;
-    const Matrix q = as_matrix(from_row(head->q, queries.begin));
-    if (head->packed_keys.data) {
-        multiply(head->scores, q, panels_from(head->packed_keys, 0, keys.begin), rows, count,
-                 job->width, false);
-    } else {
-        Gemm products = {.m = rows,
-                         .n = count,
-                         .k = job->width,
-                         .a = q,
-                         .b = transposed(from_row(head->k, keys.begin)),
-                         .c = head->scores.data,
-                         .c_stride = head->scores.stride};
-        gemm_by_dots(&products, (Range){0, count});
-    }
+    multiply_by_keys(job, head->scores, from_row(head->q, queries.begin), head->k,
+                     head->packed_keys, rows, (Range){keys.begin, keys.begin + count});
     const Rows out = from_row(head->out, queries.begin);
     for (ptrdiff_t i = 0; i < rows; i++) {
         real *row = row_at(head->scores, i);
@@ -106,16 +98,22 @@ static void attend_block(const Attention *job, const Operands *head, Range queri
                          running + (query - queries.begin));
 
     const real kept = keep_scale(job);
+    vec checksum = vec_zero();
     for (ptrdiff_t query = queries.begin; query < queries.end; query++) {
         Running total = running[query - queries.begin];
         real *normalizers = (real *)job->normalizers + 2 * query_number(job, head->at, query);
         normalizers[0] = total.sum == 0 ? 0 : total.largest;
         normalizers[1] = total.sum == 0 ? 0 : 1 / total.sum;
-        if (total.sum == 0)
-            memset(row_at(head->out, query), 0, (size_t)job->value_width * sizeof(real));
-        else
-            scale_row(row_at(head->out, query), job->value_width, normalizers[1] * kept);
+        real *out = row_at(head->out, query);
+        if (total.sum != 0) {
+            checksum += scale_row(out, job->value_width, normalizers[1] * kept);
+            continue;
+        }
+        memset(out, 0, (size_t)job->value_width * sizeof(real));
+        if (job->masks[0].kind == MASK_ABSENT) /* Then every score has overflowed downwards. */
+            checksum = vec_splat(NAN);
     }
+    report_unless_finite(job, checksum);
 }
 
 static Status run_tasks(const void *context, __attribute__((unused)) Worker worker) {

@@ -33,7 +33,10 @@ enum { ATTENTION_MASKS = 3 };
  *
  * All sizes but `width` are at least 1. With `causal`, query i sees keys 0 to i. A query that sees
  * no key gives zeros. `dropout`, from 0 to 1, drops the weights that `key` picks. Scratch memory is
- * linear in `keys`. Subnormal numbers count as zero. The thread count cannot change the result. */
+ * linear in `keys`. Subnormal numbers count as zero. The thread count cannot change the result.
+ *
+ * A weight of zero does not cancel an infinity or a NaN, and products can overflow. Both kernels
+ * set `*spoiled` if either may have touched their results, and otherwise leave it. */
 typedef struct {
     ptrdiff_t samples, heads, queries, keys, width, value_width;
     HeadMatrices q, k, v, out;
@@ -42,24 +45,28 @@ typedef struct {
     double scale, dropout;
     uint64_t key;
     void *normalizers;
+    int *spoiled;
 } Attention;
 DECLARE_KERNEL(attention)
 
 /* The gradients of a finished `forward`, given `grad` for its result.
+ *
+ * It covers `samples` samples from `first_sample` on, and of each `heads` heads from `first_head`
+ * on. The four results hold only those; `grad` holds all.
  *
  * So that few heads can occupy many threads, the queries are dealt out to `parts` parts. Part p
  * writes its share of `grad_k` and `grad_v` as sample p * samples + n, and the caller adds them.
  * `grad_scores` may have NULL data. If not, it is (queries, keys) and must start as zeros. */
 typedef struct {
     Attention forward;
-    ptrdiff_t parts;
+    ptrdiff_t first_sample, samples, first_head, heads, parts;
     HeadMatrices grad, grad_q, grad_k, grad_v, grad_scores;
 } AttentionGrad;
 DECLARE_KERNEL(attention_grad)
 
 enum { GRAD_QUERY_BLOCK = 144 };
 
-static inline ptrdiff_t attention_grad_parts(const Attention *job) {
+static inline ptrdiff_t attention_grad_parts(const AttentionGrad *job) {
     ptrdiff_t for_threads = 8 / max_size(job->samples * job->heads, 1);
-    return max_size(1, min_size(for_threads, job->queries / GRAD_QUERY_BLOCK));
+    return max_size(1, min_size(for_threads, job->forward.queries / GRAD_QUERY_BLOCK));
 }

@@ -15,16 +15,17 @@ typedef struct {
 /* One head's operands, and the thread's space for a block of queries. */
 typedef struct {
     Head at;
-    Rows q, out, grad, grad_q, grad_k, grad_v;
+    Rows q, k, out, grad, grad_q, grad_k, grad_v, grad_scores;
     Panels keys, keys_transposed, values_transposed;
     Rows weights, slopes;
     real *query_space, *grad_space;
 } Operands;
 
 /* From a query's q k^T in `weights` and g v^T in `slopes`, leaves d and scale s in them. */
-static void differentiate_row(const AttentionGrad *job, Head at, ptrdiff_t query, Range keys,
-                              real *weights, real *slopes, ptrdiff_t count, real along_out) {
-    const Attention *forward = &job->forward;
+static void differentiate_row(const Attention *forward, const Operands *head, ptrdiff_t query,
+                              Range keys, real *weights, real *slopes, ptrdiff_t count,
+                              real along_out) {
+    const Head at = head->at;
     const ptrdiff_t seen = keys_seen(forward, keys, query);
     const ptrdiff_t number = query_number(forward, at, query);
     const real to_scores = finish_scores(forward, at, query, keys.begin, weights, seen);
@@ -33,16 +34,20 @@ static void differentiate_row(const AttentionGrad *job, Head at, ptrdiff_t query
     const real scale = (real)forward->scale, kept = keep_scale(forward);
     const uint32_t bound = word_bound(forward->dropout);
     const RandomStream stream = random_stream(forward->key, (uint64_t)number);
-    real *grad_scores = NULL;
-    if (job->grad_scores.data)
-        grad_scores = row_at(rows_of(&job->grad_scores, at), query) + keys.begin;
+    real *grad_scores =
+        head->grad_scores.data ? row_at(head->grad_scores, query) + keys.begin : NULL;
 
     ptrdiff_t j = 0;
     for (; j < seen; j += LANES) {
-        vec p = vec_exp_flushing(scores_at(weights, to_scores, j, seen) - shift) * share, d = p;
+        /* No score exceeds `shift`. The bound keeps the compiler from fusing the scaling with the
+         * subtraction, which would round otherwise than the forward pass did. */
+        vec scores = vec_min(vec_splat(shift), scores_at(weights, to_scores, j, seen));
+        vec p = vec_exp_flushing(scores - shift) * share, d = p;
         if (bound)
             d = vec_select(random_hits(stream, keys.begin + j, bound), vec_zero(), p * kept);
         vec s = d * vec_load_part(slopes + j, seen - j) - p * along_out;
+        if (share == 1) /* For a key with all the weight, s is only rounding error. */
+            s = vec_select(p == 1, s * 0, s);
         if (grad_scores)
             vec_store_part(grad_scores + j, s, seen - j);
         vec_store(weights + j, d);
@@ -52,6 +57,17 @@ static void differentiate_row(const AttentionGrad *job, Head at, ptrdiff_t query
         vec_store(weights + j, vec_zero());
         vec_store(slopes + j, vec_zero());
     }
+}
+
+INLINE vec checksum_of(Rows matrix, ptrdiff_t rows, ptrdiff_t cols) {
+    vec total = vec_zero();
+    for (ptrdiff_t i = 0; i < rows; i++) {
+        vec sum = vec_zero();
+        for (ptrdiff_t j = 0; j < cols; j += LANES)
+            sum += vec_load_part(row_at(matrix, i) + j, cols - j);
+        total += sum;
+    }
+    return total;
 }
 
 static void differentiate_block(const AttentionGrad *job, const Operands *head, Range queries) {
@@ -77,13 +93,13 @@ static void differentiate_block(const AttentionGrad *job, const Operands *head, 
             const ptrdiff_t seen = keys_seen(forward, keys, query + height - 1);
             const Rows weights = from_row(head->weights, first);
             const Rows slopes = from_row(head->slopes, first);
-            multiply(weights, as_matrix(from_row(q, first)),
-                     panels_from(head->keys_transposed, 0, key), height, seen, width, false);
+            multiply_by_keys(forward, weights, from_row(q, first), head->k, head->keys_transposed,
+                             height, (Range){key, key + seen});
             multiply(slopes, as_matrix(from_row(grad, first)),
                      panels_from(head->values_transposed, 0, key), height, seen, value_width,
                      false);
             for (ptrdiff_t i = 0; i < height; i++)
-                differentiate_row(job, head->at, query + i, keys, row_at(weights, i),
+                differentiate_row(forward, head, query + i, keys, row_at(weights, i),
                                   row_at(slopes, i), count, along_out[first + i]);
             multiply(from_row(head->grad_q, query), as_matrix(slopes),
                      panels_from(head->keys, key, 0), height, width, seen, key > 0);
@@ -93,6 +109,9 @@ static void differentiate_block(const AttentionGrad *job, const Operands *head, 
         multiply(from_row(head->grad_k, key), transposed(head->slopes), packed_q, count, width,
                  rows, true);
     }
+    /* A bad key, value or `grad` reaches grad_q, and a bad query the first key's gradient. */
+    report_unless_finite(forward, checksum_of(from_row(head->grad_q, queries.begin), rows, width) +
+                                      checksum_of(head->grad_k, 1, width));
 }
 
 static void clear(Rows matrix, ptrdiff_t rows, ptrdiff_t cols) {
@@ -101,23 +120,29 @@ static void clear(Rows matrix, ptrdiff_t rows, ptrdiff_t cols) {
             vec_store_part(row_at(matrix, i) + j, vec_zero(), cols - j);
 }
 
-static void differentiate_part(const AttentionGrad *job, Head at, ptrdiff_t part, real *scratch) {
+/* `own` is the head's place in the results. */
+static void differentiate_part(const AttentionGrad *job, Head own, ptrdiff_t part, real *scratch) {
     const Attention *forward = &job->forward;
     const ptrdiff_t keys = forward->keys, width = forward->width;
     const ptrdiff_t value_width = forward->value_width;
     const ptrdiff_t block = round_up(even_block(forward->queries, GRAD_QUERY_BLOCK), TILE_ROWS);
-    const Head share = {part * forward->samples + at.sample, at.head};
+    const Head at = {job->first_sample + own.sample, job->first_head + own.head};
+    const Head share = {part * job->samples + own.sample, own.head};
     const Rows k = rows_of(&forward->k, at), v = rows_of(&forward->v, at);
     Operands head = {.at = at,
                      .q = rows_of(&forward->q, at),
+                     .k = k,
                      .out = rows_of(&forward->out, at),
                      .grad = rows_of(&job->grad, at),
-                     .grad_q = rows_of(&job->grad_q, at),
+                     .grad_q = rows_of(&job->grad_q, own),
                      .grad_k = rows_of(&job->grad_k, share),
                      .grad_v = rows_of(&job->grad_v, share)};
+    if (job->grad_scores.data)
+        head.grad_scores = rows_of(&job->grad_scores, own);
     head.keys = packed(carve(&scratch, packed_size(keys, width)), as_matrix(k), keys, width);
-    head.keys_transposed =
-        packed(carve(&scratch, packed_size(width, keys)), transposed(k), width, keys);
+    if (forward->queries > FEW_QUERIES)
+        head.keys_transposed =
+            packed(carve(&scratch, packed_size(width, keys)), transposed(k), width, keys);
     head.values_transposed =
         packed(carve(&scratch, packed_size(value_width, keys)), transposed(v), value_width, keys);
     head.weights = (Rows){carve(&scratch, block * SCORE_STRIDE), SCORE_STRIDE};
@@ -142,9 +167,11 @@ static Status run_tasks(const void *context, __attribute__((unused)) Worker work
     real *scratch = buffer_take((size_t)size * sizeof(real));
     if (!scratch)
         return STATUS_NO_MEMORY;
-    const ptrdiff_t parts = plan->job->parts, tasks = forward->samples * forward->heads * parts;
+    const ptrdiff_t parts = plan->job->parts, heads = plan->job->heads;
+    const ptrdiff_t tasks = plan->job->samples * heads * parts;
     for (ptrdiff_t task; (task = atomic_fetch_add(plan->next_task, 1)) < tasks && !interrupted();)
-        differentiate_part(plan->job, head_at(forward, task / parts), task % parts, scratch);
+        differentiate_part(plan->job, (Head){task / parts / heads, task / parts % heads},
+                           task % parts, scratch);
     buffer_give(scratch);
     return STATUS_OK;
 }

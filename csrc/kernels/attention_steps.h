@@ -14,6 +14,8 @@ enum {
     KEY_BLOCK = 256,
     /* Not a power of two, so that a column of scores spreads over the cache's sets. */
     SCORE_STRIDE = KEY_BLOCK + CACHE_LINE / sizeof(real),
+    /* Up to this many queries, keys and values are read too few times to repay packing. */
+    FEW_QUERIES = 4,
 };
 
 typedef struct {
@@ -101,6 +103,32 @@ static inline void multiply(Rows c, Matrix a, Panels b, ptrdiff_t rows, ptrdiff_
         }
         tile_multiply(&tile);
     }
+}
+
+/* The products of `rows` queries with some keys. `packed_keys` is read only beyond FEW_QUERIES.
+ * Both passes must round alike here: the last bit of a large score changes its weight many times
+ * over. */
+INLINE void multiply_by_keys(const Attention *job, Rows products, Rows q, Rows k,
+                             Panels packed_keys, ptrdiff_t rows, Range keys) {
+    const ptrdiff_t count = keys.end - keys.begin;
+    if (job->queries > FEW_QUERIES) {
+        multiply(products, as_matrix(q), panels_from(packed_keys, 0, keys.begin), rows, count,
+                 job->width, false);
+        return;
+    }
+    Gemm dots = {.m = rows,
+                 .n = count,
+                 .k = job->width,
+                 .a = as_matrix(q),
+                 .b = transposed(from_row(k, keys.begin)),
+                 .c = products.data,
+                 .c_stride = products.stride};
+    gemm_by_dots(&dots, (Range){0, count});
+}
+
+INLINE void report_unless_finite(const Attention *job, vec checksum) {
+    if (!isfinite(vec_sum(checksum)))
+        __atomic_store_n(job->spoiled, 1, __ATOMIC_RELAXED);
 }
 
 /* How many of a block's keys the causal rule shows to a query. */

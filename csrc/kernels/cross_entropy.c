@@ -27,6 +27,19 @@ static void run_on_rows(const CrossEntropy *job, RangeJob rows_job) {
     float_mode_set(mode);
 }
 
+/* A row's loss term by term: a class whose factor is zero is left out, though its logit be
+ * infinite, and no sum overflows before the loss does. */
+static double careful_loss(const CrossEntropy *job, const real *logits, int64_t label,
+                           double largest, double log_sum) {
+    double loss = 0;
+    for (ptrdiff_t c = 0; c < job->classes; c++) {
+        double share = job->smoothing / (double)job->classes + (c == label) * (1 - job->smoothing);
+        if (share * weight_of(job, c) != 0)
+            loss += share * weight_of(job, c) * (log_sum - (logits[c] - largest));
+    }
+    return loss;
+}
+
 static void loss_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) {
     const CrossEntropy *job = context;
     const ptrdiff_t classes = job->classes;
@@ -47,6 +60,8 @@ static void loss_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) {
             double spread = all_weights * log_sum - row_dot(logits, largest, job->weight, classes);
             loss = (1 - job->smoothing) * loss + job->smoothing / (double)classes * spread;
         }
+        if (!isfinite(loss))
+            loss = careful_loss(job, logits, label, largest, log_sum);
         losses[row] = (real)loss;
         normalizers[2 * row] = largest;
         normalizers[2 * row + 1] = sum;
@@ -78,11 +93,11 @@ static void grad_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) {
         const real *logits = (const real *)job->logits + row * classes;
         real *out = (real *)job->grad_logits + row * classes;
         int64_t label = job->labels[row];
-        if (!counts(job, label)) {
+        real grad = ((const real *)job->grad)[row * job->grad_step];
+        if (!counts(job, label) || grad == 0 || (soft_share == 0 && weight_of(job, label) == 0)) {
             memset(out, 0, (size_t)classes * sizeof(real));
             continue;
         }
-        real grad = ((const real *)job->grad)[row * job->grad_step];
         real hard = grad * hard_share * weight_of(job, label), soft = grad * soft_share;
         real largest = normalizers[2 * row];
         real scale = (hard + soft * all_weights) / normalizers[2 * row + 1];

@@ -21,6 +21,7 @@
  *   grad         in   the gradient of losses[r] is grad[r * grad_step]
  *   grad_logits  out  (rows, classes), C order
  *
+ * A row whose weight or gradient is zero gets zeros, whatever its logits are.
  * Rows are never split, so the thread count cannot change the result. */
 typedef struct {
     ptrdiff_t rows, classes;

@@ -7,6 +7,9 @@
 /* Vectors that a thread works through in about the time that it takes to wake. */
 enum { GRAIN = 512 };
 
+/* Stands for an infinite logit where it may meet a zero. */
+#define FAR ((real)1e30)
+
 static real row_loss(real *slopes, const real *logits, ptrdiff_t cols, ptrdiff_t truth, real alpha,
                      real gamma) {
     vec total = vec_zero();
@@ -17,7 +20,7 @@ static real row_loss(real *slopes, const real *logits, ptrdiff_t cols, ptrdiff_t
         vec x = vec_load_part(logits + i, left), wrong = vec_select(is_true, -x, x);
         vec odds = vec_exp(-vec_abs(x)), rest = vec_log1p(odds);
         vec surprise = vec_max(vec_zero(), wrong) + rest;
-        vec log_doubt = vec_min(vec_zero(), wrong) - rest;
+        vec log_doubt = vec_max(vec_splat(-FAR), vec_min(vec_zero(), wrong)) - rest;
         vec weight = vec_select(is_true, vec_splat(alpha), vec_splat(1 - alpha));
         weight *= vec_exp(gamma * log_doubt);
         total += vec_select(lane_numbers() < (lane_int)left, weight * surprise, vec_zero());
@@ -25,7 +28,7 @@ static real row_loss(real *slopes, const real *logits, ptrdiff_t cols, ptrdiff_t
             vec likelier = 1 / (1 + odds), other = odds * likelier;
             vec doubt = vec_select(wrong > 0, likelier, other);
             vec trust = vec_select(wrong > 0, other, likelier);
-            vec slope = weight * (doubt + gamma * trust * surprise);
+            vec slope = weight * (doubt + gamma * trust * vec_min(vec_splat(FAR), surprise));
             vec_store_part(slopes + i, vec_select(is_true, -slope, slope), left);
         }
     }

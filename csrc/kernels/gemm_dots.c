@@ -2,7 +2,12 @@
 #include "kernels/gemm.h"
 #include "simd/vec.h"
 
-enum { DOT_ROWS = VEC_REGISTERS / 8, DOT_COLS = 4 };
+enum {
+    DOT_ROWS = VEC_REGISTERS / 8,
+    DOT_COLS = 4,
+    /* The most terms in one running sum of each lane, whose rounding errors pile up. */
+    PIECE = 512 * LANES,
+};
 
 INLINE void add_terms(vec sums[DOT_ROWS][DOT_COLS], const real *const *a, const real *const *b,
                       int rows, ptrdiff_t k, ptrdiff_t count) {
@@ -42,12 +47,31 @@ INLINE void dot_rows(const Gemm *product, ptrdiff_t first_row, int rows, Range c
     }
 }
 
-void gemm_by_dots(const Gemm *product, Range cols) {
+static void short_dots(const Gemm *product, Range cols) {
     for (; cols.begin < cols.end; cols.begin += DOT_COLS) {
         ptrdiff_t row = 0;
         for (; row + DOT_ROWS <= product->m; row += DOT_ROWS)
             dot_rows(product, row, DOT_ROWS, cols);
         for (; row < product->m; row++)
             dot_rows(product, row, 1, cols);
+    }
+}
+
+void gemm_by_dots(const Gemm *product, Range cols) {
+    if (product->k <= PIECE) {
+        short_dots(product, cols);
+        return;
+    }
+    /* A few columns at a time, so that b is still read from front to back. */
+    for (; cols.begin < cols.end; cols.begin += DOT_COLS) {
+        Gemm piece = *product;
+        for (ptrdiff_t k = 0; k < product->k; k += PIECE) {
+            piece.k = min_size(PIECE, product->k - k);
+            piece.a.data = (const real *)product->a.data + k;
+            piece.b.data = (const real *)product->b.data + k;
+            short_dots(&piece, (Range){cols.begin, min_size(cols.begin + DOT_COLS, cols.end)});
+            piece.accumulate = true;
+            piece.bias = NULL;
+        }
     }
 }

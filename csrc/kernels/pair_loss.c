@@ -23,6 +23,11 @@ INLINE vec weighted(vec weight, vec x) {
     return vec_select((weight == 0) & (x == x), vec_zero(), weight * x);
 }
 
+/* A place whose factor is zero is left out, whatever it holds. */
+INLINE vec times(vec factor, vec term) {
+    return vec_select(factor == 0, vec_zero(), factor * term);
+}
+
 LOSS(mse_loss) {
     vec d = x - t;
     return of_difference(term, d * d, d + d);
@@ -86,7 +91,7 @@ LOSS(kl_div_of_logs) {
             for (ptrdiff_t i = block * BLOCK; i < stop; i += LANES) {                              \
                 const ptrdiff_t left = stop - i;                                                   \
                 vec y = name(vec_load_part(x + i, left), vec_load_part(t + i, left), term, p);     \
-                y *= factors ? vec_load_part(factors + i, left) * scale : vec_splat(scale);        \
+                y = factors ? times(vec_load_part(factors + i, left) * scale, y) : y * scale;      \
                 if (out)                                                                           \
                     vec_store_part(out + i, y, left);                                              \
                 else                                                                               \

@@ -28,7 +28,7 @@ typedef enum { LOSS_VALUE, LOSS_SLOPE_IN_X, LOSS_SLOPE_IN_TARGET } LossTerm;
 /* out[i] = scale * factors[i] * term(x[i], target[i]), for a term of loss number `function`.
  *
  *   x, target  in   (count), contiguous
- *   factors    in   (count), contiguous, or NULL for ones
+ *   factors    in   (count), contiguous, or NULL for ones; a zero cancels even a NaN
  *   out        out  (count), contiguous; or NULL, and then `total` gets their sum
  *
  * The sum is taken in fixed blocks, which are added in double, whatever the thread count. */

@@ -5,7 +5,13 @@
 #include "runtime/pool.h"
 #include "simd/vec.h"
 
-enum { VECS = 4, THREAD_GRAIN = 32768 };
+enum {
+    VECS = 4,
+    THREAD_GRAIN = 32768,
+    /* A mean sums runs of this many taps first, which keeps it accurate up to MOST_RUNS of them. */
+    RUN = 256,
+    MOST_RUNS = 1024,
+};
 
 /* The taps of one window that lie inside the image. */
 typedef struct {
@@ -103,9 +109,9 @@ INLINE void take_maximum(const Pooling *pooling, const Window *window, ptrdiff_t
     }
 }
 
-INLINE void take_mean(const Pooling *pooling, const Window *window, ptrdiff_t channel, ptrdiff_t at,
-                      int vecs, ptrdiff_t lanes) {
-    enum { RUN = 256 }; /* Summing short runs first keeps a large window accurate. */
+/* Returns the sum of the window's totals, which shows whether one of them has overflowed. */
+INLINE vec take_mean(const Pooling *pooling, const Window *window, ptrdiff_t channel, ptrdiff_t at,
+                     int vecs, ptrdiff_t lanes) {
     vec total[VECS] = {0};
     FOR_EACH_ROW(window, row) {
         const real *from = (const real *)pooling->input + row + channel;
@@ -121,31 +127,74 @@ INLINE void take_mean(const Pooling *pooling, const Window *window, ptrdiff_t ch
             }
         }
     }
+    vec checksum = vec_zero();
     UNROLLED for (int v = 0; v < vecs; v++) {
         vec_store_part((real *)pooling->output + at + v * LANES, total[v] / divisor_of(window),
                        lanes);
+        checksum = v ? checksum + total[v] : total[v];
+    }
+    return checksum;
+}
+
+INLINE vec reduce(const Pooling *pooling, const Window *window, ptrdiff_t pixel, ptrdiff_t channel,
+                  int vecs, ptrdiff_t lanes) {
+    ptrdiff_t at = pixel * pooling->channels + channel;
+    if (pooling->kind != POOLING_MAX)
+        return take_mean(pooling, window, channel, at, vecs, lanes);
+    take_maximum(pooling, window, channel, at, vecs, lanes);
+    return vec_zero();
+}
+
+/* Takes means again, in double and with each tap divided first: all, or those not finite. */
+static void take_careful_means(const Pooling *pooling, Range pixels, bool all) {
+    typedef double wide __attribute__((vector_size(LANES * sizeof(double))));
+    Window window = window_of(pooling, pixels.begin);
+    for (ptrdiff_t pixel = pixels.begin; pixel < pixels.end; pixel++, advance(pooling, &window)) {
+        const double share = 1 / (double)divisor_of(&window);
+        for (ptrdiff_t channel = 0; channel < pooling->channels; channel += LANES) {
+            const ptrdiff_t lanes = pooling->channels - channel;
+            wide total = {0};
+            FOR_EACH_ROW(&window, row) {
+                const real *from = (const real *)pooling->input + row + channel;
+                for (ptrdiff_t k = 0; k < window.taps[2]; k++, from += window.steps[2])
+                    total += __builtin_convertvector(vec_load_part(from, lanes), wide) * share;
+            }
+            real *to = (real *)pooling->output + pixel * pooling->channels + channel;
+            for (ptrdiff_t lane = 0; lane < min_size(lanes, LANES); lane++)
+                if (all || (!isfinite(to[lane]) && isfinite(share)))
+                    to[lane] = (real)total[lane];
+        }
     }
 }
 
-INLINE void reduce(const Pooling *pooling, const Window *window, ptrdiff_t pixel, ptrdiff_t channel,
-                   int vecs, ptrdiff_t lanes) {
-    ptrdiff_t at = pixel * pooling->channels + channel;
-    if (pooling->kind == POOLING_MAX)
-        take_maximum(pooling, window, channel, at, vecs, lanes);
-    else
-        take_mean(pooling, window, channel, at, vecs, lanes);
+static bool has_huge_windows(const Pooling *pooling) {
+    double runs = 1;
+    for (int a = 0; a < SPATIAL_AXES; a++) {
+        const WindowAxis *axis = &pooling->windows.axes[a];
+        ptrdiff_t taps = pooling->adaptive ? divide_up(axis->input, axis->output)
+                                           : min_size(axis->kernel, axis->input);
+        runs *= (double)(a + 1 < SPATIAL_AXES ? taps : divide_up(taps, RUN));
+    }
+    return runs > MOST_RUNS;
 }
 
 static void pool_pixels(const void *context, ptrdiff_t begin, ptrdiff_t end) {
     const Pooling *pooling = context;
+    if (pooling->kind != POOLING_MAX && has_huge_windows(pooling)) {
+        take_careful_means(pooling, (Range){begin, end}, true);
+        return;
+    }
+    vec checksum = vec_zero();
     Window window = window_of(pooling, begin);
     for (ptrdiff_t pixel = begin; pixel < end; pixel++, advance(pooling, &window)) {
         ptrdiff_t channel = 0;
         for (; channel + VECS * LANES <= pooling->channels; channel += VECS * LANES)
-            reduce(pooling, &window, pixel, channel, VECS, LANES);
+            checksum += reduce(pooling, &window, pixel, channel, VECS, LANES);
         for (; channel < pooling->channels; channel += LANES)
-            reduce(pooling, &window, pixel, channel, 1, pooling->channels - channel);
+            checksum += reduce(pooling, &window, pixel, channel, 1, pooling->channels - channel);
     }
+    if (!isfinite(vec_sum(checksum)))
+        take_careful_means(pooling, (Range){begin, end}, false);
 }
 
 static ptrdiff_t input_pixels(const Windows *windows) {

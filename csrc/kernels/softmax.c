@@ -31,6 +31,16 @@ INLINE vec input_grad(vec y, vec grad, vec total, bool logarithm) {
     return logarithm ? grad - vec_exp(y) * total : y * (grad - total);
 }
 
+/* A line of NaNs, such as one that was masked throughout, passes nothing on if nothing used it. */
+static void clear_if_unused(const Softmax *job, ptrdiff_t first) {
+    const ptrdiff_t stop = first + job->size * job->inner;
+    for (ptrdiff_t i = first; i < stop; i += job->inner)
+        if (((const real *)job->grad)[i] != 0)
+            return;
+    for (ptrdiff_t i = first; i < stop; i += job->inner)
+        ((real *)job->out)[i] = 0;
+}
+
 static void grad_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) {
     const Softmax *job = context;
     const ptrdiff_t size = job->size;
@@ -45,6 +55,8 @@ static void grad_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) {
                                     vec_load_part(grad + i, size - i), total, logarithm);
             vec_store_part(out + i, result, size - i);
         }
+        if (isnan(y[0]))
+            clear_if_unused(job, row * size);
     }
 }
 
@@ -111,6 +123,9 @@ static void grad_bundles(const void *context, ptrdiff_t begin, ptrdiff_t end) {
                            total.sum, job->logarithm);
             vec_store_part((real *)job->out + i, result, lines.count);
         }
+        if (isnan(vec_sum(vec_load_part(y + lines.first, lines.count))))
+            for (ptrdiff_t lane = 0; lane < min_size(lines.count, LANES); lane++)
+                clear_if_unused(job, lines.first + lane);
     }
 }
 

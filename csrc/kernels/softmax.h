@@ -8,6 +8,7 @@
  *
  * All arrays are (outer, size, inner) in C order. The largest value is subtracted first, so
  * nothing overflows. A NaN or +inf, or -inf throughout, makes its own line along the axis NaN.
+ * Its gradient is NaN too, unless `grad` is zero all along it.
  * Lines are never split, so the thread count cannot change the result. */
 typedef struct {
     ptrdiff_t outer, size, inner;

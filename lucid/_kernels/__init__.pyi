@@ -28,4 +28,5 @@ from lucid._kernels.sequences import *  # noqa: F403
 from lucid._kernels.softmax import *  # noqa: F403
 from lucid._kernels.update import *  # noqa: F403
 from lucid._kernels.warp import *  # noqa: F403
+from lucid._kernels.within import *  # noqa: F403
 from lucid._kernels.writes import *  # noqa: F403

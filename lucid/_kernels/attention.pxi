@@ -24,11 +24,12 @@ cdef extern from "kernels/attention.h" nogil:
         double scale, dropout
         uint64_t key
         void *normalizers
+        int *spoiled
     ctypedef struct AttentionGrad:
         Attention forward
-        ptrdiff_t parts
+        ptrdiff_t first_sample, samples, first_head, heads, parts
         HeadMatrices grad, grad_q, grad_k, grad_v, grad_scores
-    ptrdiff_t attention_grad_parts(const Attention *)
+    ptrdiff_t attention_grad_parts(const AttentionGrad *)
     Kernel attention_kernel(Precision)
     Kernel attention_grad_kernel(Precision)
 
@@ -39,6 +40,8 @@ cdef class AttentionCall:
     `q` has every sample and head. `k`, `v` and the masks may have one sample, and their heads may
     divide those of `q`. A mask may have one row. A boolean one is True where a query attends, or
     with `true_ignores` where it does not.
+
+    `spoiled` is nonzero once `out` or a gradient may have met an overflow, an infinity or a NaN.
     """
 
     cdef Attention job
@@ -46,6 +49,7 @@ cdef class AttentionCall:
     cdef Precision precision
     cdef list arrays  # All that `job` points to, beginning with q, k and v.
     cdef readonly cnp.ndarray out
+    cdef readonly int spoiled
 
     def __cinit__(
         self,
@@ -88,8 +92,10 @@ cdef class AttentionCall:
 
         normalizers = empty((job.samples, job.heads, job.queries, 2), self.dtype)
         self.arrays.append(normalizers)
-        job.normalizers = address(normalizers)
-        self.out = self.new_result(&job.out, job.samples, job.queries, job.value_width, True)
+        job.normalizers, job.spoiled = address(normalizers), &self.spoiled
+        self.out = self.new_result(
+            &job.out, job.samples, job.heads, job.queries, job.value_width, True
+        )
         if self.work() > 0:
             launch(attention_kernel(self.precision), job, self.work())
 
@@ -127,46 +133,66 @@ cdef class AttentionCall:
         return HeadMatrices(address(array), strides[0], strides[1], strides[2], group)
 
     cdef cnp.ndarray new_result(
-        self, HeadMatrices *place, ptrdiff_t samples, ptrdiff_t rows, ptrdiff_t cols, bint by_row
+        self,
+        HeadMatrices *place,
+        ptrdiff_t samples,
+        ptrdiff_t heads,
+        ptrdiff_t rows,
+        ptrdiff_t cols,
+        bint by_row,
     ):
         """With `by_row`, a row's heads lie side by side, so that joining them needs no copy."""
-        cdef ptrdiff_t heads = self.job.heads
         shape = (samples, rows, heads, cols) if by_row else (samples, heads, rows, cols)
         array = empty(shape, self.dtype) if self.work() > 0 else zeros(shape, self.dtype)
         if by_row:
             array = cnp.PyArray_SwapAxes(array, 1, 2)
         place[0] = self.matrices(array)
+        place.group = 1
         return array
 
-    cdef cnp.ndarray new_grad(self, HeadMatrices *place, ptrdiff_t samples, int position):
+    cdef cnp.ndarray new_grad(
+        self, HeadMatrices *place, ptrdiff_t samples, ptrdiff_t heads, int position
+    ):
         """A gradient for q, k or v, in its layout."""
         cdef cnp.ndarray model = self.arrays[position]
         cdef bint by_row = model.strides[1] < model.strides[2]
-        return self.new_result(place, samples, model.shape[2], model.shape[3], by_row)
+        return self.new_result(place, samples, heads, model.shape[2], model.shape[3], by_row)
 
-    def gradients(self, cnp.ndarray grad not None, bint of_scores):
+    def gradients(self, cnp.ndarray grad not None, bint of_scores, tuple piece=None):
         """The gradients of `q`, `k` and `v` for every sample and head, from that of `out`.
 
         Last comes that of the scores, which an added mask shares, or None unless `of_scores`.
+        `piece`, a slice of the samples and one of the heads, limits all four to those.
         """
         cdef AttentionGrad job
         cdef Attention *forward = &self.job
-        cdef ptrdiff_t samples = forward.samples, parts = attention_grad_parts(forward)
-        if shape_of(grad) != (samples, forward.heads, forward.queries, forward.value_width):
+        cdef ptrdiff_t samples = forward.samples, heads = forward.heads, parts
+        if shape_of(grad) != (samples, heads, forward.queries, forward.value_width):
             raise ValueError(f"grad must have the shape of the result, got {shape_of(grad)}")
         if not is_readable_as(grad, self.dtype) or grad.strides[3] != self.dtype.itemsize:
             grad = copy_as(grad, self.dtype, "grad")
-        job.forward, job.parts, job.grad = self.job, parts, self.matrices(grad)
-        grad_q = self.new_grad(&job.grad_q, samples, 0)
-        grad_k = self.new_grad(&job.grad_k, parts * samples, 1)
-        grad_v = self.new_grad(&job.grad_v, parts * samples, 2)
+        job.first_sample = job.first_head = 0
+        if piece is not None:
+            some_samples, some_heads = range(samples)[piece[0]], range(heads)[piece[1]]
+            if some_samples.step != 1 or some_heads.step != 1:
+                raise ValueError(f"piece must hold slices without steps, got {piece}")
+            job.first_sample, samples = some_samples.start, len(some_samples)
+            job.first_head, heads = some_heads.start, len(some_heads)
+        job.forward, job.grad = self.job, self.matrices(grad)
+        job.samples, job.heads = samples, heads
+        job.parts = parts = attention_grad_parts(&job)
+        grad_q = self.new_grad(&job.grad_q, samples, heads, 0)
+        grad_k = self.new_grad(&job.grad_k, parts * samples, heads, 1)
+        grad_v = self.new_grad(&job.grad_v, parts * samples, heads, 2)
         grad_scores, job.grad_scores.data = None, NULL
         if of_scores:
-            grad_scores = zeros((samples, forward.heads, forward.queries, forward.keys), self.dtype)
+            grad_scores = zeros((samples, heads, forward.queries, forward.keys), self.dtype)
             job.grad_scores = self.matrices(grad_scores)
+            job.grad_scores.group = 1
         if self.work() > 0:
             launch(attention_grad_kernel(self.precision), &job, self.work())
         if parts > 1:
-            grad_k = grad_k.reshape((parts, samples) + shape_of(grad_k)[1:]).sum(0)
-            grad_v = grad_v.reshape((parts, samples) + shape_of(grad_v)[1:]).sum(0)
+            with np.errstate(all="ignore"):
+                grad_k = grad_k.reshape((parts, samples) + shape_of(grad_k)[1:]).sum(0)
+                grad_v = grad_v.reshape((parts, samples) + shape_of(grad_v)[1:]).sum(0)
         return grad_q, grad_k, grad_v, grad_scores

@@ -2,6 +2,7 @@ from numpy.typing import NDArray
 
 class AttentionCall:
     out: NDArray
+    spoiled: int
     def __init__(
         self,
         q: NDArray,
@@ -15,5 +16,5 @@ class AttentionCall:
         key: int,
     ) -> None: ...
     def gradients(
-        self, grad: NDArray, of_scores: bool
+        self, grad: NDArray, of_scores: bool, piece: tuple[slice, slice] | None = None
     ) -> tuple[NDArray, NDArray, NDArray, NDArray | None]: ...

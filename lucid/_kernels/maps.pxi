@@ -233,6 +233,18 @@ cdef class Elementwise:
 
 def sum_axes(cnp.ndarray x not None, tuple axes not None, double divisor=1):
     """The sum of a float32 or float64 array over `axes`, which stay with size one, divided."""
+    cdef cnp.ndarray out = sum_in_passes(x, axes, divisor)
+    if within(out):
+        return out
+    # A partial sum may have overflowed. None can once the terms are this much smaller.
+    cdef double shrink = 0.5 ** (x.size // out.size).bit_length()
+    with np.errstate(all="ignore"):
+        again = sum_in_passes(np.asarray(x * shrink), axes, divisor * shrink)
+    np.copyto(out, again, where=~np.isfinite(out))
+    return out
+
+
+cdef cnp.ndarray sum_in_passes(cnp.ndarray x, tuple axes, double divisor):
     cdef Precision precision = precision_of(x, "x")
     cdef cnp.dtype dtype = dtype_of(precision)
     cdef cnp.npy_intp[WALK_AXES] sizes

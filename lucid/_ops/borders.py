@@ -120,7 +120,7 @@ def unfold(
         part[...] = padded[view]
 
     def vjp(grad: Array) -> Grads:
-        total = np.zeros(padded_shape, grad.dtype)
+        total = np.zeros(padded_shape, np.promote_types(grad.dtype, np.float32))
         for part, view in zip(by_place(grad), views, strict=True):
             total[view] += part
         return (total[(..., *(slice(width, -width or None) for width in padding))],)

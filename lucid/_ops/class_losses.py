@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from lucid import _kernels
-from lucid._base.arrays import Array, contiguous
+from lucid._base.arrays import Array, contiguous, sum_over
+from lucid._ops import maps
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, stored_as
 
@@ -69,9 +70,11 @@ def nll_loss(
     shape, rows, flat = log_probs.shape, _as_rows(computable(log_probs)), labels.reshape(-1)
     rows_shape, dtype = rows.shape, rows.dtype
     (counted,) = (flat >= 0).nonzero()
+    if weight is not None:  # A weight of zero also cancels an infinite loss.
+        counted = counted[weight[flat[counted]] != 0]
     classes = flat[counted]
     factors = np.ones(len(classes), dtype) if weight is None else weight[classes].astype(dtype)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
         losses = -factors * rows[counted, classes]
     share = _share(reduction, float(np.add.reduce(factors, dtype=np.float64)))
     if reduction == "none":
@@ -112,7 +115,7 @@ def soft_cross_entropy(
     terms = np.multiply(
         factors, log_probs, _kernels.zeros(factors.shape, dtype), where=factors != 0
     )
-    losses, share = np.add.reduce(terms, 1), _share(reduction, count)
+    losses, share = sum_over(terms, (1,))[:, 0], _share(reduction, count)
     if reduction == "none":
         out = losses.reshape(shape[:1] + shape[2:] if len(shape) > 1 else ())
     else:
@@ -124,7 +127,10 @@ def soft_cross_entropy(
         if needs[0]:
             grad_logits = _from_rows(_kernels.softmax(log_probs, 1, True, factors * each), shape)
         if needs[1]:
-            grad_target = _from_rows(log_probs * class_factors * (each * (1 - smoothing)), shape)
+            scales = class_factors * (each * (1 - smoothing))
+            grad_target = _from_rows(
+                maps.select(scales, maps.multiply(scales, log_probs), 0), shape
+            )
         return grad_logits, grad_target
 
     return stored_as(out, logits.dtype), vjp, ()

@@ -1,7 +1,10 @@
 """Looking rows up in a table."""
 
+import numpy as np
+
 from lucid import _kernels
 from lucid._base.arrays import Array
+from lucid._ops.ranges import LONG_RUN, widest
 from lucid._ops.record import Grads, Needs, Result, moves_only, op
 from lucid._ops.staging import computable
 
@@ -18,6 +21,10 @@ def embedding(needs: Needs, table: Array, *, indices: Array, padding_idx: int | 
     table_rows, skipped = len(table), -1 if padding_idx is None else padding_idx
 
     def vjp(grad: Array) -> Grads:
-        return (_kernels.embedding_grad(computable(grad), indices, table_rows, skipped),)
+        grad = computable(grad)
+        if indices.size > LONG_RUN:
+            uses = np.bincount(indices[indices != skipped])
+            grad = widest(grad) if uses.max(initial=0) > LONG_RUN else grad
+        return (_kernels.embedding_grad(grad, indices, table_rows, skipped),)
 
     return out, vjp, (indices,)

@@ -9,6 +9,8 @@ import numpy as np
 from lucid import _kernels
 from lucid._base.arrays import Array, cast
 from lucid._base.dtypes import compute_dtype, floating
+from lucid._ops.matmul import long_product
+from lucid._ops.ranges import LONG_RUN, widest
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.taps import Taps, cubic, cubic_slope
 
@@ -88,12 +90,15 @@ def grid_sample(
         _axis_taps(coordinates[:, -1 - i], size, mode, padding, align_corners)
         for i, size in enumerate(sizes)
     ]
-    images = np.arange(batch).repeat(math.prod(grid_shape[1:-1]))[None] * math.prod(sizes)
+    if x.strides[0] == 0 and not needs[0]:  # One image, broadcast to all the grids.
+        x = x[:1]
+    images = np.arange(batch) % max(len(x), 1) * math.prod(sizes)
+    images = images.repeat(math.prod(grid_shape[1:-1]))[None]
     offsets = [axis.sources * math.prod(sizes[i + 1 :]) for i, axis in enumerate(axes)]
     sources = _corners([images, *offsets], np.add)
     taps = Taps.from_table(sources, _corners([axis.weights for axis in axes], np.multiply))
 
-    pixel_count = batch * math.prod(sizes)
+    pixel_count = len(x) * math.prod(sizes)
     pixels = np.moveaxis(x, 1, -1).reshape(pixel_count, channels).astype(dtype, copy=False)
     out = np.moveaxis(taps.along(pixels, 0).reshape(*grid_shape[:-1], channels), -1, 1)
     out = cast(out, x.dtype if keeps_integers else floating(x.dtype))
@@ -102,7 +107,9 @@ def grid_sample(
         rows = np.moveaxis(grad, 1, -1).reshape(count, channels).astype(dtype, copy=False)
         grad_x = grad_grid = None
         if needs[0]:
-            grad_pixels = taps.transposed(pixel_count).along(rows, 0)
+            back = taps.transposed(pixel_count)
+            has_long_sums = np.diff(back.starts).max(initial=0) > LONG_RUN
+            grad_pixels = back.along(widest(rows) if has_long_sums else rows, 0)
             grad_x = np.moveaxis(grad_pixels.reshape(batch, *sizes, channels), -1, 1)
         if needs[1]:
             grad_grid = np.empty(grid_shape, dtype)
@@ -130,6 +137,6 @@ def affine_grid(needs: Needs, theta: Array, *, sizes: Sequence[int], align_corne
 
     def vjp(grad: Array) -> Grads:
         rows = grad.reshape(batch, len(points), rank).astype(dtype, copy=False)
-        return (_kernels.matmul(rows.swapaxes(1, 2), points).reshape(theta_shape),)
+        return (long_product(rows.swapaxes(1, 2), points).reshape(theta_shape),)
 
     return out, vjp, ()

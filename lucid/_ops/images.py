@@ -36,8 +36,8 @@ def warp_nearest(needs: Needs, x: Array, *, maps: Array) -> Result:
     def vjp(grad: Array) -> Grads:
         # Warping the pixels' numbers tells which were read. Zero stands for none.
         sources = _kernels.warp_nearest(np.arange(1, size + 1).reshape(shape), maps)
-        total = np.zeros(size + 1, grad.dtype)
-        np.add.at(total, sources.reshape(-1), grad.reshape(-1))
+        total = np.zeros(size + 1, np.promote_types(grad.dtype, np.float32))
+        np.add.at(total, sources.reshape(-1), cast(grad, total.dtype).reshape(-1))
         return (total[1:].reshape(shape),)
 
     return _kernels.warp_nearest(x, maps), vjp, ()

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from lucid import _kernels
 from lucid._base.arrays import Array, cast
 from lucid._base.dtypes import compute_dtype, floating
+from lucid._ops.ranges import LONG_RUN
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.taps import Resizing, Taps, resizing_taps
 
@@ -34,7 +37,10 @@ def _resample(x: Array, taps: Sequence[Taps], channels_last: bool) -> Array:
 @op()
 def interpolate(needs: Needs, x: Array, *, axes: Sequence[Resizing]) -> Result:
     """Resize `x`, keeping channels-last memory. Integers stay so only in the nearest modes."""
-    dtype = compute_dtype(x.dtype)
+    has_long_sums = any(
+        max(a.inputs, a.outputs) > LONG_RUN * min(a.inputs, a.outputs) for a in axes
+    )
+    dtype = np.dtype(np.float64) if has_long_sums else compute_dtype(x.dtype)
     channels_last = x.shape[1] > 1 and x.strides[1] == x.itemsize < x.strides[-1]
     taps = [resizing_taps(axis, dtype) for axis in axes]
     if x.dtype.kind != "f" and axes[0].mode.startswith("nearest"):

@@ -5,11 +5,16 @@ import math
 import numpy as np
 
 from lucid import _kernels
-from lucid._base.arrays import Array, contiguous
+from lucid._base.arrays import Array, cast, contiguous, sum_over
+from lucid._ops import maps
+from lucid._ops.ranges import SAFE_SQUARE, norm_factors, rescaled_for_norm, within
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, stored_as
 
 __all__ = ["layer_norm", "normalize"]
+
+# By item size, the bounds within which the kernel's `1 / sqrt(variance + eps)` can be trusted.
+_SAFE_SCALES = {size: (bound**-0.5, bound**0.5) for size, bound in SAFE_SQUARE.items()}
 
 
 @op(cost=lambda out, *arrays, centered, **options: (7 if centered else 4) * out.size)
@@ -31,11 +36,23 @@ def layer_norm(
     if axes != 1:
         weight, bias = (None if array is None else array.reshape(-1) for array in (weight, bias))
     out, moments = _kernels.layer_norm(rows, weight, bias, eps, centered)
+    values, unit, (low, high) = rows, None, _SAFE_SCALES[rows.itemsize]
+    if rows.size and not within(moments[:, 2], low, high):
+        values, unit = rescaled_for_norm(rows, (1,), eps)
+        out, moments = _kernels.layer_norm(values, weight, bias, eps, centered)
+        out = cast(out, rows.dtype)
 
     def vjp(grad: Array) -> Grads:
         grad_rows, affine = _kernels.layer_norm_grad(
-            rows, weight, moments, contiguous(grad).reshape(matrix), centered, needs[1] or needs[2]
+            values,
+            weight,
+            moments,
+            contiguous(grad).reshape(matrix),
+            centered,
+            needs[1] or needs[2],
         )
+        if unit is not None:
+            grad_rows = maps.divide(grad_rows, unit)
         if affine is None:
             return grad_rows.reshape(shape), None, None
         return grad_rows.reshape(shape), affine[0].reshape(tail), affine[1].reshape(tail)
@@ -43,27 +60,22 @@ def layer_norm(
     return stored_as(out.reshape(shape), dtype), vjp, (rows, weight)
 
 
-def _norms(sizes: Array, order: float, axes: tuple[int, ...]) -> Array:
-    """Powers are taken relative to the largest size, so that none overflows."""
-    largest = np.maximum.reduce(sizes, axes, keepdims=True, initial=0)
-    if order == math.inf:
-        return largest
-    unit = np.where((largest > 0) & (largest < math.inf), largest, 1)
-    total = np.add.reduce((sizes / unit) ** order, axes, np.float64, keepdims=True)
-    return (unit * total ** (1 / order)).astype(sizes.dtype)
-
-
 @op(cost=lambda out, x, **options: 3 * out.size)
 def normalize(needs: Needs, x: Array, *, order: float, axes: tuple[int, ...], eps: float) -> Result:
     """`x / max(norm(x), eps)`, with the norm of a positive order taken over `axes`."""
     values = computable(x)
-    with np.errstate(invalid="ignore", over="ignore"):
-        norms = _norms(np.abs(values), order, axes)
-        divisors = np.maximum(norms, eps)
-        out = values / divisors
+    if order == math.inf:
+        unit, norms = None, np.maximum.reduce(np.abs(values), axes, keepdims=True, initial=0)
+    else:
+        unit, norms = norm_factors(values, axes, order)
+    # The norm is never formed whole, since it may be out of range where the result is not.
+    short = np.asarray((norms if unit is None else maps.multiply(norms, unit)) < eps)
+    divisors = maps.select(short, eps, norms)
+    unit = None if unit is None else maps.select(short, 1, unit)
+    out = maps.divide(values if unit is None else maps.divide(values, unit), divisors)
 
     def vjp(grad: Array) -> Grads:
-        with np.errstate(invalid="ignore", divide="ignore"):
+        with np.errstate(all="ignore"):
             if order == 2:
                 slopes = out  # The gradient of the norm.
             elif order == math.inf:
@@ -71,7 +83,8 @@ def normalize(needs: Needs, x: Array, *, order: float, axes: tuple[int, ...], ep
                 slopes = peaks / np.maximum(np.add.reduce(np.abs(peaks), axes, keepdims=True), 1)
             else:
                 slopes = np.where(out == 0, 0, np.sign(out) * np.abs(out) ** (order - 1))
-            along = np.add.reduce(grad * out, axes, keepdims=True) * (norms >= eps)
-            return ((grad - slopes * along) / divisors,)
+            along = sum_over(maps.multiply(grad, out), axes) * ~short
+            result = (grad - slopes * along) / divisors
+            return (result if unit is None else result / unit,)
 
     return stored_as(out, x.dtype), vjp, (out,)

@@ -3,12 +3,15 @@
 Rules that are not holomorphic return tuples, and so take their own conjugates.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
-from lucid._base.arrays import Array, sum_over
+from lucid._base.arrays import Array, cast
 from lucid._ops import maps
+from lucid._ops.matmul import product_summed_to
+from lucid._ops.ranges import norm_factors, unit_of, widest, within
 from lucid._ops.record import Grads, Needs, Result, op, per_input_element
 from lucid._ops.reductions import products_of_others
 
@@ -46,28 +49,46 @@ def inv(needs: Needs, a: Array) -> Result:
 @_cubic
 @_quiet
 def det(needs: Needs, a: Array) -> Result:
-    out = np.asarray(np.linalg.det(a))
+    exact = np.asarray(np.linalg.det(widest(a)))
+    out = cast(exact, a.dtype)
 
     @_quiet
     def vjp(grad: Array) -> Grads:
-        if out.all() or not np.isfinite(a).all():
-            return ((grad * out)[..., None, None] * np.linalg.inv(a).mT,)
-        # A singular matrix has no inverse, but still has cofactors.
-        u, s, vh = np.linalg.svd(a)
+        wide = widest(a)
+        if within(np.asarray(abs(exact)), 1e-300) or not np.isfinite(a).all():
+            return (grad[..., None, None] * (exact[..., None, None] * np.linalg.inv(wide).mT),)
+        # A matrix still has cofactors if it is singular, or its determinant is out of range.
+        u, s, vh = np.linalg.svd(wide)
         scale = grad * np.linalg.det(u) * np.linalg.det(vh)
         return ((u.conj() * (scale[..., None] * products_of_others(s))[..., None, :]) @ vh.conj(),)
 
     return out, vjp, (a, out)
 
 
+def _solved(a: Array, b: Array) -> Array:
+    """Right sides that share a matrix become columns of one, so that it is factorised once."""
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    if math.prod(stack) <= math.prod(a.shape[:-2]):
+        return np.linalg.solve(a, b)
+    a = a.reshape((1,) * (len(stack) + 2 - a.ndim) + a.shape)
+    shared = [axis for axis, size in enumerate(stack) if a.shape[axis] < size]
+    last = range(-len(shared), 0)
+    moved = np.moveaxis(np.broadcast_to(b, stack + b.shape[-2:]), shared, last)
+    front = len(stack) - len(shared) + 1
+    columns = moved.reshape(*moved.shape[:front], math.prod(moved.shape[front:]))
+    x = np.linalg.solve(a.squeeze(tuple(shared)), columns)
+    return np.ascontiguousarray(np.moveaxis(x.reshape(moved.shape), last, shared))
+
+
 @_cubic
+@_quiet
 def solve(needs: Needs, a: Array, b: Array) -> Result:
-    x = np.linalg.solve(a, b)
+    x = _solved(a, b)
 
     @_quiet
     def vjp(grad: Array) -> Grads:
-        grad_b = np.linalg.solve(a.mT, grad)
-        return (-grad_b @ x.mT if needs[0] else None), grad_b
+        grad_b = _solved(a.mT, grad)
+        return (product_summed_to(a.shape, -grad_b, x.mT) if needs[0] else None), grad_b
 
     return x, vjp, (a, x)
 
@@ -86,18 +107,23 @@ def cholesky(needs: Needs, a: Array) -> Result:
     return (lower,), vjp, (lower,)
 
 
+def _pinv_gradient(a: Array, p: Array, grad: Array) -> Array:
+    """Every product is grouped so that no square of the longer side arises."""
+    if a.shape[-2] < a.shape[-1]:
+        return _pinv_gradient(a.mT, p.mT, grad.mT).mT
+    unit = unit_of(p, (-2, -1))
+    a, p = widest(a) * unit, p / unit
+    ph, gh = _adjoint(p), _adjoint(grad)
+    left, right = gh @ (p @ ph), ph @ (p @ gh)
+    return (left - a @ (p @ left) + right - right @ (p @ a) - ph @ (grad @ ph)) * unit * unit
+
+
 @_cubic
+@_quiet
 def pinv(needs: Needs, a: Array, *, rcond: float) -> Result:
-    # In double precision, since rounding noise in float32 would pass a cutoff as small as 1e-12.
-    p = np.linalg.pinv(a.astype(np.promote_types(a.dtype, np.float64)), rcond).astype(a.dtype)
-
-    @_quiet
-    def vjp(grads: list[Array]) -> Grads:
-        ph, gh = _adjoint(p), _adjoint(grads[0])
-        left, right = gh @ (p @ ph), (ph @ p) @ gh
-        return (left - a @ (p @ left) + right - (right @ p) @ a - ph @ grads[0] @ ph,)
-
-    return (p,), vjp, (a, p)
+    # In double precision, so that the decomposition adds no noise that would pass the cut-off.
+    p = np.linalg.pinv(widest(a), rcond)
+    return (cast(p, a.dtype),), _quiet(lambda grads: (_pinv_gradient(a, p, grads[0]),)), (a, p)
 
 
 @_cubic
@@ -134,7 +160,9 @@ def svd(needs: Needs, a: Array, *, full_matrices: bool) -> Result:
         along_u, along_v = _adjoint(u) @ grad_u, vh @ _adjoint(grad_vh)
         skew_u, skew_v = along_u - _adjoint(along_u), along_v - _adjoint(along_v)
         row, column = s[..., None, :], s[..., None]
-        turning = _ratio(skew_u * row + column * skew_v, (row - column) * (row + column))
+        # The divisor is row**2 - column**2, in two steps since the squares may be out of range.
+        mixed = skew_u * _ratio(row, row + column) + skew_v * _ratio(column, row + column)
+        turning = _ratio(mixed, row - column)
         scaling = grad_s + _ratio(_diagonal(skew_u), 2 * s)
         total = u @ np.where(np.eye(k, dtype=bool), scaling[..., None], turning) @ vh
         if u.shape[-2] > k:
@@ -160,7 +188,8 @@ def eig(needs: Needs, a: Array, *, eps: float) -> Result:
         # The vectors have unit length, so a gradient along one of them changes nothing.
         along -= (vh @ vectors) * _diagonal(along).real[..., None, :]
         gaps = (values[..., None, :] - values[..., None]).conj()
-        inner = np.where(abs(gaps) > eps, along / gaps, 0) + _embedded(grad_values)
+        least = eps * abs(values).max(-1, initial=0).clip(max=1)[..., None, None]
+        inner = np.where(abs(gaps) > least, along / gaps, 0) + _embedded(grad_values)
         return (np.linalg.solve(vh, inner @ vh),)
 
     return (values, vectors), vjp, (values, vectors)
@@ -169,15 +198,13 @@ def eig(needs: Needs, a: Array, *, eps: float) -> Result:
 @op(cost=per_input_element)
 def vector_norm(needs: Needs, x: Array, *, axes: tuple[int, ...], order: float) -> Result:
     """The norm of real values, with its axes kept. Its gradient at a zero is zero."""
-    if order == 2:
-        out = maps.sqrt(sum_over(maps.multiply(x, x), axes))
-    else:
-        out = maps.power(sum_over(maps.power(maps.absolute(x), order), axes), 1 / order)
+    unit, norm = norm_factors(x, axes, order)
 
     def vjp(grad: Array) -> Grads:
+        values = x if unit is None else maps.divide(x, unit)
         if order == 2:
-            return (maps.multiply(x, maps.select(out, maps.divide(grad, out), 0)),)
-        slope = maps.power(maps.divide(maps.absolute(x), out), order - 1)
+            return (maps.multiply(values, maps.select(norm, maps.divide(grad, norm), 0)),)
+        slope = maps.power(maps.divide(maps.absolute(values), norm), order - 1)
         return (maps.select(x, maps.product(grad, slope, maps.sign(x)), 0),)
 
-    return out, vjp, (x, out)
+    return norm if unit is None else maps.multiply(norm, unit), vjp, (x, norm)

@@ -6,12 +6,17 @@ import numpy as np
 
 from lucid import _kernels
 from lucid._base.arrays import Array, sum_over
+from lucid._ops import maps
 from lucid._ops.dropout import draw_key, keep_scale
+from lucid._ops.matmul import LONG_SUM, long_product
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.shapes import reshaped
 from lucid._ops.staging import computable, stored_as
 
 __all__ = ["bilinear", "feed_forward", "linear"]
+
+# `bilinear` takes so many samples at a time that its intermediate results have about this size.
+_BILINEAR_VALUES = 1 << 21
 
 
 def _as_rows(x: Array, weight: Array) -> Array:
@@ -23,14 +28,15 @@ def _as_rows(x: Array, weight: Array) -> Array:
 def linear(needs: Needs, x: Array, weight: Array, bias: Array | None) -> Result:
     """`x @ weight.T + bias` over the last axis of `x`."""
     shape, rows = x.shape, _as_rows(x, weight)
-    out = _kernels.matmul(rows, weight.T, bias).reshape(*shape[:-1], len(weight))
+    multiply = _kernels.matmul if rows.size + weight.size <= LONG_SUM else long_product
+    out = multiply(rows, weight.T, bias).reshape(*shape[:-1], len(weight))
     kept_rows = rows if needs[1] else None
 
     def vjp(grad: Array) -> Grads:
         grad = _as_rows(grad, weight)
         return (
-            _kernels.matmul(grad, weight).reshape(shape) if needs[0] else None,
-            None if kept_rows is None else _kernels.matmul(grad.T, kept_rows),
+            multiply(grad, weight).reshape(shape) if needs[0] else None,
+            None if kept_rows is None else multiply(grad.T, kept_rows),
             sum_over(grad, (0,))[0] if needs[2] else None,
         )
 
@@ -44,18 +50,45 @@ def bilinear(needs: Needs, x1: Array, x2: Array, weight: Array, bias: Array | No
     left, right = _as_rows(x1, weight), _as_rows(x2, weight)
     count, (outputs, in1, in2) = len(left), weight.shape
     stacked = weight.reshape(outputs * in1, in2)
-    halfway = _kernels.matmul(right, stacked.T).reshape(count, outputs, in1)
-    out = _kernels.matmul(halfway, left[:, :, None]).reshape(*shape1[:-1], outputs)
+    step = max(_BILINEAR_VALUES // max(outputs * in1, 1), in2, 1)
+    batches = [slice(start, start + step) for start in range(0, max(count, 1), step)]
+
+    def halfway(batch: slice) -> Array:
+        rows = right[batch]
+        return long_product(rows, stacked.T).reshape(len(rows), outputs, in1)
+
+    # With several batches, backward computes this again.
+    kept = halfway(batches[0]) if len(batches) == 1 and needs[0] else None
+    out = _kernels.empty((count, outputs), left.dtype)
+    for batch in batches:
+        out[batch] = long_product(halfway(batch) if kept is None else kept, left[batch, :, None])[
+            ..., 0
+        ]
     if bias is not None:
-        out += computable(bias, out.dtype)
+        out = maps.add(out, computable(bias, out.dtype))
+    out = out.reshape(*shape1[:-1], outputs)
 
     def vjp(grad: Array) -> Grads:
         grad = _as_rows(grad, weight)
-        grad_halfway = np.multiply(grad[:, :, None], left[:, None]).reshape(count, outputs * in1)
+        grad_left, grad_right = [_kernels.empty(x.shape, x.dtype) for x in (left, right)]
+        grad_weight = None
+        for batch in batches:
+            rows = grad[batch]
+            if needs[0]:
+                grad_left[batch] = long_product(
+                    rows[:, None], halfway(batch) if kept is None else kept
+                )[:, 0]
+            grad_halfway = maps.multiply(rows[:, :, None], left[batch, None])
+            grad_halfway = grad_halfway.reshape(len(rows), outputs * in1)
+            if needs[1]:
+                grad_right[batch] = long_product(grad_halfway, stacked)
+            if needs[2]:
+                share = long_product(grad_halfway.T, right[batch]).reshape(weight.shape)
+                grad_weight = share if grad_weight is None else maps.add(grad_weight, share)
         return (
-            _kernels.matmul(grad[:, None], halfway).reshape(shape1) if needs[0] else None,
-            _kernels.matmul(grad_halfway, stacked).reshape(shape2) if needs[1] else None,
-            _kernels.matmul(grad_halfway.T, right).reshape(weight.shape) if needs[2] else None,
+            grad_left.reshape(shape1) if needs[0] else None,
+            grad_right.reshape(shape2) if needs[1] else None,
+            grad_weight,
             sum_over(grad, (0,))[0] if needs[3] else None,
         )
 

@@ -7,28 +7,80 @@ import numpy as np
 from lucid import _kernels
 from lucid._base.arrays import Array, cast
 from lucid._base.dtypes import compute_dtype, result_dtype
+from lucid._ops import maps
+from lucid._ops.ranges import widest
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.shapes import reshaped
+
+__all__ = ["LONG_SUM", "long_product", "matmul", "product_summed_to"]
+
+# The kernel adds blocks of terms one after the other. Up to this many terms, that costs float32
+# about 1e-5 at worst.
+LONG_SUM = 1 << 17
+
+
+def long_product(a: Array, b: Array, bias: Array | None = None) -> Array:
+    """`_kernels.matmul`, with a long sum cut into pieces that are added in double precision."""
+    depth = a.shape[-1]
+    if depth <= LONG_SUM:
+        return _kernels.matmul(a, b, bias)
+    total = widest(_kernels.matmul(a[..., :LONG_SUM], b[..., :LONG_SUM, :], bias))
+    for start in range(LONG_SUM, depth, LONG_SUM):
+        terms = slice(start, start + LONG_SUM)
+        total = maps.add(total, widest(_kernels.matmul(a[..., terms], b[..., terms, :])))
+    return cast(total, a.dtype)
 
 
 def _product(a: Array, b: Array) -> Array:
     """`a @ b` for matrices or stacks of one dtype."""
     if a.dtype.kind != "f":
         with np.errstate(all="ignore"):
+            if a.dtype.kind == "c" and a.shape[-1] > LONG_SUM:
+                return cast(np.matmul(widest(a), widest(b)), a.dtype)
             return np.matmul(a, b)
     if a.itemsize == 2:
-        return cast(_kernels.matmul(cast(a, compute_dtype(a.dtype)), b), a.dtype)
-    return _kernels.matmul(a, b)
+        return cast(long_product(cast(a, compute_dtype(a.dtype)), b), a.dtype)
+    return _kernels.matmul(a, b) if a.size <= LONG_SUM else long_product(a, b)
+
+
+def product_summed_to(shape: tuple[int, ...], a: Array, b: Array) -> Array:
+    """`a @ b` as the gradient of an operand of `shape`, which the graph sums where it must.
+
+    If a matrix for each use of that operand would take more memory than `a` and `b`, the axes
+    along which it was broadcast join the product's own sum.
+    """
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    own = (1,) * (len(stack) + 2 - len(shape)) + shape[:-2]
+    shared = [axis for axis, size in enumerate(stack) if own[axis] < size]
+    if a.itemsize == 2:  # Only the whole sum is rounded to float16.
+        a = cast(a, compute_dtype(a.dtype))
+    if not shared or math.prod(stack + shape[-2:]) <= a.size + b.size:
+        return _product(a, b)
+
+    def joined(x: Array) -> Array:
+        """(..., depth, n), with the shared axes moved into the depth."""
+        x = x.reshape((1,) * (len(stack) + 2 - x.ndim) + x.shape)
+        x = np.moveaxis(x, shared, range(-2 - len(shared), -2))
+        kept = x.shape[: len(stack) - len(shared)]
+        return reshaped(x, (*kept, math.prod(x.shape[len(kept) : -1]), x.shape[-1]))
+
+    return _product(joined(a.mT).mT, joined(b)).reshape(shape)
 
 
 def _of_matrices(needs: Needs, a: Array, b: Array) -> Result:
     out = _product(a, b)
     for_a, for_b = (b if needs[0] else None), (a if needs[1] else None)
+    a_shape, b_shape = a.shape, b.shape
 
     def vjp(grad: Array) -> Grads:
+        if grad.ndim == 2 or a_shape[:-2] == b_shape[:-2]:
+            return (
+                None if for_a is None else _product(grad, for_a.mT),
+                None if for_b is None else _product(for_b.mT, grad),
+            )
         return (
-            None if for_a is None else _product(grad, for_a.mT),
-            None if for_b is None else _product(for_b.mT, grad),
+            None if for_a is None else product_summed_to(a_shape, grad, for_a.mT),
+            None if for_b is None else product_summed_to(b_shape, for_b.mT, grad),
         )
 
     return out, vjp, (for_a, for_b)

@@ -9,6 +9,7 @@ import numpy as np
 from lucid._base.arrays import Array, broadcast_view, cast, copy_into, empty_like, sum_over
 from lucid._base.dtypes import compute_dtype, floating
 from lucid._ops import maps
+from lucid._ops.ranges import SAFE_SQUARE, unit_of, widest, within
 from lucid._ops.record import Grads, Needs, Result, op, per_input_element
 
 Axes = tuple[int, ...]
@@ -68,16 +69,32 @@ def var(
     count = _count(x, axes)
     freedom = max(count - correction, 0)
     wide = _widened(x)
-    centred = maps.subtract(wide, sum_over(wide, axes, count))
-    size = maps.absolute(centred) if x.dtype.kind == "c" else centred
-    kept = sum_over(maps.multiply(size, size), axes, freedom)
-    if root:
-        kept = maps.sqrt(kept)
+
+    def squared(values: Array) -> Array:
+        size = maps.absolute(values) if x.dtype.kind == "c" else values
+        return maps.multiply(size, size)
+
+    centre = sum_over(wide, axes, count)
+    centred, unit = maps.subtract(wide, centre), None
+    spread = sum_over(squared(centred), axes, freedom)
+    # Beside a spread this far below the mean, the mean's rounding error would show.
+    floor = maps.multiply(squared(centre), 128 * float(np.finfo(spread.dtype).eps))
+    if not within(maps.subtract(spread, floor), 1 / SAFE_SQUARE[spread.itemsize]):
+        unit = unit_of(wide, axes)
+        centred = maps.divide(wide, unit)
+        for _ in range(2):  # The second round takes off what the first has left.
+            centred = maps.subtract(centred, sum_over(centred, axes, count))
+        spread = sum_over(squared(centred), axes, freedom)
+    kept = spread = maps.sqrt(spread) if root else spread
+    if unit is not None:
+        kept = maps.multiply(spread, unit) if root else maps.product(spread, unit, unit)
 
     def vjp(grad: Array) -> Grads:
-        scale = maps.divide(grad.reshape(kept.shape), freedom if root else freedom / 2)
+        scale = maps.divide(_widened(grad).reshape(kept.shape), freedom if root else freedom / 2)
         if root:
-            scale = maps.select(kept == 0, 0, maps.divide(scale, kept))
+            scale = maps.select(spread == 0, 0, maps.divide(scale, spread))
+        elif unit is not None:
+            return (maps.product(centred, scale, unit),)
         return (maps.multiply(centred, scale),)
 
     out = cast(kept, x.dtype) if x.dtype.kind == "f" else kept
@@ -115,43 +132,81 @@ def logsumexp(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     if x.dtype.kind == "c":
         raise TypeError(f"logsumexp needs a real tensor, got {x.dtype}")
     wide = _widened(x)
-    peak = np.maximum.reduce(wide, axes, keepdims=True, initial=-np.inf)
-    shift = np.where(np.isfinite(peak), peak, 0)
-    terms = maps.exp(maps.subtract(wide, shift))
+    peak = np.asarray(np.maximum.reduce(wide, axes, keepdims=True, initial=-np.inf))
+    shifted, is_plain = maps.subtract(wide, peak), within(peak)
+    if not is_plain:
+        # Infinities share their line's gradient, and a line of minus infinities has none.
+        shifted = maps.select(np.isinf(wide), np.where(wide > 0, 0, wide), shifted)
+    terms = maps.exp(shifted)
     total = sum_over(terms, axes)
 
     def vjp(grad: Array) -> Grads:
-        return (maps.multiply(terms, maps.divide(grad.reshape(total.shape), total)),)
+        grad = grad.reshape(total.shape)
+        if is_plain:
+            return (maps.multiply(terms, maps.divide(grad, total)),)
+        return (
+            maps.select((total != 0) & (grad != 0), maps.quotient_times(terms, total, grad), 0),
+        )
 
-    out = cast(maps.add(maps.log(total), shift), floating(x.dtype))
+    out = cast(maps.add(maps.log(total), peak), floating(x.dtype))
     return _dropped(out, axes, keepdims), vjp, ()
 
 
-def _products_before(x: Array) -> Array:
+def _shifted(x: Array, exponents: Array | None) -> Array:
+    """`x * 2**exponents`, in two steps since the power alone may be out of range."""
+    if exponents is None:
+        return x
+    exponents = exponents.clip(-2046, 2046)
+    return x * np.exp2(exponents // 2) * np.exp2(exponents - exponents // 2)
+
+
+def _running_product(x: Array, axis: int) -> tuple[Array, Array | None]:
+    """The running products in double precision, as the arguments of `_shifted`."""
+    x = widest(x)
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return np.cumprod(x, axis), None
+    except FloatingPointError:
+        # Each factor gives up the power of two that keeps the product so far near one.
+        exponents = np.rint(np.cumsum(np.nan_to_num(np.log2(abs(x)), posinf=0, neginf=0), axis))
+        return np.cumprod(_shifted(x, -np.diff(exponents, axis=axis, prepend=0)), axis), exponents
+
+
+def _products_before(x: Array) -> tuple[Array, Array | None]:
     """Along the last axis, the product of all earlier values."""
-    out = np.ones_like(x)
-    np.cumprod(x[..., :-1], -1, out=out[..., 1:])
-    return out
+    return _running_product(np.concatenate([np.ones_like(x[..., :1]), x[..., :-1]], -1), -1)
 
 
 def products_of_others(x: Array) -> Array:
     """Along the last axis, the product of all other values. It divides by none, so zeros work."""
-    return _products_before(x) * _products_before(x[..., ::-1])[..., ::-1]
+    (before, early), (after, late) = _products_before(x), _products_before(x[..., ::-1])
+    if early is None and late is None:
+        return before * after[..., ::-1]
+    exponents: Any = (0 if early is None else early) + (0 if late is None else late[..., ::-1])
+    return _shifted(before * after[..., ::-1], exponents)
 
 
 @op(cost=per_input_element)
 @np.errstate(all="ignore")
 def prod(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
-    kept = np.asarray(np.multiply.reduce(x, axes, _accumulator(x), keepdims=True))
+    dtype, last = _accumulator(x), range(x.ndim - len(axes), x.ndim)
+    shape = tuple([1 if axis in axes else size for axis, size in enumerate(x.shape)])
+
+    def lines() -> Array:
+        return np.moveaxis(x, axes, last).reshape(math.prod(shape), _count(x, axes))
+
+    try:
+        with np.errstate(over="raise", under="raise"):
+            kept = np.multiply.reduce(x, axes, np.promote_types(dtype, np.int64), keepdims=True)
+    except FloatingPointError:
+        kept = _shifted(*_running_product(lines(), 1))[:, -1].reshape(shape)
 
     @np.errstate(all="ignore")
     def vjp(grad: Array) -> Grads:
-        last = range(x.ndim - len(axes), x.ndim)
-        moved = np.moveaxis(x, axes, last)
-        others = products_of_others(moved.reshape(kept.size, _count(x, axes)))
-        return (np.moveaxis(others.reshape(moved.shape), last, axes) * grad.reshape(kept.shape),)
+        others = products_of_others(lines()).reshape(np.moveaxis(x, axes, last).shape)
+        return (np.moveaxis(others, last, axes) * grad.reshape(shape),)
 
-    return _dropped(kept, axes, keepdims), vjp, (x,)
+    return _dropped(np.asarray(kept, dtype), axes, keepdims), vjp, (x,)
 
 
 @np.errstate(all="ignore")
@@ -179,9 +234,11 @@ def cumprod(needs: Needs, x: Array, *, axis: int) -> Result:
         zeros_so_far = np.cumsum(x == 0, axis)
         first_zero = (x == 0) & (zeros_so_far == 1)
         patched = np.where(first_zero, 1, x)
-        weighted = grad * np.cumprod(patched, axis)
+        weighted = grad * _shifted(*_running_product(patched, axis))
         before = _sums_from_here(np.where(zeros_so_far == 0, weighted, 0), axis) / x
         at_zero = np.where(first_zero, _sums_from_here(weighted, axis), 0)
         return (np.where(zeros_so_far == 0, before, at_zero),)
 
-    return np.cumprod(x, axis, _accumulator(x)), vjp, (x,)
+    if x.dtype.kind not in "fc":
+        return np.cumprod(x, axis, np.int64), vjp, (x,)
+    return _shifted(*_running_product(x, axis)).astype(x.dtype, copy=False), vjp, (x,)

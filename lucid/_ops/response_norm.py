@@ -5,12 +5,14 @@ import numpy as np
 from lucid._base.arrays import Array, cast, sum_over
 from lucid._base.dtypes import compute_dtype, floating
 from lucid._ops import maps
+from lucid._ops.ranges import norm_factors, widest
 from lucid._ops.record import Grads, Needs, Result, op
 
 __all__ = ["global_response_norm"]
 
 
 @op()
+@np.errstate(all="ignore")
 def global_response_norm(
     needs: Needs, x: Array, gamma: Array, beta: Array, *, eps: float
 ) -> Result:
@@ -24,15 +26,20 @@ def global_response_norm(
     def total(terms: Array) -> Array:
         return sum_over(terms, spatial).astype(np.float64)
 
-    norms = np.sqrt(total(maps.multiply(values, values)))
+    unit, norms = norm_factors(values, spatial, 2)
+    norms = widest(norms) * (1 if unit is None else unit)
     mean_norm = norms.sum(1, keepdims=True) / max(x.shape[1], 1) + eps
     shares = norms / mean_norm
     factors = (gain * shares + 1).astype(dtype)
     out = maps.add(maps.multiply(values, factors), cast(beta, dtype).reshape(per_channel))
 
+    @np.errstate(all="ignore")
     def vjp(grad: Array) -> Grads:
         grad = cast(grad, dtype)
-        grad_factors = total(maps.multiply(grad, values))
+        if unit is None:
+            grad_factors = total(maps.multiply(grad, values))
+        else:
+            grad_factors = total(maps.multiply(grad, maps.divide(values, unit))) * unit
         grad_x = None
         if needs[0]:
             grad_shares = grad_factors * gain

@@ -82,13 +82,15 @@ def _triangle(distance: Array) -> Array:
 
 
 def _nearest(axis: Resizing) -> Taps:
-    # In float32, so that a position on the edge between two inputs falls on PyTorch's side.
-    positions: Array = np.arange(
-        axis.outputs, dtype=np.float32 if axis.outputs < 2**23 else np.float64
-    )
+    outputs = np.arange(axis.outputs)
     if axis.mode == "nearest-exact":
-        positions += 0.5
-    sources = (positions * positions.dtype.type(axis.step)).astype(np.int64)
+        # The factor outweighs rounding, so that a centre on an edge falls into the later input.
+        positions = (outputs + 0.5) * (axis.step * (1 + 2.0**-50))
+    else:
+        # In float32, so that a position on the edge between two inputs falls on PyTorch's side.
+        precision = np.float32 if max(axis.inputs, axis.outputs) < 2**23 else np.float64
+        positions = outputs.astype(precision) * precision(axis.step)
+    sources = positions.astype(np.int64)
     return Taps.picking(np.minimum(sources, axis.inputs - 1))
 
 

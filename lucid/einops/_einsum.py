@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from lucid._base.dtypes import result_dtype
+from lucid._base.dtypes import compute_dtype, result_dtype
 from lucid._tensor import Tensor, as_tensor
 from lucid.einops._patterns import check_pattern
 
@@ -139,7 +139,9 @@ def einsum(pattern: str, *tensors: Tensor) -> Tensor:
     operands = [as_tensor("each of tensors", tensor) for tensor in tensors]
     *inputs, output = _parse(check_pattern(pattern), tuple([x.ndim for x in operands]))
     dtype = result_dtype([x.data for x in operands])
-    terms = [_Term(x.astype(dtype), names) for x, names in zip(operands, inputs, strict=True)]
+    # Products on the way may be beyond float16. A single operand stays a view where it can.
+    wide = compute_dtype(dtype) if dtype.kind == "f" and len(operands) > 1 else dtype
+    terms = [_Term(x.astype(wide), names) for x, names in zip(operands, inputs, strict=True)]
     sizes = _axis_sizes(terms)
     terms = [_without_repeats(term, sizes) for term in terms]
 
@@ -154,4 +156,4 @@ def einsum(pattern: str, *tensors: Tensor) -> Tensor:
         first, second = min(itertools.combinations(range(len(terms)), 2), key=product_size)
         wanted = wanted_after((first, second))
         terms[first] = _contracted(terms[first], terms.pop(second), wanted, sizes)
-    return _summed(terms[0], output).arranged(output)
+    return _summed(terms[0], output).arranged(output).astype(dtype)

@@ -110,6 +110,11 @@ def elementwise_update(s):
 
 
 @case
+def within(s):
+    return k.within, s.floats(*s.shape()), -1.0, 2.0
+
+
+@case
 def sum_axes(s):
     shape = s.shape()
     axes = tuple(axis for axis in range(len(shape)) if s.flag())

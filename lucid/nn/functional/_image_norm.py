@@ -48,13 +48,15 @@ def _running_arrays(
     return arrays
 
 
+@np.errstate(all="ignore")
 def _track(running: list[Array], moments: Array, count: int, momentum: float) -> None:
     """Move the running mean and the unbiased variance towards the batch's."""
     mean, variance = np.add.reduce(moments, 1)
-    weight = momentum / moments.shape[1]
+    # A NumPy number makes the products float64, so that only the new value is rounded.
+    weight, rest = momentum / moments.shape[1], np.float64(1 - momentum)
     running_mean, running_var = running
-    running_mean[...] = running_mean * (1 - momentum) + mean * weight
-    running_var[...] = running_var * (1 - momentum) + variance * (weight * count / (count - 1))
+    running_mean[...] = running_mean * rest + mean * weight
+    running_var[...] = running_var * rest + variance * (weight * count / (count - 1))
     _kernels.stamp(running)
 
 

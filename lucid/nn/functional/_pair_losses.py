@@ -9,9 +9,9 @@ import warnings
 import numpy as np
 
 from lucid._base.checks import check_number, check_optional_flag
+from lucid._base.dtypes import compute_dtype
 from lucid._ops import pair_losses as rules
-from lucid._tensor import Tensor, apply, check_tensor
-from lucid.nn.functional._activation import softplus
+from lucid._tensor import Tensor, apply, check_tensor, wrap
 from lucid.nn.functional._class_losses import REDUCTIONS, check_reduction
 
 __all__ = [
@@ -93,7 +93,21 @@ def kl_div(
     name = "kl_div_of_logs" if check_optional_flag("log_target", log_target) else "kl_div"
     if check_reduction(reduction, KL_REDUCTIONS) != "batchmean":
         return _loss(name, pair, reduction)
-    return _loss(name, pair, "sum") / (pair[0].shape or (1,))[0]
+    return _rounded(_loss(name, _widened(pair), "sum") / (pair[0].shape or (1,))[0], pair)
+
+
+def _loss_dtype(pair: tuple[Tensor, Tensor]) -> np.dtype:
+    return (pair[0] if pair[0].data.dtype.kind == "f" else pair[1]).data.dtype
+
+
+def _widened(pair: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    """The pair for a loss of several steps, whose results on the way may be beyond float16."""
+    dtype = _loss_dtype(pair)
+    return (pair[0].astype(compute_dtype(dtype)), pair[1]) if dtype == np.float16 else pair
+
+
+def _rounded(loss: Tensor, pair: tuple[Tensor, Tensor]) -> Tensor:
+    return loss.astype(np.float16) if _loss_dtype(pair) == np.float16 else loss
 
 
 def _factors(loss: str, name: str, factors: Tensor, losses: Tensor) -> Tensor:
@@ -109,7 +123,7 @@ def _factors(loss: str, name: str, factors: Tensor, losses: Tensor) -> Tensor:
 def _weighted(loss: str, losses: Tensor, weight: Tensor | None, reduction: str | None) -> Tensor:
     reduction = check_reduction(reduction)
     if weight is not None:
-        losses = losses * _factors(loss, "weight", weight, losses)
+        losses = apply(rules.weigh, losses, _factors(loss, "weight", weight, losses))
     return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
 
 
@@ -135,7 +149,8 @@ def binary_cross_entropy(
     bounds = (eps, math.log(eps)) if check_number("eps", eps, 0, 0.5) else (1e-12, -100.0)
     if weight is None:
         return _loss("bce", pair, reduction, *bounds)
-    return _weighted(loss, _loss("bce", pair, None, *bounds), weight, reduction)
+    losses = _loss("bce", _widened(pair), None, *bounds)
+    return _rounded(_weighted(loss, losses, weight, reduction), pair)
 
 
 def binary_cross_entropy_with_logits(
@@ -150,13 +165,20 @@ def binary_cross_entropy_with_logits(
     `pos_weight` scales the term of the positive class, and broadcasts as `weight` does.
     """
     loss = "binary_cross_entropy_with_logits"
-    logits, target = pair = _paired(loss, input_, target, broadcast=False)
+    pair = _paired(loss, input_, target, broadcast=False)
+    if pos_weight is None and weight is None:
+        return _loss("bce_with_logits", pair, reduction)
+    logits, target = _widened(pair)
     if pos_weight is None:
-        if weight is None:
-            return _loss("bce_with_logits", pair, reduction)
-        return _weighted(loss, _loss("bce_with_logits", pair, None), weight, reduction)
-    if_negative, if_positive = softplus(logits, 1, 40), softplus(logits * -1.0, 1, 40)
-    target = target.astype(if_negative.data.dtype)
-    positive_share = target * _factors(loss, "pos_weight", pos_weight, if_positive)
-    losses = (1 - target) * if_negative + positive_share * if_positive
-    return _weighted(loss, losses, weight, reduction)
+        losses = _loss("bce_with_logits", (logits, target), None)
+    else:
+        dtype = compute_dtype(_loss_dtype(pair))
+        if_negative, if_positive = [
+            _loss("bce_with_logits", (logits, wrap(np.full(logits.shape, label, dtype))), None)
+            for label in (0, 1)
+        ]
+        target = target.astype(dtype)
+        positive_share = target * _factors(loss, "pos_weight", pos_weight, if_positive)
+        losses = apply(rules.weigh, if_negative, 1 - target)
+        losses = losses + apply(rules.weigh, if_positive, positive_share)
+    return _rounded(_weighted(loss, losses, weight, reduction), pair)

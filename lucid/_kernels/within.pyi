@@ -1,0 +1,3 @@
+from numpy.typing import NDArray
+
+def within(x: NDArray, low: float = ..., high: float = ...) -> bool: ...
