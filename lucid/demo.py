@@ -23,6 +23,12 @@ BATCH_SIZE = 32
 LEARNING_RATE = 5e-3
 LONGEST_LINE = 500  # Longer lines are cut into pieces, which bounds the memory of a step.
 NEWLINE = 0  # The id that starts and ends every line.
+# Only one of the Latin code pages, since a text seldom tells them apart.
+ENCODINGS = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"),
+    *("cp1252", "cp1251", "koi8_r", "cp1253", "cp1255", "cp1256", "cp874"),
+    *("cp932", "euc_jp", "gb18030", "big5", "cp949"),
+]
 
 
 class CharacterModel(nn.Module):
@@ -107,9 +113,9 @@ def show_progress(text: str, final: bool) -> None:
 def read_text(path: Path) -> str:
     from charset_normalizer import from_path
 
-    match = from_path(path).best()
+    match = from_path(path, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
     if match is None or "\0" in str(match):
-        raise ValueError("it is not text")
+        raise ValueError("it is not text, or is in a rare encoding; save it as UTF-8")
     return str(match)
 
 

@@ -157,6 +157,11 @@ def test_a_fill_must_fit_the_dtype(fill, dtype, fits, does_not):
     assert FILLS[fill](x, fits).item() == fits
 
 
+def test_integers_must_fit_the_floats_that_they_are_joined_with():
+    with pytest.raises(ValueError, match="float16 can hold, got 70000"):
+        rnn.pad_sequence([lucid.tensor([1, 70_000]), lucid.tensor(np.ones(1, np.float16))])
+
+
 @pytest.mark.parametrize(
     ("draw", "name"), [(init.normal, "mean"), (init.normal, "std"), (init.orthogonal, "gain")]
 )

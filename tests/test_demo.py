@@ -59,6 +59,21 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, newline, mark, encod
 
 
 @pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "A informação não está disponível.\nO coração é você, irmão."),
+        ("cp1252", "José\nZoë\nRenée\nSøren\nFrançois\nBjörn"),
+        ("cp1251", "Сегодня хорошая погода.\nЗавтра мы поедем в город."),
+        ("shift_jis", "今日は天気がいいですね。\n明日は東京へ行きます。"),
+        ("utf-8", "# coding: latin-1\ncafé au lait"),
+    ],
+)
+def test_other_languages_keep_their_letters(tmp_path, encoding, text):
+    (tmp_path / "text.txt").write_text(text, encoding)
+    assert demo.read_lines(tmp_path / "text.txt") == text.split("\n")
+
+
+@pytest.mark.parametrize(
     ("content", "reason"),
     [
         (None, "No such file"),

@@ -194,9 +194,9 @@ class ConcatDataset(Dataset):
                 raise TypeError(f"datasets must be indexable, got {type(dataset).__name__}")
         self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
 
-    def _locate(self, index: int) -> tuple[int, int]:
+    def _locate(self, idx: Index) -> tuple[int, int]:
         """Which data set holds a sample, and where."""
-        index = _position(index, len(self))
+        index = _position(idx, len(self))
         part = bisect.bisect_right(self.cumulative_sizes, index)
         return part, index - (self.cumulative_sizes[part - 1] if part else 0)
 

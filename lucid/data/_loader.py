@@ -45,7 +45,7 @@ def _context(value: str | BaseContext | None) -> BaseContext | None:
     if value is None or hasattr(value, "Process"):
         return cast("BaseContext | None", value)
     methods = multiprocessing.get_all_start_methods()
-    return multiprocessing.get_context(check_choice("multiprocessing_context", value, methods))
+    return multiprocessing.get_context(str(check_choice("multiprocessing_context", value, methods)))
 
 
 def _check_nesting(indices: object) -> None:
@@ -88,7 +88,7 @@ class _StreamedBatches:
         self.batch_size, self.drop_last = loader.batch_size, loader.drop_last
         self.batches: Iterator[Any] | None = None
 
-    def __call__(self, number: int) -> Any:
+    def __call__(self, number: Any) -> Any:
         self.batches = self.batches or self._read()
         return self.streams.call(number, next, self.batches)
 

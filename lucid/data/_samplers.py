@@ -229,7 +229,7 @@ class LengthBucketSampler(Sampler):
         order = random.permutation(size) if self.shuffle else np.arange(size)
         # Dropping before sorting spares the shortest samples from being the ones left out.
         order = order[: len(self) * self.batch_size]
-        run = self.batch_size * self.bucket_batches if self.shuffle else max(size, 1)
+        run = min(self.batch_size * self.bucket_batches, size + 1) if self.shuffle else size + 1
         order = order[np.lexsort((-self.lengths[order], np.arange(len(order)) // run))]
         starts = np.arange(0, len(order), self.batch_size)
         if self.shuffle:

@@ -98,7 +98,8 @@ def _seed_generators(seed: int, parent_seed: int | None) -> None:
     """Forked workers would otherwise all repeat the parent's numbers."""
     random.seed(seed)
     # A new one, since a thread of the parent may have held the old one's lock at the fork.
-    np.random.set_bit_generator(type(np.random.get_bit_generator())(0))
+    kind = type(np.random.get_bit_generator())  # type: ignore[attr-defined]
+    np.random.set_bit_generator(kind(0))  # type: ignore[attr-defined]
     np.random.seed(seed)
     share_stream(Stream(lambda: np.random.default_rng(seed), parent_seed))
 

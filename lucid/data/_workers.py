@@ -21,9 +21,10 @@ from multiprocessing.process import BaseProcess
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
-from lucid.data._worker_process import Job, Settings, serve
+from lucid.data._worker_process import Job, Settings, WorkerInfo, serve
 
-__all__ = ["run_in_workers"]
+# Pickles made by the first release look for `WorkerInfo` here.
+__all__ = ["WorkerInfo", "run_in_workers"]
 
 # How long a worker that is done may take to flush its output and leave.
 _EXIT_SECONDS = 2.0

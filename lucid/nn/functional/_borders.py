@@ -69,7 +69,8 @@ def pad(
                 f"with mode={mode!r}, got {(before, after)}"
             )
     sizes = [size + sum(width) for size, width in zip(input_.shape, widths, strict=True)]
-    check_room("pad", pad, math.prod(sizes) * input_.data.itemsize)
+    index_bytes = 0 if mode == "constant" else 16 * sum(sizes)
+    check_room("pad", pad, math.prod(sizes) * input_.data.itemsize + index_bytes)
     if mode == "constant":
         fill = 0 if value is None else check_fill("value", value, input_.data.dtype)
         return apply(rules.pad_constant, input_, widths=widths, value=fill)

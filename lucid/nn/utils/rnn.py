@@ -57,6 +57,10 @@ def _check_sequences(sequences: Iterable[Tensor]) -> tuple[list[Tensor], Array]:
                 "sequences of integers must have dtypes that one integer dtype can hold, "
                 f"got {' and '.join(sorted(map(str, dtypes)))}"
             )
+        for array in arrays:
+            if array.size and array.dtype.kind in "iu":
+                for extreme in array.min().item(), array.max().item():
+                    check_fill("each value of sequences", extreme, common)
         tensors = [tensor.astype(common) for tensor in tensors]
     return tensors, lengths
 
