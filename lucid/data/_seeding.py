@@ -1,7 +1,7 @@
 """Random streams that belong to one epoch or one batch."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -45,13 +45,28 @@ class SideStreams:
 
     def __init__(self, seed: tuple[int, ...]) -> None:
         self.seed = seed
-        self._start = np.random.SeedSequence(seed)
+        self._start = np.random.PCG64(seed).state
+        # Generators of finished calls. Making one takes longer than a small batch does.
+        self._idle: list[np.random.Generator] = []
+
+    def _generator(self, number: int) -> np.random.Generator:
+        try:
+            random = self._idle.pop()
+        except IndexError:
+            random = np.random.default_rng(0)
+        bits = cast("np.random.PCG64", random.bit_generator)
+        bits.state = self._start
+        bits.advance(number * _STREAM_SPACING % 2**128)
+        return random
 
     def stream(self, number: int) -> Stream:
         """Return a stream, at its start."""
-        offset = number * _STREAM_SPACING % 2**128
-        return Stream(lambda: np.random.Generator(np.random.PCG64(self._start).advance(offset)))
+        return Stream(lambda: self._generator(number))
 
     def call(self, number: int, function: Callable[..., _T], *args: object) -> _T:
         """Return `function(*args)`, run on a stream."""
-        return self.stream(number).run(function, *args)
+        stream = self.stream(number)
+        result = stream.run(function, *args)
+        if stream.made is not None and stream.seed is None:
+            self._idle.append(stream.made)
+        return result

@@ -39,6 +39,8 @@ RESIZING_MODES = {
     "area": "area",
 }
 SAMPLING_MODES = ("bilinear", "nearest", "bicubic")
+# An axis's taps, at some 32 bytes a place, are built before the result could fail to fit.
+_LONG_AXIS = 1 << 16
 
 
 def check_resizing_mode(mode: str, antialias: bool) -> str:
@@ -90,9 +92,9 @@ def interpolate(
                 f"interpolate: scale_factor={scale_factor!r} leaves nothing of shape {input_.shape}"
             )
 
-    # The tables of taps are built first, at some dozens of bytes for each place on an axis.
-    nbytes = math.prod((*input_.shape[:2], *new)) * input_.data.itemsize + 32 * sum(new)
-    check_room("scale_factor" if size is None else "size", new, nbytes)
+    if max(new) > _LONG_AXIS:
+        nbytes = math.prod((*input_.shape[:2], *new)) * input_.data.itemsize + 32 * sum(new)
+        check_room("scale_factor" if size is None else "size", new, nbytes)
     aligned = check_optional_flag("align_corners", align_corners) and rule in ("linear", "cubic")
     axes = []
     for inputs, outputs, step in zip(old, new, steps, strict=True):
