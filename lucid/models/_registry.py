@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from lucid.models import _families
 from lucid.nn import Module, init
 from lucid.weights import apply
-from lucid.weights._catalog import find
+from lucid.weights._download import WeightEntry, cached_file
+from lucid.weights._lookup import find
 
 __all__ = ["get_model", "get_model_names", "register_model"]
 
@@ -30,6 +31,8 @@ def _taking_weights(func: Callable[..., _M], signature: inspect.Signature) -> Ca
             return func(*args, **kwargs)
         if isinstance(weights, str):
             weights = find(func.__name__, weights) or weights
+        elif isinstance(weights, WeightEntry):
+            weights = cached_file(func.__name__, weights)
         # A user's factory may draw values that its state dict does not hold.
         with init._undrawn() if _is_ours(func) else contextlib.nullcontext():
             model = func(*args, **kwargs)

@@ -5,6 +5,7 @@ import functools
 from importlib import resources
 from pathlib import Path
 
+from lucid.weights._download import HUB, WeightEntry, is_offline
 from lucid.weights._preprocessing import Preprocessing
 
 __all__ = [
@@ -13,8 +14,6 @@ __all__ = [
     "ResNet_50_Weights",
     "ViT_Base_Weights",
     "Weights",
-    "find",
-    "list_available",
 ]
 
 HUB_FILE = "model.safetensors"
@@ -55,12 +54,19 @@ class Weights(enum.Enum):
     @property
     def source(self) -> str:
         """The address of the publisher's page."""
-        return f"https://huggingface.co/{self.repo_id}"
+        return f"{HUB}/{self.repo_id}"
 
     @property
     def revision(self) -> str | None:
         """The commit that is downloaded. An entry of your own has none, and gets the latest."""
         return _REVISIONS.get(self.repo_id)
+
+    @property
+    def entry(self) -> WeightEntry:
+        """The file's address and, unless a commit pins it instead, its checksum."""
+        return WeightEntry(
+            f"{self.source}/resolve/{self.revision or 'main'}/{HUB_FILE}", None, self.name
+        )
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -77,12 +83,17 @@ class Weights(enum.Enum):
                 f"downloading {self} needs huggingface_hub. Run `pip install huggingface_hub` "
                 f'(it is lucid\'s extra "weights"), or {by_hand}'
             ) from error
+        options = {
+            "revision": self.revision,
+            **({"local_files_only": True} if is_offline() else {}),
+        }
         try:
-            path = huggingface_hub.hf_hub_download(self.repo_id, HUB_FILE, revision=self.revision)
+            path = huggingface_hub.hf_hub_download(self.repo_id, HUB_FILE, **options)
         except Exception as error:  # The errors of its HTTP clients share no narrower base.
             raise OSError(
-                f"cannot download {self}. Check the network and that HF_HUB_OFFLINE is not set, "
-                f"or {by_hand}.\nThe cause was {type(error).__name__}: {error}"
+                f"cannot download {self}. Check the network and that neither HF_HUB_OFFLINE nor "
+                f"LUCID_WEIGHTS_OFFLINE is set, or {by_hand}.\n"
+                f"The cause was {type(error).__name__}: {error}"
             ) from error
         return Path(path)
 
@@ -106,32 +117,3 @@ class ViT_Base_Weights(Weights):
 
     IMAGENET1K = ("google/vit-base-patch16-224", "Apache-2.0", _GOOGLE_VIT)
     DEFAULT = IMAGENET1K
-
-
-_BY_MODEL: dict[str, type[Weights]] = {
-    "resnet_18": ResNet_18_Weights,
-    "resnet_50": ResNet_50_Weights,
-    "vit_base": ViT_Base_Weights,
-}
-
-
-def list_available(model_key: str) -> list[str]:
-    """Return the names of the weights published for a model such as "resnet_18", if any.
-
-    The model's factory takes each of them as `weights`.
-    """
-    if not isinstance(model_key, str):
-        raise TypeError(f"model_key must be a model's name, got {model_key!r}")
-    return list(_BY_MODEL[model_key].__members__) if model_key in _BY_MODEL else []
-
-
-def find(model_key: str, name: str) -> Weights | None:
-    """The weights that `list_available(model_key)` calls `name`, or None for any other name."""
-    if name in list_available(model_key):
-        return _BY_MODEL[model_key][name]
-    if name == "DEFAULT":
-        raise ValueError(
-            f"no weights are published for {model_key}, only for {', '.join(_BY_MODEL)}; "
-            "pass the path of a file as `weights`"
-        )
-    return None

@@ -41,11 +41,11 @@ def test_entry_describes_itself(family):
 
 def test_list_available():
     assert weights.list_available("vit_base") == ["IMAGENET1K", "DEFAULT"]
-    assert weights.list_available("lenet_5") == []
+    assert weights.list_available("zfnet") == []
     with pytest.raises(TypeError, match="model_key"):
         weights.list_available(models.resnet_18)
-    with pytest.raises(ValueError, match="no weights are published for lenet_5"):
-        models.lenet_5(weights="DEFAULT")
+    with pytest.raises(ValueError, match="no weights are published for zfnet"):
+        models.zfnet(weights="DEFAULT")
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "model.lcd"])

@@ -1,10 +1,7 @@
 """What holds for every model. The rows are in zoo.py."""
 
 import ast
-import functools
 import importlib
-import json
-import lzma
 import pickle
 import re
 import subprocess
@@ -17,16 +14,9 @@ import pytest
 import lucid
 from lucid import models, nn
 from lucid.models import _families
+from tests.models.legacy import legacy_shapes
 from tests.models.zoo import FACTORIES, LOADS, MEMBERS
 from tests.support import assert_close, noise
-
-
-@functools.cache
-def legacy_shapes():
-    """The keys and shapes that lucid-dl 2.12 saves for each factory, with default arguments."""
-    return json.loads(
-        lzma.decompress(Path(__file__).with_name("lucid_dl_keys.json.xz").read_bytes())
-    )
 
 
 def legacy_state(name):
@@ -66,7 +56,9 @@ def test_factory(weightless, name):
             model.load_state_dict(legacy_state(name))
 
 
-@pytest.mark.parametrize("name", MEMBERS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.slow] * MEMBERS[x].slow) for x in MEMBERS]
+)
 def test_member_trains_saves_and_loads(tmp_path, name):
     member = MEMBERS[name]
     model = member.build()

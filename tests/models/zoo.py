@@ -29,6 +29,7 @@ class Member(NamedTuple):
     inputs: list
     outputs: list
     idle: str | None = None
+    slow: bool = False
 
 
 FACTORIES = {
@@ -142,9 +143,73 @@ FACTORIES = {
     # Detectors
 }
 
+
+def classifier(build, side, heads=1, slow=False):
+    return Member(build, [(4, 3, side, side)], [(4, 5)] * heads, slow=slow)
+
+
+def mobilenet_v4_cfg(*last_row):
+    """Each kind of block, with and without a shortcut."""
+    stages = [
+        ("convbn", [(3, 8, 3, 2)]),
+        ("fused_ib", [(8, 8, 1, 2, True), (8, 12, 2, 2, False)]),
+        ("uib", [(12, 8, 3, 3, False, 2, 2), (8, 8, 0, 3, True, 1, 1.5)]),
+        ("uib", [(8, 8, 3, 0, True, 2, 2), (8, 8, 0, 0, True, 1, 2)]),
+        ("uib", [last_row or (8, 8, 3, 5, True, 1, 2)]),
+        ("convbn", [(8, 16, 1, 1), (16, 12, 1, 1)]),
+    ]
+    names = ["conv0", *(f"layer{i}" for i in range(1, 6))]
+    return {
+        name: {"block_name": kind, "num_blocks": len(rows), "block_specs": rows}
+        for name, (kind, rows) in zip(names, stages, strict=True)
+    }
+
+
+DEPTHS, NARROW = (1, 2, 1, 1), {"channels": (4, 8, 8, 8)}
+TINY_CONVNETS = {
+    "ResNet": lambda: models.ResNet("basic", DEPTHS, 5, 3, 4, "deep", True, **NARROW),
+    "ResNet, pre-activation": lambda: models.ResNet("preact", DEPTHS, 5, **NARROW),
+    "ResNeXt": lambda: models.ResNeXt("bottleneck", DEPTHS, 2, 32, 5, **NARROW),
+    "SENet": lambda: models.SENet("bottleneck", DEPTHS, 5, 2, **NARROW),
+    "SKNet": lambda: models.SKNet("bottleneck", DEPTHS, 5, **NARROW),
+    "ResNeSt": lambda: models.ResNeSt("bottleneck", DEPTHS, 5, 64, 4, 2, **NARROW),
+    "DenseNet": lambda: models.DenseNet((2, 1), 3, 6, 5),
+    "MobileNet": lambda: models.MobileNet(0.1, 5),
+    "MobileNet_V3": lambda: models.MobileNet_V3(
+        [(3, 16, 16, True, False, 1, 2), (5, 20, 8, True, True, 2, 2)], 12, 5
+    ),
+    "MobileNet_V4": lambda: models.MobileNet_V4(mobilenet_v4_cfg(), 5),
+    "MobileNet_V4, hybrid": lambda: models.MobileNet_V4(
+        mobilenet_v4_cfg(8, 8, 3, 5, True, 1, 2, (2, 4, 2)), 5
+    ),
+    "EfficientNet": lambda: models.EfficientNet(5, 0.1, 0.3, 1.2, stochastic_depth=True, p=0.9),
+    "EfficientNet_V2": lambda: models.EfficientNet_V2(
+        [(True, 4, 3, 1, 1, 1, 0), (True, 6, 3, 2, 2, 1, 2), (False, 8, 5, 2, 2, 2, 4)], 5
+    ),
+    "CSPNet": lambda: models.CSPNet(
+        3, 4, [(16, 1, "resnet", False), (8, 1, "resnext", True), (9, 2, "darknet", True)], 5
+    ),
+    "ConvNeXt": lambda: models.ConvNeXt(5, (1, 2), (4, 6), 0.1, 0.5),
+    "ConvNeXt_V2": lambda: models.ConvNeXt_V2(5, (1, 2), (4, 6)),
+    "InceptionNeXt": lambda: models.inception_next_atto(
+        5, depths=(1, 2), dims=(4, 9), mlp_ratios=2, ls_init_value=0.5
+    ),
+}
+
 MEMBERS = {
     # Convolutional classifiers
-    "LeNet": Member(lambda: models.lenet_5(), [(2, 1, 32, 32)], [(2, 10)]),
+    "LeNet": Member(lambda: models.lenet_4(), [(2, 1, 28, 28)], [(2, 10)]),
+    **{name: classifier(build, 40) for name, build in TINY_CONVNETS.items()},
+    "AlexNet": classifier(lambda: models.AlexNet(5), 63, slow=True),
+    "ZFNet": classifier(lambda: models.ZFNet(5), 57, slow=True),
+    "VGGNet": classifier(lambda: models.VGGNet([4, "M", 2], 5), 8, slow=True),
+    "Inception v1": classifier(lambda: models.inception_v1(5), 40, heads=3),
+    "Inception v3": classifier(lambda: models.inception_v3(5), 67, heads=2, slow=True),
+    "Inception v4": classifier(lambda: models.inception_v4(5), 75, slow=True),
+    "Inception-ResNet v1": classifier(lambda: models.inception_resnet_v1(5), 75, slow=True),
+    "Inception-ResNet v2": classifier(lambda: models.inception_resnet_v2(5), 75, slow=True),
+    "Xception": classifier(lambda: models.Xception(5), 40, slow=True),
+    "MobileNet_V2": classifier(lambda: models.MobileNet_V2(5, width_multiplier=0.1), 40),
     # Classifiers with attention
     "ViT": Member(lambda: models.ViT(4, 2, 3, 5, 4, 1, 2, 6), [(2, 3, 4, 4)], [(2, 5)]),
     # Sequence models and generators
