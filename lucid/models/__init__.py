@@ -8,25 +8,35 @@ from lucid.models._registry import register_model as register_model
 # For type checkers. At run time `_families` loads each of these on first use.
 if _typing.TYPE_CHECKING:
     from lucid.models._alexnet import *
+    from lucid.models._coatnet import *
     from lucid.models._convnext import *
+    from lucid.models._crossvit import *
     from lucid.models._cspnet import *
+    from lucid.models._cvt import *
+    from lucid.models._ddpm import *
     from lucid.models._densenet import *
     from lucid.models._efficientdet.boxes import *
     from lucid.models._efficientdet.model import *
+    from lucid.models._efficientformer import *
     from lucid.models._efficientnet import *
     from lucid.models._efficientnet_v2 import *
     from lucid.models._inception import *
     from lucid.models._inception_next import *
     from lucid.models._inception_resnet import *
     from lucid.models._lenet import *
+    from lucid.models._maxvit import *
     from lucid.models._mobilenet import *
     from lucid.models._mobilenet_v3 import *
     from lucid.models._mobilenet_v4 import *
+    from lucid.models._ncsn import *
+    from lucid.models._pvt import *
     from lucid.models._resnest import *
     from lucid.models._resnet import *
     from lucid.models._senet import *
     from lucid.models._sknet import *
+    from lucid.models._swin import *
     from lucid.models._transformer import *
+    from lucid.models._vae import *
     from lucid.models._vgg import *
     from lucid.models._vit import *
     from lucid.models._xception import *

@@ -65,8 +65,18 @@ FAMILIES = (
     Family("imgclf.xception", "_xception", "xception"),
     Family("imgclf.zfnet", "_alexnet", "zfnet"),
     # Classifiers with attention
+    Family("imgclf.coatnet", "_coatnet", "coatnet"),
+    Family("imgclf.crossvit", "_crossvit", "crossvit"),
+    Family("imgclf.cvt", "_cvt", "cvt"),
+    Family("imgclf.efficientformer", "_efficientformer", "efficientformer"),
+    Family("imgclf.maxvit", "_maxvit", "maxvit"),
+    Family("imgclf.pvt", "_pvt", "pvt"),
+    Family("imgclf.swin", "_swin", "swin"),
     Family("imgclf.vit", "_vit", "vit"),
     # Sequence models and generators
+    Family("imggen.ddpm", "_ddpm", "ddpm diffusionunet gaussiandiffuser"),
+    Family("imggen.ncsn", "_ncsn", "ncsn"),
+    Family("imggen.vae", "_vae", "vae"),
     Family("seq2seq.transformer", "_transformer", "transformer"),
     # Detectors
     Family(None, "_efficientdet.boxes", "box_iou nms"),

@@ -12,6 +12,7 @@ from lucid._base.checks import check_int, check_number
 from lucid._tensor import Tensor, check_tensor, wrap
 from lucid.models._beam_search import Decoded, beam_search
 from lucid.models._key_value_cache import CachedLayer
+from lucid.models._legacy import State, has_key, refuse
 from lucid.models._registry import register_model
 from lucid.nn._inference import inference
 from lucid.nn.functional._indices import as_indices
@@ -54,6 +55,12 @@ def _check_padding(name: str, mask: Tensor | None, tokens: Tensor) -> Tensor | N
     if mask.shape != tokens.shape:
         raise ValueError(f"Transformer: {name} must have shape {tokens.shape}, got {mask.shape}")
     return wrap(mask.data != 0)
+
+
+def _either(first: Tensor | None, second: Tensor | None) -> Tensor | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return first | second
 
 
 class Transformer(nn.Module):
@@ -103,12 +110,22 @@ class Transformer(nn.Module):
         tgt_mask: Tensor | None = None,
         src_padding_mask: Tensor | None = None,
         tgt_padding_mask: Tensor | None = None,
+        *,
+        mem_mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        mem_key_padding_mask: Tensor | None = None,
     ) -> Tensor:
         """Return logits (N, T, tgt_vocab_size) for the tokens `src` (N, S) and `tgt` (N, T).
 
         A target position never sees later ones. The padding masks have the shapes of the tokens,
         and are True or nonzero at padding. `src_mask` and `tgt_mask` hide more from the
-        self-attentions, as `attn_mask` does in `nn.MultiHeadAttention`.
+        self-attentions, as `attn_mask` does in `nn.MultiHeadAttention`, and `mem_mask` (T, S) from
+        the attention to the source.
+
+        `src_padding_mask` serves the encoder and the decoder's attention to it, while
+        `src_key_padding_mask` serves only the first and `mem_key_padding_mask` only the second.
+        Given several padding masks, an attention ignores what any of them marks.
         """
         src = _check_tokens("src", src, self.src_vocab_size)
         tgt = _check_tokens("tgt", tgt, self.tgt_vocab_size)
@@ -118,17 +135,29 @@ class Transformer(nn.Module):
             )
         src_padding = _check_padding("src_padding_mask", src_padding_mask, src)
         tgt_padding = _check_padding("tgt_padding_mask", tgt_padding_mask, tgt)
+        src_keys = _check_padding("src_key_padding_mask", src_key_padding_mask, src)
+        tgt_keys = _check_padding("tgt_key_padding_mask", tgt_key_padding_mask, tgt)
+        mem_keys = _check_padding("mem_key_padding_mask", mem_key_padding_mask, src)
         states = self.transformer(
             self._embedded(self.src_embedding, src, 0, src.shape[1]),
             self._embedded(self.tgt_embedding, tgt, 0, tgt.shape[1]),
             src_mask,
             tgt_mask,
-            src_key_padding_mask=src_padding,
-            tgt_key_padding_mask=tgt_padding,
-            mem_key_padding_mask=src_padding,
+            mem_mask,
+            src_key_padding_mask=_either(src_padding, src_keys),
+            tgt_key_padding_mask=_either(tgt_padding, tgt_keys),
+            mem_key_padding_mask=_either(src_padding, mem_keys),
             tgt_is_causal=True,
         )
         return self.output(states)
+
+    def _translate_state(self, state: State) -> State:
+        if has_key(state, r"(src|tgt)_tok_emb\."):
+            refuse(
+                self,
+                "its positions count the samples of a batch, and its heads are cut across tokens",
+            )
+        return state
 
     def generate(
         self,

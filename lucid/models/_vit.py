@@ -4,10 +4,11 @@ from typing import Any
 
 from lucid import nn
 from lucid._base.checks import check_int, check_number
-from lucid._functions.joining import concatenate
 from lucid._tensor import Tensor
 from lucid.models._blocks import ImageClassifier
+from lucid.models._legacy import State, has_key, refuse
 from lucid.models._registry import register_model
+from lucid.models._tokens import as_tokens, with_class_token
 from lucid.nn._parameter import new_parameter
 
 __all__ = ["ViT", "vit_base", "vit_huge", "vit_large", "vit_small", "vit_tiny"]
@@ -77,12 +78,14 @@ class ViT(ImageClassifier):
         nn.init.normal(self.pos_emb, std=0.02)
 
     def forward(self, input_: Tensor) -> Tensor:
-        maps = self.patch_emb(self._images(input_, self.image_size))
-        batch, width, rows, columns = maps.shape
-        patches = maps.transpose((0, 2, 3, 1)).reshape(batch, rows * columns, width)
-        tokens = concatenate([self.cls_token.broadcast_to((batch, 1, width)), patches], 1)
-        tokens = self.layers(self.dropout(tokens + self.pos_emb))
+        patches = as_tokens(self.patch_emb(self._images(input_, self.image_size)))
+        tokens = self.layers(self.dropout(with_class_token(self.cls_token, patches) + self.pos_emb))
         return self.head(self.norm(tokens[:, 0]))
+
+    def _translate_state(self, state: State) -> State:
+        if has_key(state, r"transformer_encoder\."):
+            refuse(self, "its norms follow each residual sum, and its heads are cut across tokens")
+        return state
 
 
 def _vit(

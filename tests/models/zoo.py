@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from lucid import models
+from lucid import models, nn
 
 LOADS = True
 
@@ -132,14 +132,64 @@ FACTORIES = {
     "inception_next_small": Factory(49_431_544),
     "inception_next_base": Factory(86_748_840),
     # Classifiers with attention
-    "vit_tiny": Factory(5_717_416, None),
-    "vit_small": Factory(22_050_664, None),
-    "vit_base": Factory(86_567_656, None),
-    "vit_large": Factory(304_326_632, None),
-    "vit_huge": Factory(632_199_400, None),
+    "coatnet_0": Factory(25_036_948, "same number of heads"),
+    "coatnet_1": Factory(42_225_904, "same number of heads"),
+    "coatnet_2": Factory(74_685_000, "same number of heads"),
+    "coatnet_3": Factory(166_966_648, "same number of heads"),
+    "coatnet_4": Factory(275_425_672, "same number of heads"),
+    "coatnet_5": Factory(687_053_336, "same number of heads"),
+    "coatnet_6": Factory(1_348_435_424, "same number of heads"),
+    "coatnet_7": Factory(2_441_973_112, "same number of heads"),
+    "swin_tiny": Factory(28_288_354),
+    "swin_small": Factory(49_606_258),
+    "swin_base": Factory(87_768_224),
+    "swin_large": Factory(196_532_476),
+    "swin_v2_tiny": Factory(28_349_842),
+    "swin_v2_small": Factory(49_731_106),
+    "swin_v2_base": Factory(87_922_400),
+    "swin_v2_large": Factory(196_745_308),
+    "swin_v2_huge": Factory(658_037_778, "do not divide"),
+    "swin_v2_giant": Factory(3_001_926_344, "do not divide"),
+    "cvt_13": Factory(19_997_480),
+    "cvt_21": Factory(31_622_696),
+    "cvt_w24": Factory(277_196_392),
+    "pvt_tiny": Factory(12_457_192),
+    "pvt_small": Factory(23_003_048),
+    "pvt_medium": Factory(41_492_648),
+    "pvt_large": Factory(55_359_848),
+    "pvt_huge": Factory(286_706_920),
+    "pvt_v2_b0": Factory(3_666_760),
+    "pvt_v2_b1": Factory(14_009_000),
+    "pvt_v2_b2": Factory(25_362_856),
+    "pvt_v2_b2_li": Factory(22_553_512),
+    "pvt_v2_b3": Factory(45_238_696),
+    "pvt_v2_b4": Factory(62_556_072),
+    "pvt_v2_b5": Factory(82_882_984),
+    "crossvit_tiny": Factory(7_014_800),
+    "crossvit_small": Factory(26_856_272),
+    "crossvit_base": Factory(105_025_232),
+    "crossvit_9": Factory(8_553_296),
+    "crossvit_15": Factory(27_528_464),
+    "crossvit_18": Factory(43_271_408),
+    "crossvit_9_dagger": Factory(8_776_592),
+    "crossvit_15_dagger": Factory(28_209_008),
+    "crossvit_18_dagger": Factory(44_266_976),
+    "maxvit_tiny": Factory(30_916_528, "do not expand"),
+    "maxvit_small": Factory(68_927_956, "do not expand"),
+    "maxvit_base": Factory(119_467_708, "do not expand"),
+    "maxvit_large": Factory(211_785_560, "do not expand"),
+    "maxvit_xlarge": Factory(474_951_952, "do not expand"),
+    "efficientformer_l1": Factory(11_840_928),
+    "efficientformer_l3": Factory(30_893_000),
+    "efficientformer_l7": Factory(81_460_328),
+    "vit_tiny": Factory(5_717_416, "norms follow"),
+    "vit_small": Factory(22_050_664, "norms follow"),
+    "vit_base": Factory(86_567_656, "norms follow"),
+    "vit_large": Factory(304_326_632, "norms follow"),
+    "vit_huge": Factory(632_199_400, "norms follow"),
     # Sequence models and generators
-    "transformer_base": Factory(62_584_544, None),
-    "transformer_big": Factory(213_237_472, None),
+    "transformer_base": Factory(62_584_544, "positions count"),
+    "transformer_big": Factory(213_237_472, "positions count"),
     # Detectors
 }
 
@@ -211,7 +261,69 @@ MEMBERS = {
     "Xception": classifier(lambda: models.Xception(5), 40, slow=True),
     "MobileNet_V2": classifier(lambda: models.MobileNet_V2(5, width_multiplier=0.1), 40),
     # Classifiers with attention
+    "CoAtNet": Member(
+        lambda: models.CoAtNet((40, 66), 3, [2, 1, 2, 2, 1], [4, 4, 8, 8, 12], 5, head_dim=4),
+        [(2, 3, 40, 66)],
+        [(2, 5)],
+    ),
+    "CrossViT": Member(
+        lambda: models.CrossViT(
+            [24, 32],
+            embed_dim=[4, 8],
+            depth=[[1, 2, 2], [1, 1, 0]],
+            num_heads=[1, 2],
+            multi_conv=True,
+        ),
+        [(2, 3, 20, 28)],
+        [(2, 1000)],
+    ),
+    "CvT": Member(
+        lambda: models.cvt_13(5, dim_embed=[4, 4, 6], num_heads=[1, 2, 2], depth=[1, 1, 1]),
+        [(2, 3, 40, 48)],
+        [(2, 5)],
+        idle="stage2.*conv_proj_q",  # Only the class token's query reaches the logits.
+    ),
+    "EfficientFormer": Member(
+        lambda: models.EfficientFormer([1, 2], [4, 6], 3, 5, num_vit=1), [(2, 3, 56, 56)], [(2, 5)]
+    ),
+    "MaxViT": Member(
+        lambda: models.MaxViT(3, [2, 1], [4, 8], 5, 4, 2, (2, 3)), [(2, 3, 16, 48)], [(2, 5)]
+    ),
+    "PVT": Member(
+        lambda: models.PVT(16, 5, 2, 3, [4, 8], depths=[1, 1], sr_ratios=[2, 2]),
+        [(2, 3, 20, 12)],
+        [(2, 5)],
+    ),
+    "PVT_V2": Member(
+        lambda: models.PVT_V2(num_classes=5, embed_dims=[4, 8], num_stages=2, linear=True),
+        [(2, 3, 20, 12)],
+        [(2, 5)],
+    ),
+    "SwinTransformer": Member(
+        lambda: models.SwinTransformer(14, 2, 3, 5, 4, [2, 2], [1, 2], 3),
+        [(2, 3, 14, 14)],
+        [(2, 5)],
+    ),
+    "SwinTransformer_V2": Member(
+        lambda: models.SwinTransformer_V2(14, 2, 3, 5, 4, [2, 2], [1, 2], 3),
+        [(2, 3, 14, 14)],
+        [(2, 5)],
+    ),
     "ViT": Member(lambda: models.ViT(4, 2, 3, 5, 4, 1, 2, 6), [(2, 3, 4, 4)], [(2, 5)]),
     # Sequence models and generators
+    "DDPM": Member(
+        lambda: models.DDPM(models.DiffusionUNet(1, 6, [8, 8], 1, groups=2), 6, 1),
+        [(2, 1, 6, 6)],
+        [()],
+    ),
+    "NCSN": Member(
+        lambda: models.NCSN(1, 2, 3), [(2, 1, 6, 7), [2, 0]], [(2, 1, 6, 7)], idle="refine4.msf"
+    ),
+    "Transformer": Member(
+        lambda: models.Transformer(7, 9, 4, 2, 1, 1, 6), [[[1, 2, 6]], [[8, 0]]], [(1, 2, 9)]
+    ),
+    "VAE": Member(
+        lambda: models.VAE([nn.Linear(3, 4)], [nn.Linear(2, 3)]), [(5, 3)], [(5, 3), *[(5, 2)] * 3]
+    ),
     # Detectors
 }

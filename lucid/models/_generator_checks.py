@@ -1,0 +1,40 @@
+"""Checks of what the generators are given."""
+
+from lucid._tensor import Tensor, check_tensor, wrap
+from lucid.nn.functional._indices import as_indices
+
+__all__ = ["check_images", "check_levels", "check_shape", "per_sample"]
+
+
+def check_images(model: str, name: str, images: Tensor, channels: int) -> Tensor:
+    """Return `images`, if they are floats of shape (N, channels, H, W)."""
+    images = check_tensor(name, images)
+    if images.ndim != 4 or images.shape[1] != channels or 0 in images.shape[2:]:
+        raise ValueError(
+            f"{model}: {name} must have shape (N, {channels}, H, W), got {images.shape}"
+        )
+    if images.data.dtype.kind != "f":
+        raise TypeError(f"{model}: {name} must hold floats, got {images.data.dtype}")
+    return images
+
+
+def check_shape(model: str, name: str, value: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Return `value`, if it has this shape. Broadcasting would hide the mistake."""
+    value = check_tensor(name, value)
+    if value.shape != shape:
+        raise ValueError(f"{model}: {name} must have shape {shape}, got {value.shape}")
+    return value
+
+
+def check_levels(model: str, name: str, levels: Tensor, samples: int, count: int) -> Tensor:
+    """Return a noise level for each sample as integers, if they are from 0 to `count - 1`."""
+    levels = check_shape(model, name, levels, (samples,))
+    values = as_indices(name, levels.data)
+    if (unknown := (values < 0) | (values >= count)).any():
+        raise IndexError(f"{model}: {name} must be from 0 to {count - 1}, got {values[unknown][0]}")
+    return levels if values is levels.data else wrap(values)
+
+
+def per_sample(values: Tensor, like: Tensor) -> Tensor:
+    """Values (N,) with the axes and dtype to scale each sample of `like`."""
+    return values.reshape(-1, *[1] * (like.ndim - 1)).astype(like.data.dtype)
