@@ -7,7 +7,7 @@ import pytest
 
 import lucid
 from lucid import linalg
-from lucid._ops import attention, linear
+from lucid._ops import attention_sharing, linear
 from lucid.nn import functional as F
 from tests.tensor.test_ranges import assert_close, leaf, normal
 
@@ -19,6 +19,12 @@ LARGE = {
     "rows times a stack of one": (lucid.matmul, (200, 1, 400), (1, 400, 400)),
     "crossed stacks": (lucid.matmul, (2, 1, 300, 300), (1, 150, 300, 1)),
     "shared keys": (attend, (200, 1, 1, 32), (1, 1, 2000, 32), (1, 1, 2000, 32)),
+    "shared keys with dropout": (
+        lambda *x: attend(*x, dropout_p=0.1),
+        (200, 1, 32),
+        (2000, 32),
+        (2000, 32),
+    ),
     "keys of a group": (attend, (2, 100, 1, 1, 32), (2, 1, 1, 2000, 32), (2, 1, 1, 2000, 32)),
     "shared bias": (attend, (100, 512, 2), (100, 512, 2), (100, 512, 2), (512, 512)),
     "bilinear": (F.bilinear, (2000, 128), (2000, 4), (128, 128, 4)),
@@ -61,9 +67,15 @@ def assert_all_close(found, expected):
 def test_shared_matrices_act_as_their_copies(function, stacks):
     stack = np.broadcast_shapes(*stacks)
     for first, second in stacks, stacks[::-1]:
-        operands = normal(*first, 9, 9), normal(*second, 9, 2, seed=1)
+        operands = normal(*first, 70, 70), normal(*second, 70, 2, seed=1)
         expected = results(function, operands, lambda x: x.broadcast_to(stack + x.shape[-2:]))
         assert_all_close(results(function, operands), expected)
+
+
+def test_thin_matrices_times_a_stack_of_one():
+    operands = normal(5, 2, 70), normal(1, 1, 70, 80)
+    expected = results(lambda a, b: (a @ b[0, 0])[None], operands)
+    assert_all_close(results(lucid.matmul, operands), expected)
 
 
 @pytest.mark.parametrize("spare", [1, 700, 5000])
@@ -84,8 +96,20 @@ def test_attention_in_pieces(monkeypatch, stacks, spare):
     tails = (2, 3), (30, 3), (30, 4), (2, 30)
     operands = [normal(*stack, *tail) for stack, tail in zip(stacks, tails, strict=True)]
     expected = results(function, operands)
-    monkeypatch.setattr(attention, "_SPARE_VALUES", spare)
+    monkeypatch.setattr(attention_sharing, "SPARE_VALUES", spare)
     assert_all_close(results(function, operands), expected)
+
+
+@pytest.mark.parametrize("bias", [(1, 1), (5, 1), (1, 6)])
+@pytest.mark.parametrize("keys", [(1, 6), (5, 2), (1, 3), (1, 1)])
+def test_few_queries_that_share_keys(keys, bias):
+    def with_copies(q, *others):
+        copies = [x.repeat(5 // len(x), 0).repeat(6 // x.shape[1], 1) for x in others]
+        return attend(q, *copies)
+
+    operands = normal(5, 6, 2, 3), normal(*keys, 7, 3), normal(*keys, 7, 4), normal(*bias, 1, 7)
+    found = results(lambda *tensors: attend(*tensors, enable_gqa=True), operands)
+    assert_all_close(found, results(with_copies, operands))
 
 
 def test_bilinear_in_batches(monkeypatch):

@@ -29,6 +29,8 @@ def _bad_rows(x: Array) -> Array:
 class RepairedCall:
     """Stands in for a spoiled `AttentionCall`, whose result was `first_out`."""
 
+    spoiled = False
+
     def __init__(self, first_out: Array, operands: tuple[Array, ...], settings: Settings) -> None:
         q, k, v, *masks = operands
         dtype, (true_ignores, causal, *_) = q.dtype, settings

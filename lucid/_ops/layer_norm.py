@@ -7,7 +7,7 @@ import numpy as np
 from lucid import _kernels
 from lucid._base.arrays import Array, cast, contiguous, sum_over
 from lucid._ops import maps
-from lucid._ops.ranges import SAFE_SQUARE, norm_factors, rescaled_for_norm, within
+from lucid._ops.ranges import SAFE_SQUARE, norm_factors, only_used_rows, rescaled_for_norm, within
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, stored_as
 
@@ -43,14 +43,10 @@ def layer_norm(
         out = cast(out, rows.dtype)
 
     def vjp(grad: Array) -> Grads:
-        grad_rows, affine = _kernels.layer_norm_grad(
-            values,
-            weight,
-            moments,
-            contiguous(grad).reshape(matrix),
-            centered,
-            needs[1] or needs[2],
-        )
+        grad, arrays = contiguous(grad).reshape(matrix), (values, weight, moments)
+        if unit is not None:  # A row of NaNs that nothing used, such as padding, adds nothing.
+            arrays = only_used_rows(values, grad), weight, only_used_rows(moments, grad)
+        grad_rows, affine = _kernels.layer_norm_grad(*arrays, grad, centered, needs[1] or needs[2])
         if unit is not None:
             grad_rows = maps.divide(grad_rows, unit)
         if affine is None:

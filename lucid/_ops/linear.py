@@ -9,6 +9,7 @@ from lucid._base.arrays import Array, sum_over
 from lucid._ops import maps
 from lucid._ops.dropout import draw_key, keep_scale
 from lucid._ops.matmul import LONG_SUM, long_product
+from lucid._ops.ranges import only_used_rows, within
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.shapes import reshaped
 from lucid._ops.staging import computable, stored_as
@@ -34,9 +35,15 @@ def linear(needs: Needs, x: Array, weight: Array, bias: Array | None) -> Result:
 
     def vjp(grad: Array) -> Grads:
         grad = _as_rows(grad, weight)
+        grad_weight = None
+        if kept_rows is not None:
+            grad_weight = multiply(grad.T, kept_rows)
+            # A NaN in a row that nothing used, such as padding, has spoiled whole columns.
+            if not within(grad_weight[:1]):
+                grad_weight = multiply(grad.T, only_used_rows(kept_rows, grad))
         return (
             multiply(grad, weight).reshape(shape) if needs[0] else None,
-            None if kept_rows is None else multiply(grad.T, kept_rows),
+            grad_weight,
             sum_over(grad, (0,))[0] if needs[2] else None,
         )
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lucid import _kernels
-from lucid._base.arrays import Array, cast
+from lucid._base.arrays import Array, cast, contiguous
 from lucid._base.dtypes import compute_dtype, result_dtype
 from lucid._ops import maps
 from lucid._ops.ranges import widest
@@ -17,6 +17,8 @@ __all__ = ["LONG_SUM", "long_product", "matmul", "product_summed_to"]
 # The kernel adds blocks of terms one after the other. Up to this many terms, that costs float32
 # about 1e-5 at worst.
 LONG_SUM = 1 << 17
+# A matrix of so many values takes longer to read than to multiply by one that is thinner than this.
+_LARGE_MATRIX, _THIN_MATRIX = 4096, 16
 
 
 def long_product(a: Array, b: Array, bias: Array | None = None) -> Array:
@@ -43,6 +45,17 @@ def _product(a: Array, b: Array) -> Array:
     return _kernels.matmul(a, b) if a.size <= LONG_SUM else long_product(a, b)
 
 
+def _broadcast_product(a: Array, b: Array) -> Array:
+    """`_product`, which reads a large matrix once if it meets a whole stack of thin ones."""
+    (m, k), n, ndim = a.shape[-2:], b.shape[-1], max(a.ndim, b.ndim)
+    if b.size == k * n >= _LARGE_MATRIX and m < _THIN_MATRIX:
+        out = _product(reshaped(a, (a.size // k, k)), b.reshape(k, n))
+        return out.reshape((1,) * (ndim - a.ndim) + (*a.shape[:-1], n))
+    if a.size == m * k >= _LARGE_MATRIX and n < _THIN_MATRIX <= m:
+        return contiguous(_broadcast_product(b.mT, a.mT).mT)
+    return _product(a, b)
+
+
 def product_summed_to(shape: tuple[int, ...], a: Array, b: Array) -> Array:
     """`a @ b` as the gradient of an operand of `shape`, which the graph sums where it must.
 
@@ -55,7 +68,7 @@ def product_summed_to(shape: tuple[int, ...], a: Array, b: Array) -> Array:
     if a.itemsize == 2:  # Only the whole sum is rounded to float16.
         a = cast(a, compute_dtype(a.dtype))
     if not shared or math.prod(stack + shape[-2:]) <= a.size + b.size:
-        return _product(a, b)
+        return _broadcast_product(a, b)
 
     def joined(x: Array) -> Array:
         """(..., depth, n), with the shared axes moved into the depth."""
@@ -68,12 +81,13 @@ def product_summed_to(shape: tuple[int, ...], a: Array, b: Array) -> Array:
 
 
 def _of_matrices(needs: Needs, a: Array, b: Array) -> Result:
-    out = _product(a, b)
-    for_a, for_b = (b if needs[0] else None), (a if needs[1] else None)
     a_shape, b_shape = a.shape, b.shape
+    is_plain = a.ndim == b.ndim == 2 or a_shape[:-2] == b_shape[:-2]
+    out = _product(a, b) if is_plain else _broadcast_product(a, b)
+    for_a, for_b = (b if needs[0] else None), (a if needs[1] else None)
 
     def vjp(grad: Array) -> Grads:
-        if grad.ndim == 2 or a_shape[:-2] == b_shape[:-2]:
+        if is_plain:
             return (
                 None if for_a is None else _product(grad, for_a.mT),
                 None if for_b is None else _product(for_b.mT, grad),

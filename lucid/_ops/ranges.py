@@ -16,6 +16,7 @@ __all__ = [
     "LONG_RUN",
     "SAFE_SQUARE",
     "norm_factors",
+    "only_used_rows",
     "rescaled_for_norm",
     "unit_of",
     "widest",
@@ -35,6 +36,11 @@ LONG_RUN = 1 << 13
 def widest(x: Array) -> Array:
     """Real or complex values in double precision."""
     return cast(x, np.promote_types(x.dtype, np.float64))
+
+
+def only_used_rows(x: Array, grad: Array) -> Array:
+    """The matrix `x`, with zeros for the rows whose gradient is zero throughout."""
+    return maps.select(grad.any(1, keepdims=True), x, 0)
 
 
 def _largest_size(x: Array, axes: Axes) -> Array:

@@ -202,3 +202,18 @@ def test_a_visible_nan_reaches_what_depends_on_it():
     assert np.isnan(grad_q).any(1).tolist() == [False, False, True, False]
     assert np.isnan(grad_k).any(1).tolist() == [True, True, True, False]
     assert np.isfinite(grad_v).all()
+
+
+def test_nan_in_padding_reaches_no_weight_of_a_transformer_layer():
+    layer = lucid.nn.TransformerEncoderLayer(8, 2, 16, 0.0)
+    padding = np.arange(5) >= np.array([[5], [3]])
+
+    def gradients(filler):
+        layer.zero_grad()
+        x = leaf(np.where(padding[..., None], filler, normal(2, 5, 8)))
+        out = layer(x, src_key_padding_mask=lucid.tensor(padding))
+        (out[lucid.tensor(~padding)] * leaf(normal(8, 8, seed=1))).sum().backward()
+        return [x.grad] + [parameter.grad.copy() for parameter in layer.parameters()]
+
+    for found, expected in zip(gradients(NAN), gradients(0), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4, equal_nan=False)
