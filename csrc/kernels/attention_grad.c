@@ -46,8 +46,6 @@ static void differentiate_row(const Attention *forward, const Operands *head, pt
         if (bound)
             d = vec_select(random_hits(stream, keys.begin + j, bound), vec_zero(), p * kept);
         vec s = d * vec_load_part(slopes + j, seen - j) - p * along_out;
-        if (share == 1) /* For a key with all the weight, s is only rounding error. */
-            s = vec_select(p == 1, s * 0, s);
         if (grad_scores)
             vec_store_part(grad_scores + j, s, seen - j);
         vec_store(weights + j, d);
@@ -56,6 +54,14 @@ static void differentiate_row(const Attention *forward, const Operands *head, pt
     for (; j < count; j += LANES) {
         vec_store(weights + j, vec_zero());
         vec_store(slopes + j, vec_zero());
+    }
+    /* For a key with all the weight, s is only rounding error. */
+    for (j = 0; share == 1 && j < seen; j += LANES) {
+        vec factor = vec_select(vec_load(weights + j) == kept, vec_zero(), vec_splat(1));
+        vec_store(slopes + j, vec_load(slopes + j) * factor);
+        if (grad_scores)
+            vec_store_part(grad_scores + j, vec_load_part(grad_scores + j, seen - j) * factor,
+                           seen - j);
     }
 }
 

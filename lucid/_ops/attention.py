@@ -5,15 +5,19 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from lucid import _kernels
 from lucid._base.arrays import Array, broadcast_view, sum_over
 from lucid._ops import attention_sharing as sharing
 from lucid._ops.attention_repair import RepairedCall
 from lucid._ops.dropout import draw_key
-from lucid._ops.record import Grads, Needs, Result, op
+from lucid._ops.record import Grads, Needs, Result, Vjp, op
 from lucid._ops.staging import computable, stored_as
 
 __all__ = ["attention", "multi_head_attention"]
+
+_FLOAT32 = np.dtype(np.float32)
 
 
 def _with_four_axes(array: Array, stack: tuple[int, ...]) -> Array:
@@ -48,6 +52,25 @@ def _by_group(grad: Array, heads: int) -> Array:
     return sum_over(groups, (2,))[:, :, 0]
 
 
+def _unstacked_gradients(
+    vjp: Vjp, operands: tuple[Array, ...], stack: tuple[int, ...], grad: Array
+) -> Grads:
+    grads: Any = vjp(grad.reshape(*operands[0].shape[:3], grad.shape[-1]))
+    return [
+        None if each is None else _unstacked(_by_group(each, x.shape[1]), stack)
+        for each, x in zip(grads, operands, strict=True)
+    ]
+
+
+def _staged_masks(
+    masks: tuple[Array, ...], stack: tuple[int, ...], keys: int, dtype: np.dtype[Any]
+) -> tuple[Array, ...]:
+    arrays = [
+        _with_four_axes(x if x.dtype.kind == "b" else computable(x, dtype), stack) for x in masks
+    ]
+    return tuple([_stretched(mask, (*mask.shape[:3], keys)) for mask in arrays])
+
+
 def _with_options(
     needs: Needs, true_ignores: bool, causal: bool, scale: float, dropout: float
 ) -> Callable[..., Result]:
@@ -78,52 +101,40 @@ def attention(
 
     Along the last of those axes, a key or value may also serve a group of neighbouring queries.
     """
-    options = true_ignores, causal, scale, dropout
-    if len(stack) > 2 and any(sharing.is_copied_often(x, stack) for x in (k, v, *masks)):
-        return sharing.slice_by_slice(
-            _with_options(needs, *options), needs, (q, k, v, *masks), stack
-        )
-    dtype = q.dtype
-    q, k, v = computable(q), computable(k, dtype), computable(v, dtype)
-    grid = stack if len(stack) == 2 else (math.prod(stack[:-1]), stack[-1] if stack else 1)
-    if not (q.ndim == k.ndim == v.ndim == 4 and q.shape[:2] == stack):
+    dtype, counts = q.dtype, None
+    is_plain = q.shape[:-2] == k.shape[:-2] == stack and q.ndim == v.ndim == 4
+    if len(stack) > 2 and sharing.are_copied_often((k, v, *masks), stack):
+        attend = _with_options(needs, true_ignores, causal, scale, dropout)
+        return sharing.slice_by_slice(attend, needs, (q, k, v, *masks), stack)
+    if not dtype is k.dtype is v.dtype is _FLOAT32:
+        q, k, v = computable(q), computable(k, dtype), computable(v, dtype)
+    if masks:
+        masks = _staged_masks(masks, stack, k.shape[-2], dtype)
+    if not is_plain:
+        grid = (math.prod(stack[:-1]), stack[-1] if stack else 1)
         q = _stretched(_with_four_axes(q, stack), grid + q.shape[-2:])
         k, v = _with_four_axes(k, stack), _with_four_axes(v, stack)
-    if masks:
-        masks = tuple([x if x.dtype.kind == "b" else computable(x, dtype) for x in masks])
-        masks = tuple([_with_four_axes(mask, stack) for mask in masks])
-        masks = tuple([_stretched(mask, (*mask.shape[:3], k.shape[2])) for mask in masks])
+        if not (causal or dropout):  # Both go by a query's position.
+            counts = sharing.joinable(q, k, v, masks)
+
     operands = (q, k, v, *masks)
-    joined_vjp = None
-    # The causal rule and dropout go by a query's position.
-    if (
-        k.shape[:2] != grid
-        and not (causal or dropout)
-        and (counts := sharing.joinable(q, k, v, masks)) != (1, 1)
-    ):
-        out, joined_vjp = sharing.with_queries_joined(
-            _with_options(needs, *options), operands, *counts
-        )
+    if counts:
+        attend = _with_options(needs, true_ignores, causal, scale, dropout)
+        out, vjp = sharing.with_queries_joined(attend, operands, *counts)
     else:
-        settings = (*options, draw_key() if dropout else 0)
-        call: Any = _kernels.AttentionCall(q, k, v, masks, *settings)
+        key = draw_key() if dropout else 0
+        call: Any = _kernels.AttentionCall(
+            q, k, v, masks, true_ignores, causal, scale, dropout, key
+        )
+        settings = true_ignores, causal, scale, dropout, key
         if call.spoiled:
             call = RepairedCall(call.out, operands, settings)
-        out = call.out
-
-    def vjp(grad: Array) -> Grads:
-        grad = grad.reshape(out.shape)
-        grads: Any = (
-            joined_vjp(grad)
-            if joined_vjp
-            else sharing.gradients_of(call, needs, operands, settings, grad)
+        out, vjp = (
+            call.out,
+            functools.partial(sharing.gradients_of, call, needs, operands, settings),
         )
-        return [
-            None if each is None else _unstacked(_by_group(each, x.shape[1]), stack)
-            for each, x in zip(grads, operands, strict=True)
-        ]
-
-    return stored_as(out if grid is stack else _unstacked(out, stack), dtype), vjp, (*operands, out)
+    result = stored_as(out if is_plain else _unstacked(out, stack), dtype)
+    return result, functools.partial(_unstacked_gradients, vjp, operands, stack), (*operands, out)
 
 
 @op(cost=_count_flops)

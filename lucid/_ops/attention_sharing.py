@@ -14,8 +14,8 @@ from lucid._ops.record import Grads, Needs, Result
 from lucid._ops.staging import computable
 
 __all__ = [
+    "are_copied_often",
     "gradients_of",
-    "is_copied_often",
     "joinable",
     "slice_by_slice",
     "with_queries_joined",
@@ -35,11 +35,11 @@ def _add_summed(total: Array, share: Array) -> None:
     total += sum_over(share, axes) if axes else share
 
 
-def is_copied_often(array: Array, stack: tuple[int, ...]) -> bool:
+def are_copied_often(arrays: tuple[Array, ...], stack: tuple[int, ...]) -> bool:
     """Whether one axis for all samples would take large copies of what only some of them share."""
     samples = math.prod(stack[:-1])
-    is_shared = 1 < math.prod(array.shape[:-3]) < samples
-    return is_shared and samples * math.prod(array.shape[-3:]) > SPARE_VALUES
+    shared = [x for x in arrays if 1 < math.prod(x.shape[:-3]) < samples]
+    return any(samples * math.prod(x.shape[-3:]) > SPARE_VALUES for x in shared)
 
 
 def slice_by_slice(
@@ -64,13 +64,14 @@ def slice_by_slice(
     return np.stack([out for out, _, _ in results]), vjp, arrays
 
 
-def joinable(q: Array, k: Array, v: Array, masks: tuple[Array, ...]) -> tuple[int, int]:
+def joinable(q: Array, k: Array, v: Array, masks: tuple[Array, ...]) -> tuple[int, int] | None:
     """How many samples, and how many neighbouring heads, differ in nothing but a few queries."""
     if not 0 < q.shape[2] < _MANY_QUERIES or not q.size or any(x.shape[2] > 1 for x in masks):
-        return 1, 1
+        return None
     same_samples = all(len(x) == 1 for x in (k, v, *masks))
     same_heads = k.shape[1] == v.shape[1] and all(x.shape[1] == 1 for x in masks)
-    return len(q) if same_samples else 1, q.shape[1] // k.shape[1] if same_heads else 1
+    counts = len(q) if same_samples else 1, q.shape[1] // k.shape[1] if same_heads else 1
+    return None if counts == (1, 1) else counts
 
 
 def with_queries_joined(
