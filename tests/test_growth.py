@@ -26,6 +26,8 @@ LARGE = {
         (2000, 32),
     ),
     "keys of a group": (attend, (2, 100, 1, 1, 32), (2, 1, 1, 2000, 32), (2, 1, 1, 2000, 32)),
+    "shared queries": (attend, (1, 1000, 64), (400, 2, 64), (400, 2, 1)),
+    "mask of queries": (lambda q: attend(q, q, q, q > 0), (8000, 1)),
     "shared bias": (attend, (100, 512, 2), (100, 512, 2), (100, 512, 2), (512, 512)),
     "bilinear": (F.bilinear, (2000, 128), (2000, 4), (128, 128, 4)),
     "solve": (linalg.solve, (300, 300), (300, 300, 1)),
@@ -85,6 +87,7 @@ def test_thin_matrices_times_a_stack_of_one():
         ((9, 6), (1, 6), (1, 1), (1, 6)),
         ((9, 6), (9, 2), (1, 3), (9, 1)),
         ((40,), (1,), (1,), ()),
+        ((1, 6), (9, 6), (9, 1), ()),
         ((3, 8, 6), (3, 1, 1), (1, 1, 2), (8, 1)),
         ((3, 8, 6), (1, 1, 1), (1, 1, 1), (1,)),
     ],
@@ -124,3 +127,14 @@ def test_one_image_serves_many_grids():
     shared = image.broadcast_to((3, 2, 4, 5))
     expected = results(lambda grid: F.grid_sample(shared.clone(), grid), [grids])
     assert_all_close(results(lambda grid: F.grid_sample(shared, grid), [grids]), expected)
+
+
+@pytest.mark.parametrize("added", [False, True])
+def test_a_mask_of_one_column_counts_for_every_key(isa, added):
+    column = np.where(normal(7, 1) > 0, 3, -np.inf) if added else normal(7, 1) > 0
+    operands = normal(7, 3), normal(300, 3), normal(300, 2)
+    found, expected = [
+        results(lambda *x, mask=mask: attend(*x, lucid.tensor(mask)), operands)
+        for mask in (column, column.repeat(300, 1))
+    ]
+    assert_all_close(found, expected)

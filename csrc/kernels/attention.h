@@ -19,6 +19,7 @@ typedef enum { MASK_ABSENT, MASK_ADDED, MASK_TRUE_ATTENDS, MASK_TRUE_IGNORES } M
 typedef struct {
     MaskKind kind;
     HeadMatrices values;
+    bool one_column; /* Then a row holds a single value, which counts for every key. */
 } AttentionMask;
 
 enum { ATTENTION_MASKS = 3 };

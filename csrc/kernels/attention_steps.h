@@ -148,6 +148,16 @@ INLINE ivec zero_bytes(const uint8_t *bytes, ptrdiff_t count) {
     return __builtin_convertvector((lane_bytes)(values == 0), ivec);
 }
 
+static inline void mask_whole_row(const AttentionMask *mask, ptrdiff_t at, real *row,
+                                  ptrdiff_t count, real scale) {
+    const bool adds = mask->kind == MASK_ADDED;
+    const real added = adds ? ((const real *)mask->values.data)[at] : 0;
+    const bool hidden = !adds && (((const uint8_t *)mask->values.data)[at] != 0) ==
+                                     (mask->kind == MASK_TRUE_IGNORES);
+    for (ptrdiff_t j = 0; j < count; j += LANES)
+        vec_store(row + j, hidden ? vec_splat(-INFINITY) : vec_load(row + j) * scale + added);
+}
+
 /* Turns a query's `count` products with the keys from `first_key` on into scores, once multiplied
  * by the factor returned. Without masks, that leaves the row as it is. */
 static inline real finish_scores(const Attention *job, Head at, ptrdiff_t query,
@@ -157,8 +167,10 @@ static inline real finish_scores(const Attention *job, Head at, ptrdiff_t query,
         if (mask->kind == MASK_ABSENT)
             continue;
         ptrdiff_t start = head_offset(&mask->values, at) + query * mask->values.row_stride;
-        start += first_key;
-        if (mask->kind == MASK_ADDED) {
+        start += mask->one_column ? 0 : first_key;
+        if (mask->one_column) {
+            mask_whole_row(mask, start, row, count, scale);
+        } else if (mask->kind == MASK_ADDED) {
             const real *added = (const real *)mask->values.data + start;
             for (ptrdiff_t j = 0; j < count; j += LANES)
                 vec_store(row + j, vec_load(row + j) * scale + vec_load_part(added + j, count - j));

@@ -14,6 +14,7 @@ cdef extern from "kernels/attention.h" nogil:
     ctypedef struct AttentionMask:
         MaskKind kind
         HeadMatrices values
+        bint one_column
     enum:
         ATTENTION_MASKS
     ctypedef struct Attention:
@@ -38,8 +39,8 @@ cdef class AttentionCall:
     """One run of attention, as csrc/kernels/attention.h describes it, whose result is `out`.
 
     `q` has every sample and head. `k`, `v` and the masks may have one sample, and their heads may
-    divide those of `q`. A mask may have one row. A boolean one is True where a query attends, or
-    with `true_ignores` where it does not.
+    divide those of `q`. A mask may have one row or column. A boolean one is True where a query
+    attends, or with `true_ignores` where it does not.
 
     `spoiled` is nonzero once `out` or a gradient may have met an overflow, an infinity or a NaN.
     """
@@ -88,7 +89,9 @@ cdef class AttentionCall:
                 job.masks[i].kind = MASK_TRUE_IGNORES if true_ignores else MASK_TRUE_ATTENDS
                 dtype = mask.descr
             rows = 1 if mask.ndim == 4 and mask.shape[2] == 1 else job.queries
-            job.masks[i].values = self.operand(mask, dtype, "a mask", rows, job.keys)
+            cols = 1 if mask.ndim == 4 and mask.shape[3] == 1 else job.keys
+            job.masks[i].one_column = cols == 1
+            job.masks[i].values = self.operand(mask, dtype, "a mask", rows, cols)
 
         normalizers = empty((job.samples, job.heads, job.queries, 2), self.dtype)
         self.arrays.append(normalizers)

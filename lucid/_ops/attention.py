@@ -32,8 +32,9 @@ def _with_four_axes(array: Array, stack: tuple[int, ...]) -> Array:
     return broadcast_view(array, stack[:-1] + tail).reshape(math.prod(stack[:-1]), *tail)
 
 
-def _stretched(array: Array, shape: tuple[int, ...]) -> Array:
-    return array if array.shape == shape else broadcast_view(array, shape)
+def _grid(stack: tuple[int, ...]) -> tuple[int, int]:
+    """How many samples and heads a stack has."""
+    return math.prod(stack[:-1]), stack[-1] if stack else 1
 
 
 def _unstacked(array: Array, stack: tuple[int, ...]) -> Array:
@@ -55,20 +56,11 @@ def _by_group(grad: Array, heads: int) -> Array:
 def _unstacked_gradients(
     vjp: Vjp, operands: tuple[Array, ...], stack: tuple[int, ...], grad: Array
 ) -> Grads:
-    grads: Any = vjp(grad.reshape(*operands[0].shape[:3], grad.shape[-1]))
+    grads: Any = vjp(grad if len(stack) == 2 else grad.reshape(*_grid(stack), *grad.shape[-2:]))
     return [
         None if each is None else _unstacked(_by_group(each, x.shape[1]), stack)
         for each, x in zip(grads, operands, strict=True)
     ]
-
-
-def _staged_masks(
-    masks: tuple[Array, ...], stack: tuple[int, ...], keys: int, dtype: np.dtype[Any]
-) -> tuple[Array, ...]:
-    arrays = [
-        _with_four_axes(x if x.dtype.kind == "b" else computable(x, dtype), stack) for x in masks
-    ]
-    return tuple([_stretched(mask, (*mask.shape[:3], keys)) for mask in arrays])
 
 
 def _with_options(
@@ -103,24 +95,29 @@ def attention(
     """
     dtype, counts = q.dtype, None
     is_plain = q.shape[:-2] == k.shape[:-2] == stack and q.ndim == v.ndim == 4
-    if len(stack) > 2 and sharing.are_copied_often((k, v, *masks), stack):
+    if len(stack) > 2 and sharing.are_copied_often((q, k, v, *masks), stack):
         attend = _with_options(needs, true_ignores, causal, scale, dropout)
         return sharing.slice_by_slice(attend, needs, (q, k, v, *masks), stack)
     if not dtype is k.dtype is v.dtype is _FLOAT32:
         q, k, v = computable(q), computable(k, dtype), computable(v, dtype)
     if masks:
-        masks = _staged_masks(masks, stack, k.shape[-2], dtype)
+        masks = tuple([x if x.dtype.kind == "b" else computable(x, dtype) for x in masks])
+        masks = tuple([_with_four_axes(mask, stack) for mask in masks])
+    own_q = q
     if not is_plain:
-        grid = (math.prod(stack[:-1]), stack[-1] if stack else 1)
-        q = _stretched(_with_four_axes(q, stack), grid + q.shape[-2:])
-        k, v = _with_four_axes(k, stack), _with_four_axes(v, stack)
+        own_q, k, v = (
+            _with_four_axes(q, stack),
+            _with_four_axes(k, stack),
+            _with_four_axes(v, stack),
+        )
+        q = broadcast_view(own_q, _grid(stack) + q.shape[-2:])
         if not (causal or dropout):  # Both go by a query's position.
             counts = sharing.joinable(q, k, v, masks)
 
-    operands = (q, k, v, *masks)
+    operands = (own_q, k, v, *masks)
     if counts:
         attend = _with_options(needs, true_ignores, causal, scale, dropout)
-        out, vjp = sharing.with_queries_joined(attend, operands, *counts)
+        out, vjp = sharing.with_queries_joined(attend, (q, *operands[1:]), *counts)
     else:
         key = draw_key() if dropout else 0
         call: Any = _kernels.AttentionCall(

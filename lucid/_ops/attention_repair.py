@@ -23,7 +23,7 @@ def _finite_part(x: Array) -> Array:
 
 
 def _bad_rows(x: Array) -> Array:
-    return ~np.isfinite(x).all(-1, keepdims=True)
+    return np.asarray(~np.isfinite(x).all(-1, keepdims=True))
 
 
 class RepairedCall:
@@ -35,6 +35,7 @@ class RepairedCall:
         q, k, v, *masks = operands
         dtype, (true_ignores, causal, *_) = q.dtype, settings
         clean = [_finite_part(x) for x in (q, k, v)]
+        clean[0] = np.broadcast_to(clean[0], first_out.shape[:2] + q.shape[2:])
         self._call = AttentionCall(clean[0], clean[1], clean[2], tuple(masks), *settings)
         if self._call.spoiled and dtype == np.float32:
             self._call = AttentionCall(
@@ -43,7 +44,7 @@ class RepairedCall:
 
         def spread(flags: Array) -> AttentionCall:
             """Equal scores under the same masks: a result is nonzero if it sees a flag."""
-            blank_q, blank_k = [np.zeros((*x.shape[:3], 1), dtype) for x in (q, k)]
+            blank_q, blank_k = [np.zeros((*x.shape[:3], 1), dtype) for x in (first_out, k)]
             return AttentionCall(
                 blank_q, blank_k, flags, tuple(masks), true_ignores, causal, 1, 0, 0
             )

@@ -98,11 +98,11 @@ def with_queries_joined(
     return parted(out), vjp
 
 
-def _pieces(operands: tuple[Array, ...], of_scores: bool) -> list[Piece]:
+def _pieces(out: Array, operands: tuple[Array, ...], of_scores: bool) -> list[Piece]:
     """The parts in which backward goes, so that what heads share gets few gradients at a time."""
     q, k, v = operands[:3]
-    samples, heads, queries = q.shape[:3]
-    per_head = k.shape[2] * (k.shape[3] + v.shape[3] + queries * of_scores)
+    samples, heads, queries = out.shape[:3]
+    per_head = queries * q.shape[3] + k.shape[2] * (k.shape[3] + v.shape[3] + queries * of_scores)
     if samples * heads * per_head <= 4 * max(sum([x.size for x in operands]), SPARE_VALUES):
         return []
     count = max(SPARE_VALUES // per_head, 2)
@@ -144,7 +144,7 @@ def gradients_of(
             *grads, scores = call.gradients(grad, of_scores, piece)
         return grads + [scores] * (len(operands) - 3)
 
-    pieces = _pieces(operands, of_scores)
+    pieces = _pieces(call.out, operands, of_scores)
     if not pieces:
         return shares_of(None)
     grad = contiguous(computable(grad, dtype))  # Once, and not for each piece.

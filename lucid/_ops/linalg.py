@@ -41,6 +41,7 @@ def _ratio(top: Array, bottom: Array) -> Array:
 
 
 @_cubic
+@_quiet
 def inv(needs: Needs, a: Array) -> Result:
     out = np.linalg.inv(a)
     return out, _quiet(lambda grad: (-out.mT @ grad @ out.mT,)), (out,)
@@ -94,6 +95,7 @@ def solve(needs: Needs, a: Array, b: Array) -> Result:
 
 
 @_cubic
+@_quiet
 def cholesky(needs: Needs, a: Array) -> Result:
     lower = np.linalg.cholesky(a)
 
@@ -127,6 +129,7 @@ def pinv(needs: Needs, a: Array, *, rcond: float) -> Result:
 
 
 @_cubic
+@_quiet
 def qr(needs: Needs, a: Array) -> Result:
     q, r = np.linalg.qr(a)
     k = q.shape[-1]
@@ -147,6 +150,7 @@ def qr(needs: Needs, a: Array) -> Result:
 
 
 @_cubic
+@_quiet
 def svd(needs: Needs, a: Array, *, full_matrices: bool) -> Result:
     outputs = tuple(np.linalg.svd(a, full_matrices))
     s = outputs[1]
@@ -175,6 +179,7 @@ def svd(needs: Needs, a: Array, *, full_matrices: bool) -> Result:
 
 
 @_cubic
+@_quiet
 def eig(needs: Needs, a: Array, *, eps: float) -> Result:
     values, vectors = np.linalg.eig(a)
     if a.dtype.kind == "f" and not values.imag.any():

@@ -14,6 +14,7 @@ from lucid._ops.shapes import reshaped
 
 __all__ = ["LONG_SUM", "long_product", "matmul", "product_summed_to"]
 
+_FLOAT32 = np.dtype(np.float32)
 # The kernel adds blocks of terms one after the other. Up to this many terms, that costs float32
 # about 1e-5 at worst.
 LONG_SUM = 1 << 17
@@ -35,6 +36,8 @@ def long_product(a: Array, b: Array, bias: Array | None = None) -> Array:
 
 def _product(a: Array, b: Array) -> Array:
     """`a @ b` for matrices or stacks of one dtype."""
+    if a.dtype is _FLOAT32 and a.size <= LONG_SUM:
+        return _kernels.matmul(a, b)
     if a.dtype.kind != "f":
         with np.errstate(all="ignore"):
             if a.dtype.kind == "c" and a.shape[-1] > LONG_SUM:
@@ -42,7 +45,7 @@ def _product(a: Array, b: Array) -> Array:
             return np.matmul(a, b)
     if a.itemsize == 2:
         return cast(long_product(cast(a, compute_dtype(a.dtype)), b), a.dtype)
-    return _kernels.matmul(a, b) if a.size <= LONG_SUM else long_product(a, b)
+    return long_product(a, b)
 
 
 def _broadcast_product(a: Array, b: Array) -> Array:

@@ -88,7 +88,7 @@ def _nearest(axis: Resizing) -> Taps:
         positions = (outputs + 0.5) * (axis.step * (1 + 2.0**-50))
     else:
         # In float32, so that a position on the edge between two inputs falls on PyTorch's side.
-        precision = np.float32 if max(axis.inputs, axis.outputs) < 2**23 else np.float64
+        precision: Any = np.float32 if max(axis.inputs, axis.outputs) < 2**23 else np.float64
         positions = outputs.astype(precision) * precision(axis.step)
     sources = positions.astype(np.int64)
     return Taps.picking(np.minimum(sources, axis.inputs - 1))
