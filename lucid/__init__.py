@@ -31,6 +31,7 @@ from lucid._base.dtypes import (
     set_default_dtype,
 )
 from lucid._base.modes import enable_grad, grad_enabled, no_grad
+from lucid._base.precision import get_float32_matmul_precision, set_float32_matmul_precision
 from lucid._base.runtime import (
     empty_cache,
     get_num_threads,
@@ -227,6 +228,7 @@ __all__ = [
     "full_like",
     "gather",
     "get_default_dtype",
+    "get_float32_matmul_precision",
     "get_num_threads",
     "grad_enabled",
     "histogram",
@@ -273,6 +275,7 @@ __all__ = [
     "round",
     "scatter_add",
     "set_default_dtype",
+    "set_float32_matmul_precision",
     "set_num_threads",
     "shape",
     "show_config",

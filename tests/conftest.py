@@ -28,12 +28,13 @@ _kernels.set_dynamic_teams(False)
 
 @pytest.fixture(autouse=True)
 def fresh_runtime():
-    """Seed the library, and undo what a test does to the instruction set and the pool."""
+    """Seed the library, and undo what a test does to the runtime's settings."""
     isa, threads = _kernels.get_isa(), lucid.get_num_threads()
     _generator.reseed(0)
     yield
     _kernels.set_isa(isa)
     lucid.set_num_threads(threads)
+    lucid.set_float32_matmul_precision("highest")
 
 
 @pytest.fixture(params=_kernels.supported_isas())

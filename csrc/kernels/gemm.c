@@ -1,200 +1,44 @@
-/* Each thread takes a block of c and packs its own operands, so none waits for another. A block
- * of b is packed to stay in the second-level cache, and the rows of a stream past it unpacked. */
+/* Threads cut c into a grid of rectangles. Those that have the same columns share one packed b.
+ *
+ * A product in 16 bits is checked afterwards. If its terms cancelled so far that rounding matters,
+ * or if it is not finite, it runs again in float32. */
 #include "kernels/gemm.h"
 
-#include <string.h>
-
-#include "kernels/tile.h"
-#include "runtime/buffers.h"
+#include "kernels/gemm_blocks.h"
 
 enum {
-    /* Rows of a transposed a that are packed together: whole cache lines of each column. */
-    STRIP_ROWS = 8 * TILE_ROWS,
-    STRIP_SIZE = STRIP_ROWS * TILE_DEPTH,
-    ROWS_PER_CHECK = 64 * TILE_ROWS,
-    MOST_CLAIMS = 16, /* Of one thread in a batch, whose products may be tiny. */
-    /* With so few rows, b is read too few times to repay packing. */
-    FEW_ROWS = TILE_ROWS,
     /* About 2 microseconds of vector multiply-adds, which covers handing work to a thread. */
     THREAD_GRAIN = 12000 * LANES,
+    MOST_CLAIMS = 16, /* Of one thread in a batch, whose products may be tiny. */
+    /* A copy of b for each thread costs less than meeting, up to this many values in all. */
+    COPIED_VALUES = 1 << 17,
 };
 
-static ptrdiff_t block_capacity(void) {
-    return max_size(l2_cache_bytes() / 2 / (ptrdiff_t)sizeof(real), TILE_DEPTH * TILE_COLS);
-}
-
-size_t gemm_scratch_bytes(void) {
-    return (size_t)(STRIP_SIZE + block_capacity()) * sizeof(real);
-}
-
-static const real *element(Matrix matrix, ptrdiff_t row, ptrdiff_t col) {
-    return (const real *)matrix.data + row * matrix.row_stride + col * matrix.col_stride;
-}
-
-/* Copies a strip of a into tiles of (depth, TILE_ROWS). */
-static void pack_strip(real *restrict strip, Matrix a, Range rows, Range terms) {
-    /* Columns are read a group at a time, so that each tile is written in whole cache lines. */
-    enum { GROUP = 8 };
-    ptrdiff_t height = rows.end - rows.begin, depth = terms.end - terms.begin;
-    for (ptrdiff_t first = 0; first < depth; first += GROUP) {
-        ptrdiff_t count = min_size(GROUP, depth - first);
-        for (ptrdiff_t row = 0; row < height; row += TILE_ROWS) {
-            const real *from = element(a, rows.begin + row, terms.begin + first);
-            real *to = strip + row * TILE_DEPTH + first * TILE_ROWS;
-            if (a.row_stride == 1 && count == GROUP && row + TILE_ROWS <= height) {
-                UNROLLED for (int k = 0; k < GROUP; k++) {
-                    memcpy(to + k * TILE_ROWS, from + k * a.col_stride, TILE_ROWS * sizeof(real));
-                }
-                continue;
-            }
-            for (ptrdiff_t k = 0; k < count; k++)
-                for (ptrdiff_t i = 0; i < min_size(TILE_ROWS, height - row); i++)
-                    to[k * TILE_ROWS + i] = from[k * a.col_stride + i * a.row_stride];
-        }
-    }
-}
-
-/* A part of an operand that is needed soon: `count` contiguous runs of `length` values. */
+/* What a thread tells the others, and where the crew of the same number meets. */
 typedef struct {
-    const real *start;
-    ptrdiff_t count, length, stride;
-} Runs;
+    Barrier crew_barrier;
+    Squares squares;
+} Post;
 
-static Runs runs_of(Matrix matrix, Range rows, Range cols) {
-    ptrdiff_t height = rows.end - rows.begin, width = cols.end - cols.begin;
-    if (height <= 0 || width <= 0)
-        return (Runs){0};
-    const real *start = element(matrix, rows.begin, cols.begin);
-    return matrix.col_stride == 1 ? (Runs){start, height, width, matrix.row_stride}
-                                  : (Runs){start, width, height, matrix.col_stride};
-}
-
-/* Has a tile fetch as much of the runs as its terms can, and takes that off them. */
-static void fetch_some(Tile *tile, Runs *runs) {
-    enum { LINE = CACHE_LINE / sizeof(real) };
-    const ptrdiff_t stride_bytes = runs->stride * (ptrdiff_t)sizeof(real);
-    tile->upcoming = runs->count > 0 && runs->length > 0 ? runs->start : NULL;
-    if (!tile->upcoming)
-        return;
-    if (runs->count > runs->length) { /* Many short runs: one cache line of each. */
-        tile->upcoming_step = stride_bytes;
-        tile->upcoming_gap = 0;
-        runs->length -= LINE;
-        runs->start += runs->length > 0 ? LINE : 0;
-    } else {
-        tile->upcoming_step = sizeof(real);
-        tile->upcoming_gap = stride_bytes;
-        runs->count -= TILE_STREAMS;
-        runs->start += runs->count > 0 ? TILE_STREAMS * runs->stride : 0;
-    }
-}
-
-/* A block of b, ready for tiles: column j of the block starts at data + j * panel_step. */
 typedef struct {
-    const real *data;
-    ptrdiff_t row_step, panel_step;
-    Range terms, cols;
-    Runs next_b; /* What the next block is packed from. */
-    bool a_is_cached;
-} Block;
-
-static void multiply_block(const Gemm *product, Range rows, const Block *block, real *strip) {
-    const real *a[TILE_ROWS], *bias = block->terms.begin == 0 ? product->bias : NULL;
-    real *c[TILE_ROWS];
-    bool pack_a = product->a.col_stride != 1 && product->k > 1;
-    Tile tile = {.segments = 1,
-                 .depth = block->terms.end - block->terms.begin,
-                 .a = a,
-                 .a_step = pack_a ? TILE_ROWS : 1,
-                 .b_step = block->row_step,
-                 .panel_step = block->panel_step * TILE_COLS,
-                 .c = c,
-                 .accumulate = product->accumulate || block->terms.begin > 0};
-    Runs next_a = {0}, next_b = block->next_b;
-    for (ptrdiff_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
-        if ((row - rows.begin) % ROWS_PER_CHECK == ROWS_PER_CHECK - TILE_ROWS && interrupted())
-            return;
-        ptrdiff_t in_strip = pack_a ? (row - rows.begin) % STRIP_ROWS : 0;
-        if (in_strip == 0 && !block->a_is_cached) {
-            ptrdiff_t height = pack_a ? STRIP_ROWS : TILE_ROWS;
-            Range ahead = {row + height, min_size(row + 2 * height, rows.end)};
-            next_a = runs_of(product->a, ahead, block->terms);
-        }
-        if (pack_a && in_strip == 0)
-            pack_strip(strip, product->a, (Range){row, min_size(row + STRIP_ROWS, rows.end)},
-                       block->terms);
-        tile.rows = (int)min_size(TILE_ROWS, rows.end - row);
-        for (int i = 0; i < tile.rows; i++)
-            a[i] = pack_a ? strip + in_strip * TILE_DEPTH + i
-                          : element(product->a, row + i, block->terms.begin);
-        for (ptrdiff_t col = block->cols.begin; col < block->cols.end; col += tile.cols) {
-            fetch_some(&tile, next_a.count > 0 && next_a.length > 0 ? &next_a : &next_b);
-            tile.cols = block->cols.end - col;
-            if (tile.upcoming) /* Runs are taken off a panel at a time. */
-                tile.cols = min_size(TILE_COLS, tile.cols);
-            tile.b = block->data + (col - block->cols.begin) * block->panel_step;
-            tile.bias = bias ? bias + col : NULL;
-            for (int i = 0; i < tile.rows; i++)
-                c[i] = (real *)product->c + (row + i) * product->c_stride + col;
-            tile_multiply(&tile);
-        }
-    }
-}
-
-static void multiply_range(const Gemm *product, Range rows, Range cols, real *scratch) {
-    Matrix b = product->b;
-    real *strip = scratch, *packed = scratch + STRIP_SIZE;
-    ptrdiff_t depth = even_block(product->k, TILE_DEPTH), k = 0;
-    bool in_place = product->m <= FEW_ROWS && b.col_stride == 1;
-    ptrdiff_t panels = divide_up(cols.end - cols.begin, TILE_COLS);
-    ptrdiff_t width = even_block(panels, block_capacity() / (depth * TILE_COLS)) * TILE_COLS;
-    /* When all of a's rows stay in cache, packing b is what waits for memory. Small blocks then
-     * leave room to fetch the next one while this one is multiplied. */
-    bool a_fits =
-        product->a.col_stride == 1 && (rows.end - rows.begin) * depth <= block_capacity() * 2 / 3;
-    if (a_fits)
-        width = TILE_COLS;
-    do { /* At least once, so that an empty sum still writes c. */
-        Range terms = {k, min_size(k + depth, product->k)};
-        ptrdiff_t col = cols.begin, count = terms.end - terms.begin;
-        if (in_place) {
-            col += (cols.end - cols.begin) / LANES * LANES;
-            Block block = {element(b, k, cols.begin), b.row_stride, 1,    terms,
-                           {cols.begin, col},         {0},          false};
-            multiply_block(product, rows, &block, strip);
-        }
-        for (; col < cols.end; col += width) {
-            Block block = {packed,
-                           TILE_COLS,
-                           count,
-                           terms,
-                           {col, min_size(col + width, cols.end)},
-                           {0},
-                           a_fits && col > cols.begin};
-            bool wraps = block.cols.end == cols.end;
-            ptrdiff_t next_col = wraps ? cols.begin : block.cols.end,
-                      next_k = wraps ? terms.end : k;
-            if (a_fits)
-                block.next_b = runs_of(b, (Range){next_k, min_size(next_k + depth, product->k)},
-                                       (Range){next_col, min_size(next_col + width, cols.end)});
-            pack_panels(packed, element(b, k, col), count, block.cols.end - col, b.row_stride,
-                        b.col_stride);
-            multiply_block(product, rows, &block, strip);
-            if (!wraps && interrupted())
-                return;
-        }
-        k += depth;
-    } while (k < product->k && !interrupted());
-}
+    const GemmBatch *batch;
+    NarrowFormat format;
+    int col_parts; /* With the threads that were asked for; a smaller team takes no more. */
+    Team *team;
+    /* For products that the threads share. Each is NULL if they have no need of it. */
+    Post *posts;
+    real *blocks; /* Two for each part of the columns. */
+    TermWeights weights;
+} Job;
 
 /* Into how many parts to cut the columns, so that the slowest thread finishes soonest. */
-static int column_parts(const Gemm *product, int threads) {
+static int column_parts(const Gemm *product, int threads, int most) {
     /* Packing a vector of b, or reading a value of a, in units of one vector multiply-add. */
     const double b_cost = product->b.col_stride == 1 ? 8 : 12;
     const double a_cost = product->a.col_stride == 1 ? 0.25 : 1;
     int best = 1;
     double least = INFINITY;
-    for (int parts = 1; parts <= threads; parts++) {
+    for (int parts = 1; parts <= min_size(threads, most); parts++) {
         double vecs = (double)divide_up(divide_up(product->n, LANES), parts);
         double rows = (double)divide_up(product->m, threads / parts);
         double cost = rows * vecs + b_cost * vecs + a_cost * rows;
@@ -211,18 +55,83 @@ static bool suits_dots(const Gemm *product) {
            product->b.row_stride == 1;
 }
 
-void gemm_share(const Gemm *product, Worker worker, void *scratch) {
-    if (suits_dots(product)) {
-        gemm_by_dots(product, share_of(product->n, LANES, worker.rank, worker.size));
-        return;
+static NarrowFormat format_of(const Gemm *product) {
+    const Matrix a = product->a, b = product->b;
+    if (product->accumulate || (a.row_stride != 1 && a.col_stride != 1) ||
+        (b.row_stride != 1 && b.col_stride != 1) || product->m <= FEW_ROWS)
+        return NARROW_NONE;
+    return format_if_faster(narrow_format(), product->m, product->n, product->k);
+}
+
+/* Rounding errs by 0.24% of the uncancelled norm in bfloat16, and by 0.04% in integers. Each
+ * bound leaves about twice that error within 1% of the actual norm. */
+static bool is_held(Squares squares, NarrowFormat format) {
+    const double most_cancelling = format == NARROW_BFLOAT16 ? 2 : 10;
+    return squares.actual < INFINITY &&
+           squares.uncancelled <= most_cancelling * most_cancelling * squares.actual;
+}
+
+/* One thread's part in a product. Either range may be empty. */
+typedef struct {
+    Range rows, cols;
+    Crew team;
+    Post *posts;
+    Workspace space;
+} Part;
+
+static bool multiply_in_16_bits(const Gemm *product, NarrowFormat format, Part *part) {
+    const Matrix b = product->b;
+    Workspace *space = &part->space;
+    weigh_terms(space->weights, b.data, crew_share(part->team, product->k, LANES), product->n,
+                b.row_stride, b.col_stride);
+    crew_meet(part->team);
+    space->format = format;
+    space->squares = (Squares){0};
+    if (length_of(part->rows) > 0 && length_of(part->cols) > 0)
+        multiply_rectangle(product, part->rows, part->cols, space);
+    space->format = NARROW_NONE;
+    if (part->team.size == 1)
+        return is_held(space->squares, format);
+
+    part->posts[part->team.rank].squares = space->squares;
+    crew_meet(part->team);
+    Squares total = {0};
+    for (int rank = 0; rank < part->team.size; rank++) {
+        total.actual += part->posts[rank].squares.actual;
+        total.uncancelled += part->posts[rank].squares.uncancelled;
     }
-    int col_parts = column_parts(product, worker.size), row_parts = worker.size / col_parts;
-    if (worker.rank >= col_parts * row_parts)
+    return is_held(total, format);
+}
+
+static void multiply_part(const Gemm *product, NarrowFormat format, Part *part) {
+    if (suits_dots(product))
+        gemm_by_dots(product, crew_share(part->team, product->n, LANES));
+    else if (IS_NARROW(format) && multiply_in_16_bits(product, format, part))
         return;
-    Range rows = share_of(product->m, 1, worker.rank / col_parts, row_parts);
-    Range cols = share_of(product->n, LANES, worker.rank % col_parts, col_parts);
-    if (rows.begin < rows.end && cols.begin < cols.end)
-        multiply_range(product, rows, cols, scratch);
+    else if (length_of(part->rows) > 0 && length_of(part->cols) > 0)
+        multiply_rectangle(product, part->rows, part->cols, &part->space);
+}
+
+static int row_parts_of(const Gemm *product, int threads, int col_parts) {
+    return (int)max_size(1, min_size(threads / col_parts, product->m));
+}
+
+/* Turns a part that is a whole product into the worker's part of a shared one. */
+static void join_team(Part *part, const Job *job, const Gemm *product, Worker worker) {
+    const int col_parts = column_parts(product, worker.size, job->col_parts);
+    const int row_parts = row_parts_of(product, worker.size, col_parts);
+    const int row_part = worker.rank / col_parts, col_part = worker.rank % col_parts;
+    part->rows = row_part < row_parts ? share_of(product->m, 1, row_part, row_parts) : (Range){0};
+    part->cols = share_of(product->n, LANES, col_part, col_parts);
+    part->team = whole_team(job->team, worker);
+    part->posts = job->posts;
+    part->space.weights = job->weights;
+    part->space.turn = 0;
+    if (job->blocks) {
+        part->space.crew = (Crew){row_part, row_parts, &job->posts[col_part].crew_barrier};
+        part->space.blocks[0] = job->blocks + 2 * col_part * block_capacity();
+        part->space.blocks[1] = part->space.blocks[0] + block_capacity();
+    }
 }
 
 /* A single column fills one lane of each vector, so compute its transpose, a single row. */
@@ -245,37 +154,79 @@ static Gemm product_at(const GemmBatch *batch, ptrdiff_t index) {
     return widest_form(product);
 }
 
+static void cut_own_scratch(Arena *arena, Workspace *space, const Job *job, bool works_alone) {
+    space->strip = arena_cut(arena, STRIP_SIZE);
+    if (works_alone || !job->blocks)
+        space->blocks[0] = space->blocks[1] = arena_cut(arena, block_capacity());
+    if (works_alone && IS_NARROW(job->format))
+        space->weights = cut_weights(arena, job->batch->first.k);
+}
+
 /* Threads take whole products while there is one for each, then share the remaining ones. */
 static Status run_batch(const void *context, Worker worker) {
-    const GemmBatch *batch = context;
-    void *scratch = buffer_take(gemm_scratch_bytes());
-    if (!scratch)
-        return STATUS_NO_MEMORY;
-    ptrdiff_t each = batch->count / worker.size;
-    const ptrdiff_t parts = min_size(each, MOST_CLAIMS) * worker.size;
-    for (Claims claims = claims_of(worker, parts); claim_task(&claims);) {
-        Range own = share_of(each * worker.size, 1, claims.task, parts);
-        for (ptrdiff_t i = own.begin; i < own.end && (i % 16 != 15 || !interrupted()); i++) {
+    const Job *job = context;
+    const GemmBatch *batch = job->batch;
+    const Gemm first = widest_form(batch->first);
+    const ptrdiff_t each = batch->count / worker.size;
+    Part part = {{0, first.m}, {0, first.n}, {.size = 1}, .space.crew.size = 1};
+    Arena arena = {0};
+    cut_own_scratch(&arena, &part.space, job, each > 0);
+    bool ready = arena_open(&arena);
+    if (job->posts)
+        ready = team_is_ready(job->team, worker, ready);
+    if (ready) {
+        cut_own_scratch(&arena, &part.space, job, each > 0);
+        const ptrdiff_t tasks = min_size(each, MOST_CLAIMS) * worker.size;
+        for (Claims claims = claims_of(worker, tasks); claim_task(&claims);) {
+            Range own = share_of(each * worker.size, 1, claims.task, tasks);
+            for (ptrdiff_t i = own.begin; i < own.end && (i % 16 != 15 || !interrupted()); i++) {
+                Gemm product = product_at(batch, i);
+                multiply_part(&product, job->format, &part);
+            }
+        }
+        if (worker.size * each < batch->count)
+            join_team(&part, job, &first, worker);
+        for (ptrdiff_t i = worker.size * each; i < batch->count; i++) {
             Gemm product = product_at(batch, i);
-            gemm_share(&product, (Worker){.rank = 0, .size = 1}, scratch);
+            multiply_part(&product, job->format, &part);
         }
     }
-    for (ptrdiff_t i = worker.size * each; i < batch->count; i++) {
-        Gemm product = product_at(batch, i);
-        gemm_share(&product, worker, scratch);
-    }
-    buffer_give(scratch);
-    return STATUS_OK;
+    buffer_give(arena.memory);
+    return ready ? STATUS_OK : STATUS_NO_MEMORY;
+}
+
+static void cut_shared_scratch(Arena *arena, Job *job, int threads, bool shares_b) {
+    job->posts = (Post *)arena_cut(arena, threads * (ptrdiff_t)(sizeof(Post) / sizeof(real)));
+    if (shares_b)
+        job->blocks = arena_cut(arena, 2 * job->col_parts * block_capacity());
+    if (IS_NARROW(job->format))
+        job->weights = cut_weights(arena, job->batch->first.k);
 }
 
 Status KERNEL(gemm_batch)(const void *arguments) {
     const GemmBatch *batch = arguments;
-    Gemm first = widest_form(batch->first);
+    const Gemm first = widest_form(batch->first);
     /* Reading an operand or writing the result costs as much as several multiply-adds. */
     double work = (double)batch->count * (first.m + 8) * (first.n + LANES) * (first.k + 8);
+    const int threads = threads_for(work, THREAD_GRAIN);
+    Team team = {0};
+    Job job = {batch, format_of(&first), column_parts(&first, threads, threads), .team = &team};
+    const int row_parts = row_parts_of(&first, threads, job.col_parts);
+    const bool shares_b = first.m > FEW_ROWS && batch->count % threads != 0 &&
+                          (double)first.k * (double)first.n * (row_parts - 1) > COPIED_VALUES;
+    Arena shared = {0};
+    if (threads > 1 && (shares_b || IS_NARROW(job.format))) {
+        cut_shared_scratch(&shared, &job, threads, shares_b);
+        if (!arena_open(&shared))
+            return STATUS_NO_MEMORY;
+        cut_shared_scratch(&shared, &job, threads, shares_b);
+        for (int rank = 0; rank < threads; rank++)
+            job.posts[rank] = (Post){0};
+    }
     FloatMode mode = flush_subnormals();
-    Status status = pool_run(threads_for(work, THREAD_GRAIN), run_batch, batch);
+    Status status = pool_run(threads, run_batch, &job);
     float_mode_set(mode);
+    buffer_give(shared.memory);
     return status;
 }
 

@@ -18,7 +18,10 @@ typedef struct {
  *   c     in/out  (m, n), rows contiguous and `c_stride` apart; must not overlap the inputs
  *
  * Any size may be zero. Subnormal numbers count as zero. The order of each sum depends on the
- * sizes and strides alone, so the thread count cannot change the result. */
+ * sizes and strides alone, so the thread count cannot change the result.
+ *
+ * If runtime/narrow_format.h allows it, a large product rounds its operands to 16 bits where that
+ * errs by less than 1% of the norm of c. */
 typedef struct {
     ptrdiff_t m, n, k;
     Matrix a, b;
@@ -39,13 +42,6 @@ typedef struct {
 DECLARE_KERNEL(gemm_batch)
 
 #if defined(VARIANT)
-/* For kernels that already run on a team: computes one worker's share of a product, without
- * waiting for the others. `scratch` is the worker's own, aligned, of `gemm_scratch_bytes()`. */
-#define gemm_share KERNEL(gemm_share)
-#define gemm_scratch_bytes KERNEL(gemm_scratch_bytes)
-void gemm_share(const Gemm *product, Worker worker, void *scratch);
-size_t gemm_scratch_bytes(void);
-
 /* Columns `cols` of a product as dot products, for a and b that are both contiguous along k. */
 #define gemm_by_dots KERNEL(gemm_by_dots)
 void gemm_by_dots(const Gemm *product, Range cols);

@@ -4,51 +4,55 @@
 
 enum { TASK_ROWS = 8 * TILE_ROWS };
 
-static void pack_weight_ih(ChunkBuffers *buffers, Worker worker) {
-    const Recurrence *layer = &buffers->call->layer;
-    ptrdiff_t depth = gate_count(layer->cell) * layer->hidden;
-    Range own = share_of(depth, 1, worker.rank, worker.size);
-    for (ptrdiff_t k = own.begin; k < own.end; k++)
-        pack_row(buffers->weight_ih, depth, k, (const real *)layer->weight_ih + k * layer->inputs,
-                 (Range){0, layer->inputs});
+static Packed as_deep_as(const Chunk *chunk, Packed inputs) {
+    inputs.depth = chunk->rows;
+    return inputs;
 }
 
-void chunk_prepare(ChunkBuffers *buffers, const Chunk *chunk, Worker worker) {
-    const RecurrentBackward *call = buffers->call;
-    const Recurrence *layer = &call->layer;
-    if (worker.rank == 0)
-        atomic_store_explicit(&buffers->next_task, 0, memory_order_relaxed);
-    if (chunk->is_first && call->d_x)
-        pack_weight_ih(buffers, worker);
+static void pack_input(const Packed *inputs, ptrdiff_t k, const real *row) {
+    pack_row(inputs->panels, inputs->depth, k, row, (Range){0, inputs->cols});
+    if (inputs->format == NARROW_INT16)
+        weigh_terms(inputs->weights, row, (Range){k, k + 1}, inputs->cols, 0, 1);
+}
 
-    const ptrdiff_t depth = length_of(chunk->rows);
-    const Range own = share_of(depth, 1, worker.rank, worker.size);
-    for (ptrdiff_t turn = chunk->turns.begin; turn < chunk->turns.end; turn++) {
-        Step before = step_at(layer, turn - 1), step = step_at(layer, turn);
-        ptrdiff_t first = step.first - chunk->rows.begin;
-        for (ptrdiff_t k = max_size(first, own.begin); k < min_size(first + step.count, own.end);
-             k++) {
-            const real *x = (const real *)layer->x + (chunk->rows.begin + k) * layer->inputs;
-            if (call->d_weight_ih)
-                pack_row(buffers->x, depth, k, x, (Range){0, layer->inputs});
-            if (call->d_weight_hh)
-                pack_row(buffers->h_before, depth, k, h_after(layer, before, k - first),
-                         (Range){0, layer->outputs});
+void chunk_prepare(const Chunk *chunk) {
+    const Recurrence *layer = &chunk->call->layer;
+    const Packed x = as_deep_as(chunk, chunk->buffers->x);
+    const Packed h_before = as_deep_as(chunk, chunk->buffers->h_before);
+    if (chunk->crew.rank == 0)
+        atomic_store_explicit(&chunk->buffers->next_task, 0, memory_order_relaxed);
+
+    const Range own = crew_share(chunk->crew, chunk->rows, 1);
+    for (ptrdiff_t turn = chunk->turns.begin, k = 0; turn < chunk->turns.end; turn++) {
+        const Step before = step_at(layer, turn - 1), step = step_at(layer, turn);
+        const Range running = running_in(step, chunk->sequences);
+        for (ptrdiff_t b = running.begin; b < running.end; b++, k++) {
+            chunk->places[k] = step.first + b;
+            if (k < own.begin || k >= own.end)
+                continue;
+            if (x.panels)
+                pack_input(&x, k, (const real *)layer->x + (step.first + b) * layer->inputs);
+            if (h_before.panels)
+                pack_input(&h_before, k, h_after(layer, before, b));
         }
+    }
+    if (IS_NARROW(x.format) || IS_NARROW(h_before.format)) {
+        crew_meet(chunk->crew);
+        narrow_packed(&x, chunk->crew);
+        narrow_packed(&h_before, chunk->crew);
     }
 }
 
-static void multiply_input_rows(const ChunkBuffers *buffers, const Chunk *chunk, ptrdiff_t first) {
-    const RecurrentBackward *call = buffers->call;
-    const Recurrence *layer = &call->layer;
-    ptrdiff_t count = min_size(TASK_ROWS, length_of(chunk->rows) - first);
-    const real *rows[TASK_ROWS];
-    for (ptrdiff_t i = 0; i < count; i++)
-        rows[i] = buffers->d_from_x + (first + i) * buffers->gate_stride;
-    Packed weight = {buffers->weight_ih, gate_count(layer->cell) * layer->hidden, layer->inputs,
-                     false};
-    real *d_x = (real *)call->d_x + (chunk->rows.begin + first) * layer->inputs;
-    step_product(d_x, layer->inputs, rows, count, &weight, NULL, call->add_to_d_x);
+static void multiply_input_rows(const Chunk *chunk, ptrdiff_t first) {
+    const RecurrentBackward *call = chunk->call;
+    const ChunkBuffers *buffers = chunk->buffers;
+    RowList rows;
+    rows.count = 0;
+    for (ptrdiff_t k = first; k < min_size(first + TASK_ROWS, chunk->rows); k++)
+        list_row(&rows, buffers->d_from_x + k * buffers->gate_stride,
+                 (real *)call->d_x + chunk->places[k] * call->layer.inputs);
+    Packed weight = chunk->weight_ih;
+    step_product(&rows, &weight, NULL, call->add_to_d_x, chunk->room);
 }
 
 /* Some columns of a chunk's gradients, transposed, and the sum of each. */
@@ -57,7 +61,7 @@ typedef struct {
     Range cols;
     real *rows;
     ptrdiff_t stride;
-    vec sums[STRIP_COLS / LANES];
+    vec sums[STRIP_ROWS / LANES];
 } Strip;
 
 INLINE vec transpose_square(real *to, ptrdiff_t to_stride, const real *from, ptrdiff_t from_stride,
@@ -75,7 +79,7 @@ INLINE vec transpose_square(real *to, ptrdiff_t to_stride, const real *from, ptr
 }
 
 static void fill_strip(Strip *strip, const real *gradients, ptrdiff_t stride) {
-    const ptrdiff_t depth = length_of(strip->chunk->rows), width = length_of(strip->cols);
+    const ptrdiff_t depth = strip->chunk->rows, width = length_of(strip->cols);
     for (ptrdiff_t j = 0; j < width; j += LANES)
         strip->sums[j / LANES] = vec_zero();
     for (ptrdiff_t k = 0; k < depth; k += LANES) {
@@ -91,8 +95,7 @@ static void fill_strip(Strip *strip, const real *gradients, ptrdiff_t stride) {
 }
 
 /* Adds the strip's part to the gradients of a weight (..., inputs) and of its bias. */
-static void add_strip(const Strip *strip, real *input_panels, ptrdiff_t inputs, real *d_weight,
-                      real *d_bias) {
+static void add_strip(const Strip *strip, Packed inputs, real *d_weight, real *d_bias) {
     const Range cols = strip->cols;
     const bool add = !strip->chunk->is_first;
     for (ptrdiff_t j = cols.begin; d_bias && j < cols.end; j += LANES) {
@@ -101,46 +104,48 @@ static void add_strip(const Strip *strip, real *input_panels, ptrdiff_t inputs, 
     }
     if (!d_weight)
         return;
-    const real *rows[STRIP_COLS];
+    RowList rows;
+    rows.count = 0;
     for (ptrdiff_t i = 0; i < length_of(cols); i++)
-        rows[i] = strip->rows + i * strip->stride;
-    Packed packed = {input_panels, length_of(strip->chunk->rows), inputs, false};
-    step_product(d_weight + cols.begin * inputs, inputs, rows, length_of(cols), &packed, NULL, add);
+        list_row(&rows, strip->rows + i * strip->stride, d_weight + (cols.begin + i) * inputs.cols);
+    inputs = as_deep_as(strip->chunk, inputs);
+    step_product(&rows, &inputs, NULL, add, strip->chunk->room);
 }
 
 static Range strip_at(ptrdiff_t index, ptrdiff_t width) {
-    return (Range){index * STRIP_COLS, min_size((index + 1) * STRIP_COLS, width)};
+    return (Range){index * STRIP_ROWS, min_size((index + 1) * STRIP_ROWS, width)};
 }
 
-void chunk_multiply(ChunkBuffers *buffers, const Chunk *chunk, real *strip_rows) {
-    const RecurrentBackward *call = buffers->call;
-    const Recurrence *layer = &call->layer;
+void chunk_multiply(const Chunk *chunk) {
+    ChunkBuffers *buffers = chunk->buffers;
+    const Recurrence *layer = &chunk->call->layer;
+    real *const *grads = chunk->grads;
     const ptrdiff_t width = gate_count(layer->cell) * layer->hidden;
     const bool trains =
-        call->d_weight_ih || call->d_weight_hh || call->d_bias_ih || call->d_bias_hh;
-    const ptrdiff_t input_end = call->d_x ? divide_up(length_of(chunk->rows), TASK_ROWS) : 0;
-    const ptrdiff_t gates_end = input_end + (trains ? divide_up(width, STRIP_COLS) : 0);
+        grads[D_WEIGHT_IH] || grads[D_WEIGHT_HH] || grads[D_BIAS_IH] || grads[D_BIAS_HH];
+    const ptrdiff_t input_end = chunk->call->d_x ? divide_up(chunk->rows, TASK_ROWS) : 0;
+    const ptrdiff_t gates_end = input_end + (trains ? divide_up(width, STRIP_ROWS) : 0);
     const ptrdiff_t end =
-        gates_end + (call->d_weight_hr ? divide_up(layer->outputs, STRIP_COLS) : 0);
+        gates_end + (grads[D_WEIGHT_HR] ? divide_up(layer->outputs, STRIP_ROWS) : 0);
 
-    Strip strip = {.chunk = chunk, .rows = strip_rows, .stride = scratch_stride(buffers->capacity)};
+    Strip strip = {
+        .chunk = chunk, .rows = chunk->strip, .stride = scratch_stride(buffers->capacity)};
     for (ptrdiff_t task;
          (task = atomic_fetch_add(&buffers->next_task, 1)) < end && !interrupted();) {
         if (task < input_end) {
-            multiply_input_rows(buffers, chunk, task * TASK_ROWS);
+            multiply_input_rows(chunk, task * TASK_ROWS);
         } else if (task < gates_end) {
             strip.cols = strip_at(task - input_end, width);
             fill_strip(&strip, buffers->d_from_x, buffers->gate_stride);
-            add_strip(&strip, buffers->x, layer->inputs, call->d_weight_ih, call->d_bias_ih);
+            add_strip(&strip, buffers->x, grads[D_WEIGHT_IH], grads[D_BIAS_IH]);
             /* A GRU's two gradients differ only in its third gate. */
             if (layer->cell == CELL_GRU && strip.cols.end > 2 * layer->hidden)
                 fill_strip(&strip, buffers->d_from_h, buffers->gate_stride);
-            add_strip(&strip, buffers->h_before, layer->outputs, call->d_weight_hh,
-                      call->d_bias_hh);
+            add_strip(&strip, buffers->h_before, grads[D_WEIGHT_HH], grads[D_BIAS_HH]);
         } else {
             strip.cols = strip_at(task - gates_end, layer->outputs);
             fill_strip(&strip, buffers->d_projected, buffers->h_stride);
-            add_strip(&strip, buffers->unprojected, layer->hidden, call->d_weight_hr, NULL);
+            add_strip(&strip, buffers->unprojected, grads[D_WEIGHT_HR], NULL);
         }
     }
 }

@@ -2,22 +2,32 @@
 #pragma once
 
 #include "kernels/recurrent_plan.h"
-#include "kernels/step_product.h"
 
-/* What the team shares during one backward call. Each buffer has a row for each row of a chunk. */
+/* What a crew shares while it runs a part of the batch. Each has a row for each row of a chunk. */
 typedef struct {
-    const RecurrentBackward *call;
     ptrdiff_t capacity, gate_stride, h_stride;
     real *d_from_x, *d_from_h; /* The gradients of the two products; one buffer except in a GRU. */
     real *d_projected;         /* The gradient of h, with a projection. */
-    real *x, *h_before, *unprojected; /* The products' inputs, in panels as deep as the chunk. */
-    real *weight_ih;                  /* In panels, if the input needs a gradient. */
+    Packed x, h_before, unprojected; /* The products' inputs. A chunk makes them less deep. */
     _Alignas(CACHE_LINE) _Atomic ptrdiff_t next_task;
 } ChunkBuffers;
 
+enum { D_WEIGHT_IH, D_WEIGHT_HH, D_WEIGHT_HR, D_BIAS_IH, D_BIAS_HH, WEIGHT_GRADS };
+
+/* One worker's view of a chunk. Its rows are those of `sequences`, turn after turn. */
 typedef struct {
-    Range turns, rows;
-    bool is_first; /* It sets the weight gradients, and later chunks add to them. */
+    const RecurrentBackward *call;
+    ChunkBuffers *buffers;
+    Crew crew;
+    Range sequences, turns;
+    ptrdiff_t rows;
+    real *const *grads; /* The WEIGHT_GRADS of these sequences. Each may be NULL. */
+    bool is_first;      /* It sets those gradients, and later chunks add to them. */
+    Packed weight_ih;   /* If the input needs a gradient. */
+    /* The worker's own. */
+    ptrdiff_t *places; /* (capacity): where each row of the chunk lies in the batch. */
+    real *strip;       /* STRIP_ROWS * scratch_stride(capacity) values */
+    real *room;        /* For step_product. */
 } Chunk;
 
 /* Copies columns `cols` of a row into row `k` of packed panels. `cols` starts at a whole vector,
@@ -29,14 +39,10 @@ static inline void pack_row(real *panels, ptrdiff_t depth, ptrdiff_t k, const re
                   vec_load_part(values, cols.end - j));
 }
 
-/* Gate columns that are transposed together, to be the rows of a weight gradient. */
-enum { STRIP_COLS = 8 * TILE_ROWS };
-
-/* Packs this worker's share of `x` and `h_before`, and for the first chunk of `weight_ih`. */
+/* Packs this worker's share of `x` and `h_before`. */
 #define chunk_prepare KERNEL(chunk_prepare)
-void chunk_prepare(ChunkBuffers *buffers, const Chunk *chunk, Worker worker);
+void chunk_prepare(const Chunk *chunk);
 
-/* Does parts of the products until none is left. All workers must have finished the chunk's steps.
- * `strip` is the worker's own, of STRIP_COLS * scratch_stride(capacity) values. */
+/* Does parts of the products until none is left. The crew must have finished the chunk's steps. */
 #define chunk_multiply KERNEL(chunk_multiply)
-void chunk_multiply(ChunkBuffers *buffers, const Chunk *chunk, real *strip);
+void chunk_multiply(const Chunk *chunk);

@@ -1,17 +1,13 @@
-/* Each worker packs its own rows of the weights once. It then takes the steps a chunk at a time:
- * one product for the inputs of the whole chunk, then for each step a product and the gates. */
+/* The team packs the weights once. Each worker then takes its steps a chunk at a time: one product
+ * for the inputs of the whole chunk, then for each step a product and the gates. */
 #include <string.h>
 
 #include "kernels/cells.h"
 #include "kernels/gemm.h"
 #include "kernels/recurrent_plan.h"
-#include "kernels/step_product.h"
 
-enum {
-    CHUNK_ROWS = 48 * TILE_ROWS,
-    /* Up to this many rows in all, the weights are read too few times to repay packing them. */
-    UNPACKED_ROWS = 4,
-};
+/* Up to this many rows in all, the weights are read too few times to repay packing them. */
+enum { UNPACKED_ROWS = 4 };
 
 /* Some rows of each of a weight's `blocks`, which are `block_rows` high, as the columns of a
  * product. */
@@ -23,41 +19,75 @@ typedef struct {
     real *bias;
 } Slice;
 
+enum { INPUT, HIDDEN, PROJECTION, WEIGHTS };
+
 typedef struct {
     const RecurrentForward *call;
-    Team *team;
-    real *unprojected; /* (batch, hidden): h before the projection. */
+    Meetings *meetings;
+    NarrowFormat format;
+    int members; /* With the threads that were asked for; a smaller team takes no more. */
+    Slice weights[WEIGHTS]; /* Whole, and without a source if the layer lacks one. */
+    real *unprojected;      /* (batch, hidden): h before the projection. */
 } Job;
 
 typedef struct {
     const Job *job;
     const Recurrence *layer;
     Share share;
-    Slice ih, hh, hr;
+    Range sequences;
+    Slice weights[WEIGHTS];
     real *from_x, *from_h; /* One row of this worker's gates for each row of a chunk; of a block. */
     ptrdiff_t stride, chunk_rows;
+    real *room;
 } Pass;
 
-static Slice reserve_slice(Scratch *scratch, const Recurrence *layer, const real *weight,
-                           const real *bias, ptrdiff_t depth, ptrdiff_t blocks, Range rows) {
-    ptrdiff_t cols = blocks * length_of(rows);
-    Slice slice = {weight, bias, blocks, layer->hidden, rows, {.depth = depth, .cols = cols}, NULL};
-    if (total_rows(layer) > UNPACKED_ROWS) {
-        slice.packed.panels = scratch_take(scratch, packed_size(depth, cols));
-        slice.bias = bias ? scratch_take(scratch, cols) : NULL;
+static Slice cut_weight(Arena *arena, const Job *job, const real *weight, const real *bias,
+                        ptrdiff_t depth, ptrdiff_t blocks, ptrdiff_t block_rows) {
+    const ptrdiff_t rows = total_rows(&job->call->layer), cols = blocks * block_rows;
+    const ptrdiff_t spare = spare_cols(job->members);
+    Slice whole = {weight, bias, blocks, block_rows, {0, block_rows}, {.depth = depth}, NULL};
+    if (weight && rows > UNPACKED_ROWS) {
+        whole.packed = cut_packed(arena, job->format, rows, depth, cols, spare);
+        whole.bias = bias ? arena_cut(arena, cols + spare) : NULL;
     }
-    return slice;
+    return whole;
 }
 
-static void pack_slice(Slice *slice) {
+static void cut_shared_scratch(Arena *arena, Job *job) {
+    const RecurrentForward *call = job->call;
+    const Recurrence *layer = &call->layer;
+    const ptrdiff_t gates = gate_count(layer->cell), hidden = layer->hidden;
+    job->weights[INPUT] =
+        cut_weight(arena, job, layer->weight_ih, call->bias_ih, layer->inputs, gates, hidden);
+    job->weights[HIDDEN] =
+        cut_weight(arena, job, layer->weight_hh, call->bias_hh, layer->outputs, gates, hidden);
+    job->weights[PROJECTION] =
+        cut_weight(arena, job, layer->weight_hr, NULL, hidden, 1, layer->outputs);
+    job->unprojected = arena_cut(arena, layer->weight_hr ? layer->batch * hidden : 0);
+}
+
+static Slice slice_of(Slice whole, const Share *share, Range rows) {
+    const ptrdiff_t first = first_packed_col(share, whole.blocks * rows.begin);
+    whole.rows = rows;
+    if (whole.packed.panels)
+        whole.packed = packed_columns(whole.packed, first, whole.blocks * length_of(rows));
+    if (whole.bias)
+        whole.bias += first;
+    return whole;
+}
+
+static void pack_slice(const Slice *slice, Crew packers, Crew team) {
     const Packed *packed = &slice->packed;
     if (!packed->panels)
         return;
+    weigh_packed(packed, team, slice->source, slice->blocks * slice->block_rows, 1, packed->depth);
+    const Range own = crew_share(packers, packed->cols, TILE_COLS);
     const real *columns[TILE_COLS];
-    ptrdiff_t col = 0;
-    for (ptrdiff_t block = 0; block < slice->blocks; block++) {
-        for (ptrdiff_t i = slice->rows.begin; i < slice->rows.end; i++, col++) {
-            ptrdiff_t row = block * slice->block_rows + i, in_panel = col % TILE_COLS;
+    for (ptrdiff_t block = 0, first = 0; block < slice->blocks; block++) {
+        const ptrdiff_t end = first + length_of(slice->rows);
+        for (ptrdiff_t col = max_size(first, own.begin); col < min_size(end, own.end); col++) {
+            const ptrdiff_t row = block * slice->block_rows + slice->rows.begin + col - first;
+            const ptrdiff_t in_panel = col % TILE_COLS;
             columns[in_panel] = slice->source + row * packed->depth;
             if (slice->bias)
                 slice->bias[col] = slice->bias_source[row];
@@ -65,26 +95,27 @@ static void pack_slice(Slice *slice) {
                 pack_columns(packed->panels + (col - in_panel) * packed->depth, columns,
                              packed->depth, in_panel + 1);
         }
+        first = end;
     }
 }
 
-static void multiply_slice(real *out, ptrdiff_t out_stride, const real *const *rows,
-                           ptrdiff_t count, Slice *slice) {
+static void multiply_slice(Pass *pass, const RowList *rows, int weight) {
+    Slice *slice = &pass->weights[weight];
     if (slice->packed.panels) {
-        step_product(out, out_stride, rows, count, &slice->packed, slice->bias, false);
+        step_product(rows, &slice->packed, slice->bias, false, pass->room);
         return;
     }
     ptrdiff_t depth = slice->packed.depth, width = length_of(slice->rows);
     for (ptrdiff_t block = 0; block < slice->blocks; block++) {
         ptrdiff_t first = block * slice->block_rows + slice->rows.begin;
-        for (ptrdiff_t i = 0; i < count; i++) {
+        for (ptrdiff_t i = 0; i < rows->count; i++) {
             Gemm product = {.m = 1,
                             .n = width,
                             .k = depth,
-                            .a = {rows[i], depth, 1},
+                            .a = {rows->in[i], depth, 1},
                             .b = {slice->source + first * depth, 1, depth},
                             .bias = slice->bias_source ? slice->bias_source + first : NULL,
-                            .c = out + i * out_stride + block * width};
+                            .c = rows->out[i] + block * width};
             gemm_by_dots(&product, (Range){0, width});
         }
     }
@@ -93,48 +124,47 @@ static void multiply_slice(real *out, ptrdiff_t out_stride, const real *const *r
 /* Fills `from_x` for as many steps from `turn` on as it holds. Returns the turn after them. */
 static ptrdiff_t project_inputs(Pass *pass, ptrdiff_t turn) {
     const Recurrence *layer = pass->layer;
-    const real *rows[CHUNK_ROWS];
-    ptrdiff_t done = 0, gathered = 0;
-    for (; turn < layer->steps; turn++) {
-        Step step = step_at(layer, turn);
-        ptrdiff_t count = own_count(&pass->share, step.count);
-        if (done + gathered + count > pass->chunk_rows)
+    RowList rows;
+    rows.count = 0;
+    for (ptrdiff_t done = 0; turn < layer->steps; turn++) {
+        const Step step = step_at(layer, turn);
+        const Range running = running_in(step, pass->sequences);
+        if (done + length_of(running) > pass->chunk_rows)
             break;
-        for (ptrdiff_t i = 0; i < count; i++) {
-            ptrdiff_t row = step.first + sequence_at(&pass->share, i);
-            rows[gathered++] = (const real *)layer->x + row * layer->inputs;
-            if (gathered == CHUNK_ROWS) {
-                multiply_slice(pass->from_x + done * pass->stride, pass->stride, rows, gathered,
-                               &pass->ih);
-                done += gathered;
-                gathered = 0;
+        for (ptrdiff_t b = running.begin; b < running.end; b++, done++) {
+            list_row(&rows, (const real *)layer->x + (step.first + b) * layer->inputs,
+                     pass->from_x + done * pass->stride);
+            if (rows.count == BLOCK_ROWS) {
+                multiply_slice(pass, &rows, INPUT);
+                rows.count = 0;
             }
         }
     }
-    multiply_slice(pass->from_x + done * pass->stride, pass->stride, rows, gathered, &pass->ih);
+    multiply_slice(pass, &rows, INPUT);
     return turn;
 }
 
-/* Advances the worker's sequences number `block.begin` to `block.end` by one step. */
+/* Advances a block of sequences by one step. `from_x` is that of the first. */
 static void run_gates(Pass *pass, Step before, Step step, Range block, const real *from_x) {
     const Recurrence *layer = pass->layer;
     const ptrdiff_t hidden = layer->hidden, unit = pass->share.units.begin;
-    const real *rows[BLOCK_ROWS];
-    for (ptrdiff_t i = 0; i < length_of(block); i++)
-        rows[i] = h_after(layer, before, sequence_at(&pass->share, block.begin + i));
-    multiply_slice(pass->from_h, pass->stride, rows, length_of(block), &pass->hh);
+    RowList rows;
+    rows.count = 0;
+    for (ptrdiff_t b = block.begin; b < block.end; b++)
+        list_row(&rows, h_after(layer, before, b), pass->from_h + rows.count * pass->stride);
+    multiply_slice(pass, &rows, HIDDEN);
 
     CellForward cell = {.units = length_of(pass->share.units), .gate_stride = hidden};
-    for (ptrdiff_t i = 0; i < length_of(block); i++) {
-        ptrdiff_t b = sequence_at(&pass->share, block.begin + i), row = step.first + b;
-        cell.from_x = from_x + (block.begin + i) * pass->stride;
-        cell.from_h = pass->from_h + i * pass->stride;
+    for (ptrdiff_t i = 0; i < rows.count; i++) {
+        ptrdiff_t b = block.begin + i, row = step.first + b;
+        cell.from_x = from_x + i * pass->stride;
+        cell.from_h = rows.out[i];
         cell.h = layer->weight_hr ? pass->job->unprojected + b * hidden + unit
                                   : (real *)layer->y + row * layer->y_stride + unit;
         if (layer->cell == CELL_LSTM)
             cell.c = (real *)pass->job->call->c_n + b * hidden + unit;
         else
-            cell.h_before = rows[i] + unit;
+            cell.h_before = rows.in[i] + unit;
         if (layer->gates) {
             cell.gates = (real *)layer->gates + row * gate_count(layer->cell) * hidden + unit;
             cell.cell = (real *)layer->cells + row * hidden + unit;
@@ -145,70 +175,80 @@ static void run_gates(Pass *pass, Step before, Step step, Range block, const rea
 
 static void run_projection(Pass *pass, Step step, Range block) {
     const Recurrence *layer = pass->layer;
-    const Share *share = &pass->share;
-    const real *rows[BLOCK_ROWS];
-    for (ptrdiff_t i = 0; i < length_of(block); i++)
-        rows[i] = pass->job->unprojected + sequence_at(share, block.begin + i) * layer->hidden;
-    real *y = (real *)layer->y + (step.first + sequence_at(share, block.begin)) * layer->y_stride;
-    multiply_slice(y + share->outputs.begin, share->groups * layer->y_stride, rows,
-                   length_of(block), &pass->hr);
+    RowList rows;
+    rows.count = 0;
+    for (ptrdiff_t b = block.begin; b < block.end; b++)
+        list_row(&rows, pass->job->unprojected + b * layer->hidden,
+                 (real *)layer->y + (step.first + b) * layer->y_stride + pass->share.outputs.begin);
+    multiply_slice(pass, &rows, PROJECTION);
 }
 
 static void run_steps(Pass *pass) {
     const Recurrence *layer = pass->layer;
-    const Share *share = &pass->share;
     const real *from_x = NULL;
     for (ptrdiff_t turn = 0, projected = 0; turn < layer->steps; turn++) {
         if (turn == projected) {
             projected = project_inputs(pass, turn);
             from_x = pass->from_x;
         }
-        Step before = step_at(layer, turn - 1), step = step_at(layer, turn);
-        ptrdiff_t count = own_count(share, step.count), size = even_block(count, BLOCK_ROWS);
-        for (ptrdiff_t i = 0; i < count; i += size) {
-            Range block = {i, min_size(i + size, count)};
+        const Step before = step_at(layer, turn - 1), step = step_at(layer, turn);
+        const Range running = running_in(step, pass->sequences);
+        const ptrdiff_t size = even_block(length_of(running), BLOCK_ROWS);
+        for (ptrdiff_t b = running.begin; b < running.end; b += size) {
+            Range block = {b, min_size(b + size, running.end)};
             run_gates(pass, before, step, block, from_x);
-            if (barrier_wait(share->step_barrier, share->members))
+            from_x += length_of(block) * pass->stride;
+            if (crew_meet(pass->share.group))
                 return;
             if (layer->weight_hr) {
                 run_projection(pass, step, block);
-                barrier_wait(share->step_barrier, share->members);
+                crew_meet(pass->share.group);
             }
         }
-        from_x += count * pass->stride;
     }
+}
+
+static void cut_own_scratch(Arena *arena, Pass *pass) {
+    const ptrdiff_t sequences = length_of(pass->sequences);
+    pass->stride = scratch_stride(gate_count(pass->layer->cell) * length_of(pass->share.units));
+    pass->chunk_rows = min_size(max_size(BLOCK_ROWS, sequences), sequences * pass->layer->steps);
+    pass->from_x = arena_cut(arena, pass->chunk_rows * pass->stride);
+    pass->from_h = arena_cut(arena, min_size(BLOCK_ROWS, sequences) * pass->stride);
+    ptrdiff_t room = 0;
+    for (int i = 0; i < WEIGHTS; i++)
+        room = max_size(room, room_for(&pass->weights[i].packed));
+    pass->room = arena_cut(arena, room);
 }
 
 static Status run_worker(const void *context, Worker worker) {
     const Job *job = context;
-    const RecurrentForward *call = job->call;
-    const Recurrence *layer = &call->layer;
-    Pass pass = {.job = job, .layer = layer, .share = recurrent_share(layer, job->team, worker)};
-    Range units = pass.share.units;
-    ptrdiff_t gates = gate_count(layer->cell), sequences = own_count(&pass.share, layer->batch);
-
-    Scratch scratch = {0};
-    if (sequences > 0) {
-        pass.stride = scratch_stride(gates * length_of(units));
-        pass.chunk_rows = min_size(max_size(CHUNK_ROWS, sequences), total_rows(layer));
-        pass.from_x = scratch_take(&scratch, pass.chunk_rows * pass.stride);
-        pass.from_h = scratch_take(&scratch, min_size(BLOCK_ROWS, sequences) * pass.stride);
-        pass.ih = reserve_slice(&scratch, layer, layer->weight_ih, call->bias_ih, layer->inputs,
-                                gates, units);
-        pass.hh = reserve_slice(&scratch, layer, layer->weight_hh, call->bias_hh, layer->outputs,
-                                gates, units);
-        if (layer->weight_hr)
-            pass.hr = reserve_slice(&scratch, layer, layer->weight_hr, NULL, layer->hidden, 1,
-                                    pass.share.outputs);
+    const Recurrence *layer = &job->call->layer;
+    const Crew team = whole_team(&job->meetings->team, worker);
+    const Share share = share_in_group(layer, job->meetings, worker,
+                                       members_per_group(layer, 1, worker.size, job->members));
+    Pass pass = {.job = job,
+                 .layer = layer,
+                 .share = share,
+                 .sequences = share_of_sequences(layer, (Range){0, layer->batch},
+                                                 share.packers.rank, share.packers.size)};
+    for (int i = 0; i < WEIGHTS; i++) {
+        pass.weights[i] =
+            slice_of(job->weights[i], &share, i == PROJECTION ? share.outputs : share.units);
+        pack_slice(&pass.weights[i], share.packers, team);
     }
-    bool ready = team_is_ready(job->team, worker, &scratch);
-    if (ready && sequences > 0) {
-        pack_slice(&pass.hr);
-        pack_slice(&pass.hh);
-        pack_slice(&pass.ih);
+    Arena arena = {0};
+    cut_own_scratch(&arena, &pass);
+    const bool ready = team_is_ready(&job->meetings->team, worker, arena_open(&arena));
+    if (ready) {
+        cut_own_scratch(&arena, &pass);
+        if (IS_NARROW(job->format)) {
+            for (int i = 0; i < WEIGHTS; i++)
+                narrow_packed(&pass.weights[i].packed, share.packers);
+            crew_meet(team);
+        }
         run_steps(&pass);
     }
-    scratch_give(&scratch);
+    buffer_give(arena.memory);
     return ready ? STATUS_OK : STATUS_NO_MEMORY;
 }
 
@@ -229,15 +269,19 @@ Status KERNEL(recurrent_forward)(const void *arguments) {
     if (layer->cell == CELL_LSTM)
         memcpy(call->c_n, layer->c0, (size_t)(layer->batch * layer->hidden) * sizeof(real));
 
-    Team team = {0};
-    Scratch shared = {0};
-    Job job = {call, &team,
-               layer->weight_hr ? scratch_take(&shared, layer->batch * layer->hidden) : NULL};
+    const int threads = recurrent_threads(layer);
+    Meetings meetings = {0};
+    Job job = {call, &meetings, narrow_format(),
+               .members = members_per_group(layer, 1, threads, threads)};
+    Arena shared = {0};
+    cut_shared_scratch(&shared, &job);
+    if (!arena_open(&shared))
+        return STATUS_NO_MEMORY;
+    cut_shared_scratch(&shared, &job);
     FloatMode mode = flush_subnormals();
-    Status status =
-        shared.failed ? STATUS_NO_MEMORY : pool_run(recurrent_threads(layer), run_worker, &job);
+    Status status = pool_run(threads, run_worker, &job);
     float_mode_set(mode);
-    scratch_give(&shared);
+    buffer_give(shared.memory);
     if (status == STATUS_OK)
         collect_final_h(layer, call->h_n);
     return status;

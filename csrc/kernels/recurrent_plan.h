@@ -2,12 +2,7 @@
 #pragma once
 
 #include "kernels/recurrent.h"
-#include "kernels/tile.h"
-#include "runtime/buffers.h"
-#include "runtime/pool.h"
-
-/* Rows of a step that go through the product and the gates together, while they are in cache. */
-enum { BLOCK_ROWS = 16 * TILE_ROWS };
+#include "kernels/step_product.h"
 
 static inline ptrdiff_t first_row(const Recurrence *layer, ptrdiff_t step) {
     return layer->offsets ? layer->offsets[step] : step * layer->batch;
@@ -36,62 +31,58 @@ static inline const real *h_after(const Recurrence *layer, Step step, ptrdiff_t 
                           : (const real *)layer->h0 + b * layer->outputs;
 }
 
-/* The team forms `groups` of `members`. A group takes every `groups`-th sequence, which balances
- * their lengths, and never waits for another group. Its members share out the hidden units, and
- * meet at every step. */
-typedef struct {
-    int group, groups, members;
-    Range units, outputs; /* This worker's hidden units, and its part of h. */
-    Barrier *step_barrier;
-} Share;
+/* Those of some sequences that have a row in `step`. */
+static inline Range running_in(Step step, Range sequences) {
+    return (Range){sequences.begin, max_size(sequences.begin, min_size(sequences.end, step.count))};
+}
 
-/* The state that a team has in common. */
-typedef struct {
-    Barrier everyone, groups[MAX_THREADS / 2];
-    _Atomic bool out_of_memory;
-} Team;
+#define rows_of_sequences KERNEL(rows_of_sequences)
+ptrdiff_t rows_of_sequences(const Recurrence *layer, Range sequences);
+
+/* Piece `part` of some sequences, cut into `parts` with about as many rows each. Neighbours stay
+ * together: if threads took turns, each would fetch the other's rows ahead along with its own. */
+#define share_of_sequences KERNEL(share_of_sequences)
+Range share_of_sequences(const Recurrence *layer, Range sequences, int part, int parts);
 
 #define recurrent_threads KERNEL(recurrent_threads)
-#define recurrent_share KERNEL(recurrent_share)
 int recurrent_threads(const Recurrence *layer);
-Share recurrent_share(const Recurrence *layer, Team *team, Worker worker);
 
-/* How many of the first `count` sequences are this worker's. Its i-th is `sequence_at(i)`. */
-static inline ptrdiff_t own_count(const Share *share, ptrdiff_t count) {
-    return (count + share->groups - 1 - share->group) / share->groups;
-}
+/* Threads form groups. A group takes some of the sequences, and never waits for another group. Its
+ * members share out the hidden units, and meet at every step.
+ *
+ * This is the fastest size of a group, up to `most`, when `threads` share one of `parts` of the
+ * batch. It divides `threads`. */
+#define members_per_group KERNEL(members_per_group)
+int members_per_group(const Recurrence *layer, int parts, int threads, int most);
 
-static inline ptrdiff_t sequence_at(const Share *share, ptrdiff_t i) {
-    return share->group + i * share->groups;
-}
-
-static inline ptrdiff_t length_of(Range range) {
-    return range.end - range.begin;
-}
-
-/* The buffers that one thread has taken, so that they are checked and given back together. */
 typedef struct {
-    void *buffers[10];
-    int count;
-    bool failed;
-} Scratch;
+    Team team;
+    Barrier groups[MAX_THREADS / 2];
+} Meetings;
 
-static inline real *scratch_take(Scratch *scratch, ptrdiff_t values) {
-    real *buffer = buffer_take((size_t)values * sizeof(real));
-    scratch->buffers[scratch->count++] = buffer;
-    scratch->failed |= !buffer;
-    return buffer;
+/* A worker's place. Those with the same rank in their groups use the same packed weights, and pack
+ * them together as `packers`. */
+typedef struct {
+    Crew group, packers;
+    Range units, outputs; /* Its hidden units, and its part of h. */
+} Share;
+
+static inline Share share_in_group(const Recurrence *layer, Meetings *meetings, Worker worker,
+                                   int members) {
+    const int number = worker.rank / members;
+    const Crew group = {worker.rank % members, members,
+                        members > 1 ? &meetings->groups[number] : NULL};
+    return (Share){group,
+                   {number, worker.size / members, NULL},
+                   crew_share(group, layer->hidden, LANES),
+                   crew_share(group, layer->outputs, LANES)};
 }
 
-static inline void scratch_give(Scratch *scratch) {
-    while (scratch->count > 0)
-        buffer_give(scratch->buffers[--scratch->count]);
+/* Each member's columns of packed weights start a panel, for which this many are kept spare. */
+static inline ptrdiff_t spare_cols(int members) {
+    return (members - 1) * TILE_COLS;
 }
 
-/* Whether every worker got its scratch. One that went on alone would wait for ever. */
-static inline bool team_is_ready(Team *team, Worker worker, const Scratch *scratch) {
-    if (scratch->failed)
-        atomic_store(&team->out_of_memory, true);
-    barrier_wait(&team->everyone, worker.size);
-    return !atomic_load(&team->out_of_memory);
+static inline ptrdiff_t first_packed_col(const Share *share, ptrdiff_t cols_before) {
+    return cols_before / TILE_COLS * TILE_COLS + share->group.rank * TILE_COLS;
 }

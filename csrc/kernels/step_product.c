@@ -2,18 +2,64 @@
 
 enum { MAX_DEPTH = 512 };
 
-void step_product(real *out, ptrdiff_t out_stride, const real *const *rows, ptrdiff_t count,
-                  Packed *weights, const real *bias, bool accumulate) {
-    if (count == 0 || weights->cols == 0)
+Packed cut_packed(Arena *arena, NarrowFormat format, ptrdiff_t rows, ptrdiff_t depth,
+                  ptrdiff_t cols, ptrdiff_t spare_cols) {
+    const ptrdiff_t width = round_up(cols, TILE_COLS) + spare_cols;
+    Packed matrix = {.panels = arena_cut(arena, depth * width), .depth = depth, .cols = cols};
+    if (format != NARROW_INT16 || depth <= MOST_INTEGER_TERMS)
+        matrix.format = format_if_faster(format, rows, cols, depth);
+    if (IS_NARROW(matrix.format))
+        matrix.pairs = arena_cut(arena, pair_count(depth) * width);
+    if (matrix.format == NARROW_INT16) {
+        matrix.scales = arena_cut(arena, width);
+        matrix.weights = cut_weights(arena, depth);
+    }
+    return matrix;
+}
+
+Packed packed_columns(Packed whole, ptrdiff_t first, ptrdiff_t cols) {
+    whole.panels += first * whole.depth;
+    whole.cols = cols;
+    if (whole.pairs)
+        whole.pairs += first * pair_count(whole.depth);
+    if (whole.scales)
+        whole.scales += first;
+    return whole;
+}
+
+void weigh_packed(const Packed *matrix, Crew crew, const real *source, ptrdiff_t cols,
+                  ptrdiff_t depth_stride, ptrdiff_t col_stride) {
+    if (matrix->format == NARROW_INT16)
+        weigh_terms(matrix->weights, source, crew_share(crew, matrix->depth, LANES), cols,
+                    depth_stride, col_stride);
+}
+
+void narrow_packed(const Packed *matrix, Crew crew) {
+    if (!IS_NARROW(matrix->format))
         return;
-    const ptrdiff_t depth = weights->depth, block_depth = even_block(depth, MAX_DEPTH);
-    const ptrdiff_t panels = divide_up(weights->cols, TILE_COLS), panel_size = depth * TILE_COLS;
+    const Range own = crew_share(crew, matrix->cols, TILE_COLS);
+    for (ptrdiff_t col = own.begin; col < own.end; col += TILE_COLS) {
+        const Packed panel = packed_columns(*matrix, col, min_size(TILE_COLS, own.end - col));
+        const Narrowing how = {panel.format, panel.depth, panel.weights.of_b, panel.scales};
+        narrow_columns(&how, panel.pairs, packed_layout(0), panel.panels, packed_layout(0),
+                       panel.cols);
+    }
+}
+
+/* In a narrow format, the rows are pairs too. */
+static void multiply_rows(const RowList *rows, const real *row_scales, const Packed *matrix,
+                          NarrowFormat format, const real *bias, bool accumulate) {
+    if (rows->count == 0)
+        return;
+    const real *all = IS_NARROW(format) ? matrix->pairs : matrix->panels;
+    const ptrdiff_t depth = IS_NARROW(format) ? pair_count(matrix->depth) : matrix->depth;
+    const ptrdiff_t block_depth = even_block(depth, MAX_DEPTH);
+    const ptrdiff_t panels = divide_up(matrix->cols, TILE_COLS), panel_size = depth * TILE_COLS;
     /* Tiles of even height, since a last tile of one or two rows would run at a third the speed. */
-    const ptrdiff_t tiles = divide_up(count, TILE_ROWS), low = count / tiles,
-                    taller = count % tiles;
-    const bool descending = weights->descending;
+    const ptrdiff_t tiles = divide_up(rows->count, TILE_ROWS);
+    const ptrdiff_t low = rows->count / tiles, taller = rows->count % tiles;
+    const bool descending = matrix->descending;
     const bool large = panels * panel_size * (ptrdiff_t)sizeof(real) > l2_cache_bytes() / 4;
-    weights->descending = !descending;
     /* Tiles take turns on a span of panels. One panel stays in the first-level cache meanwhile,
      * which gains less than the calls cost if tiles are narrow and the weights near anyway. */
     const ptrdiff_t span = !large && TILE_VECS == 2 ? panels : tiles == 1 ? 4 : 1;
@@ -21,12 +67,18 @@ void step_product(real *out, ptrdiff_t out_stride, const real *const *rows, ptrd
 
     const real *a[TILE_ROWS];
     real *c[TILE_ROWS];
-    Tile tile = {
-        .segments = 1, .a = a, .a_step = 1, .b_step = TILE_COLS, .panel_step = panel_size, .c = c};
+    Tile tile = {.segments = 1,
+                 .a = a,
+                 .a_step = 1,
+                 .b_step = TILE_COLS,
+                 .panel_step = panel_size,
+                 .c = c,
+                 .format = format};
     for (ptrdiff_t turn = 0; turn < panels; turn += span) {
         ptrdiff_t panel = descending ? last - turn : turn, col = panel * TILE_COLS;
-        const real *start = weights->panels + panel * panel_size;
-        tile.cols = min_size(span * TILE_COLS, weights->cols - col);
+        const real *start = all + panel * panel_size;
+        tile.cols = min_size(span * TILE_COLS, matrix->cols - col);
+        tile.col_scales = matrix->scales ? matrix->scales + col : NULL;
         for (ptrdiff_t k = 0; k == 0 || k < depth; k += block_depth) {
             tile.depth = min_size(block_depth, depth - k);
             tile.b = start + k * TILE_COLS;
@@ -41,12 +93,38 @@ void step_product(real *out, ptrdiff_t out_stride, const real *const *rows, ptrd
             for (ptrdiff_t part = 0, row = 0; part < tiles; part++, row += tile.rows) {
                 tile.rows = (int)(low + (part < taller));
                 tile.upcoming = next && part < TILE_VECS ? next + part * tile.depth * LANES : NULL;
+                tile.row_scales = row_scales ? row_scales + row : NULL;
                 for (int i = 0; i < tile.rows; i++) {
-                    a[i] = rows[row + i] + k;
-                    c[i] = out + (row + i) * out_stride + col;
+                    a[i] = rows->in[row + i] + k;
+                    c[i] = rows->out[row + i] + col;
                 }
                 tile_multiply(&tile);
             }
         }
     }
+}
+
+void step_product(const RowList *rows, Packed *matrix, const real *bias, bool accumulate,
+                  real *room) {
+    if (matrix->cols == 0)
+        return;
+    if (IS_NARROW(matrix->format)) {
+        RowList held, others;
+        real scales[BLOCK_ROWS];
+        held.count = others.count = 0;
+        for (ptrdiff_t i = 0; i < rows->count; i++) {
+            Narrowing how = {matrix->format, matrix->depth, matrix->weights.of_a,
+                             scales + held.count};
+            real *pairs = room + held.count * scratch_stride(pair_count(matrix->depth));
+            if (isnan(narrow_line(&how, pairs, rows->in[i])))
+                list_row(&others, rows->in[i], rows->out[i]);
+            else
+                list_row(&held, pairs, rows->out[i]);
+        }
+        multiply_rows(&held, scales, matrix, matrix->format, bias, accumulate);
+        multiply_rows(&others, NULL, matrix, NARROW_NONE, bias, accumulate);
+    } else {
+        multiply_rows(rows, NULL, matrix, NARROW_NONE, bias, accumulate);
+    }
+    matrix->descending = !matrix->descending;
 }

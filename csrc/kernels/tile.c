@@ -6,6 +6,7 @@ typedef vec Sums[TILE_ROWS][WIDEST_VECS];
 
 /* Where the loop over terms has got to. */
 typedef struct {
+    NarrowFormat format; /* A constant. */
     const real *a[TILE_ROWS], *b;
     ptrdiff_t k;
     uintptr_t upcoming, upcoming_step, upcoming_spread;
@@ -19,6 +20,10 @@ INLINE void add_term(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t ahead_
     }
     UNROLLED for (int i = 0; i < rows; i++) {
         vec factor = vec_splat(at->a[i][at->k + ahead_a]);
+        if (at->format != NARROW_NONE) {
+            pairs_accumulate_row(at->format, sums[i], factor, b_row, vecs);
+            continue;
+        }
         UNROLLED for (int v = 0; v < vecs; v++) {
             sums[i][v] = vec_accumulate(sums[i][v], factor, b_row[v]);
         }
@@ -72,12 +77,19 @@ INLINE void finish(const Tile *tile, Sums sums, int rows, int vecs, ptrdiff_t co
 #undef COUNT
 }
 
-/* The panel at column `col`. `rows` and `vecs` are constants, so the sums live in registers. */
-INLINE void multiply(const Tile *tile, int rows, int vecs, ptrdiff_t col) {
+/* Unrolling is not worth its code for a portable form, or for few rows of pairs. */
+INLINE bool is_worth_unrolling(NarrowFormat format, int rows) {
+    return format == NARROW_NONE ||
+           (rows > 3 && (PAIRS_ON_AVX512 || (PAIRS_ON_AVX2 && format == NARROW_INT16)));
+}
+
+/* The panel at column `col`. The last three are constants, so the sums live in registers. */
+INLINE void multiply(const Tile *tile, ptrdiff_t col, NarrowFormat format, int rows, int vecs) {
     Sums sums;
     start(tile, sums, rows, vecs, col);
     const ptrdiff_t panel = (size_t)col / TILE_COLS;
-    Cursor at = {.b = tile->b + panel * tile->panel_step, .upcoming = (uintptr_t)tile};
+    const ptrdiff_t b_step = format == NARROW_NONE ? tile->b_step : TILE_COLS;
+    Cursor at = {format, .b = tile->b + panel * tile->panel_step, .upcoming = (uintptr_t)tile};
     if (tile->upcoming) {
         at.upcoming_step = tile->upcoming_step ? (uintptr_t)tile->upcoming_step : sizeof(vec);
         at.upcoming_spread = at.upcoming_step + (uintptr_t)tile->upcoming_gap;
@@ -92,15 +104,23 @@ INLINE void multiply(const Tile *tile, int rows, int vecs, ptrdiff_t col) {
         }
         /* Constant steps let the loop be unrolled. That counts when two threads share a core,
          * because issuing instructions is then the limit. */
-        if (2 * vecs > TILE_VECS && tile->b_step == TILE_COLS) {
-            if (tile->a_step == 1)
+        if (2 * vecs > TILE_VECS && b_step == TILE_COLS && is_worth_unrolling(format, rows)) {
+            if (tile->a_step == 1 && format != NARROW_NONE && TILE_VECS == 2 && !tile->upcoming)
+                add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, 1, TILE_COLS, false);
+            else if (tile->a_step == 1)
                 add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, 1, TILE_COLS, true);
-            else if (rows == TILE_ROWS && tile->a_step == TILE_ROWS)
+            else if (rows == TILE_ROWS && tile->a_step == STRIP_ROWS)
+                add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, STRIP_ROWS, TILE_COLS, true);
+            else if (rows == TILE_ROWS && tile->a_step == TILE_ROWS && format == NARROW_NONE)
                 add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, TILE_ROWS, TILE_COLS, true);
         }
-        add_terms(sums, rows, vecs, &at, end, 1, tile->a_step, tile->b_step, true);
+        add_terms(sums, rows, vecs, &at, end, 1, tile->a_step, b_step, true);
     }
 
+    if (format == NARROW_INT16)
+        FOR_EACH_SUM(sums[i][v] = integer_sums_as_reals(sums[i][v]) *
+                                  vec_load(tile->col_scales + col + v * LANES) *
+                                  tile->row_scales[i])
     if (tile->cols - col >= vecs * LANES)
         finish(tile, sums, rows, vecs, col, LANES);
     else
@@ -161,10 +181,21 @@ INLINE ptrdiff_t multiply_plain(const Tile *tile, int rows) {
 #define EACH_SHAPE(f) EACH_HEIGHT(f, 1) EACH_HEIGHT(f, 2)
 #endif
 
-#define DEFINE_SHAPE(rows, vecs)                                                                   \
-    static void multiply_##rows##x##vecs(const Tile *tile, ptrdiff_t col) {                        \
-        multiply(tile, rows, vecs, col);                                                           \
+#define DEFINE(name, format, rows, vecs)                                                           \
+    static void name##_##rows##x##vecs(const Tile *tile, ptrdiff_t col) {                          \
+        multiply(tile, col, format, rows, vecs);                                                   \
     }
+#if REAL_BITS == 32
+#define DEFINE_SHAPE(rows, vecs)                                                                   \
+    DEFINE(multiply, NARROW_NONE, rows, vecs)                                                      \
+    DEFINE(multiply_bfloat16, NARROW_BFLOAT16, rows, vecs)                                         \
+    DEFINE(multiply_int16, NARROW_INT16, rows, vecs)
+#define NAME_SHAPE(rows, vecs)                                                                     \
+    {multiply_##rows##x##vecs, multiply_bfloat16_##rows##x##vecs, multiply_int16_##rows##x##vecs},
+#else
+#define DEFINE_SHAPE(rows, vecs) DEFINE(multiply, NARROW_NONE, rows, vecs)
+#define NAME_SHAPE(rows, vecs) {multiply_##rows##x##vecs},
+#endif
 EACH_SHAPE(DEFINE_SHAPE)
 
 #define DEFINE_PLAIN(rows, unused)                                                                 \
@@ -173,17 +204,18 @@ EACH_SHAPE(DEFINE_SHAPE)
     }
 EACH_HEIGHT(DEFINE_PLAIN, )
 
-#define NAME_SHAPE(rows, vecs) multiply_##rows##x##vecs,
 #define NAME_PLAIN(rows, unused) multiply_plain_##rows,
 
 void tile_multiply(const Tile *tile) {
-    static void (*const shapes[])(const Tile *, ptrdiff_t) = {EACH_SHAPE(NAME_SHAPE)};
+    static void (*const shapes[][BY_PRECISION(3, 1)])(const Tile *,
+                                                      ptrdiff_t) = {EACH_SHAPE(NAME_SHAPE)};
     static ptrdiff_t (*const plain[])(const Tile *) = {EACH_HEIGHT(NAME_PLAIN, )};
     ptrdiff_t col = 0;
-    if (!tile->upcoming && tile->segments == 1 && tile->a_step == 1 && tile->b_step == TILE_COLS)
+    if (tile->format == NARROW_NONE && !tile->upcoming && tile->segments == 1 &&
+        tile->a_step == 1 && tile->b_step == TILE_COLS)
         col = plain[tile->rows - 1](tile);
     for (; col < tile->cols; col += TILE_COLS) {
         size_t width = (size_t)min_size(tile->cols - col, TILE_COLS);
-        shapes[(width - 1) / LANES * TILE_ROWS + tile->rows - 1](tile, col);
+        shapes[(width - 1) / LANES * TILE_ROWS + tile->rows - 1][tile->format](tile, col);
     }
 }

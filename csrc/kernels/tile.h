@@ -3,7 +3,7 @@
 
 #include "runtime/kernel.h"
 #include "runtime/sizes.h"
-#include "simd/vec.h"
+#include "simd/pairs.h"
 
 enum {
     /* 24 of 32 or 12 of 16 registers hold sums; the others hold a row of b and a value of a. */
@@ -13,6 +13,8 @@ enum {
     /* The most terms summed in registers before the tile goes to memory. */
     TILE_DEPTH = 384,
     TILE_STREAMS = 4,
+    /* Rows of a transposed a that are packed together: whole cache lines of each column. */
+    STRIP_ROWS = 8 * TILE_ROWS,
 };
 
 /* c[i][j] = (accumulate ? c[i][j] : 0) + bias[j] + sum over s and k of
@@ -23,7 +25,10 @@ enum {
  *
  * Rows of a and c are given by pointer, so they may lie anywhere; a convolution passes one
  * segment per filter tap. Terms are added in the same order whatever `rows` and `cols` are, so
- * the way a product is cut into tiles cannot change its result. */
+ * the way a product is cut into tiles cannot change its result.
+ *
+ * In a narrow `format`, each value of a and b is a pair of 16-bit terms, as narrow.h makes them,
+ * and `depth` and the steps count pairs. `b_step` must then be TILE_COLS. */
 typedef struct {
     int rows; /* 1 to TILE_ROWS */
     ptrdiff_t cols;
@@ -41,6 +46,9 @@ typedef struct {
      * TILE_STREAMS such walks, which start `upcoming_gap` bytes apart. */
     const void *upcoming;
     ptrdiff_t upcoming_step, upcoming_gap;
+    NarrowFormat format;
+    /* What a sum of integers is multiplied by. The columns' are read in whole vectors. */
+    const real *row_scales, *col_scales;
 } Tile;
 
 #define tile_multiply KERNEL(tile_multiply)

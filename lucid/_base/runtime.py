@@ -64,6 +64,7 @@ def show_config() -> None:
         f"lucid {__version__} (Python {sys.version.split()[0]}, NumPy {np.__version__})\n"
         f"instruction set: {_kernels.get_isa()} "
         f"(this CPU has {', '.join(_kernels.supported_isas())})\n"
+        f"float32 products: {_kernels.get_product_format()}\n"
         f"threads: {get_num_threads()} (usable cores: {_kernels.count_usable_cores()})\n"
         f"buffer cache: {held:.1f} of {limit} MiB"
     )

@@ -21,6 +21,7 @@ from lucid._kernels.packing import *  # noqa: F403
 from lucid._kernels.pair_loss import *  # noqa: F403
 from lucid._kernels.pixels import *  # noqa: F403
 from lucid._kernels.pooling import *  # noqa: F403
+from lucid._kernels.precision import *  # noqa: F403
 from lucid._kernels.recurrent import *  # noqa: F403
 from lucid._kernels.resample import *  # noqa: F403
 from lucid._kernels.runtime import *  # noqa: F403

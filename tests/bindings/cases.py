@@ -43,6 +43,17 @@ def settings(s):
 
 
 @case
+def product_format(s):
+    def call(name):
+        k.request_product_format(name)
+        found = k.get_product_format()
+        k.request_product_format("float32")
+        return found in ("float32", "bfloat16", "int16")
+
+    return call, s.choice(["float32", "bfloat16", "int16", "fastest"])
+
+
+@case
 def allocation(s):
     def call(x, shape):
         like = k.empty_like(x, None, shape)

@@ -39,7 +39,9 @@ def test_sizes_around_each_tile_edge(isa, dtype, layouts):
         check_product(13, 35, k, dtype, *layouts)
 
 
-@pytest.mark.parametrize("shape", [(101, 1100, 390), (3, 1500, 400), (1500, 1, 400), (700, 9, 90)])
+@pytest.mark.parametrize(
+    "shape", [(101, 1100, 390), (3, 1500, 400), (1500, 1, 400), (700, 9, 90), (1300, 70, 1900)]
+)
 def test_products_that_use_several_threads_and_blocks(isa, dtype, shape):
     check_product(*shape, dtype, "rows", "columns", with_bias=False)
     check_product(*shape, dtype, "columns", "rows", with_bias=False)

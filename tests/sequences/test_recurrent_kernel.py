@@ -77,6 +77,20 @@ def test_threads_split_the_units(isa, dtype, mode, lengths, hidden):
     check_pass(mode, dtype, lengths, 7, hidden, reverse=mode == "GRU")
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(
+    ("mode", "lengths", "hidden", "projected"),
+    [
+        ("GRU", [60] * 9, 20, 0),
+        ("LSTM", [50] * 2 + [12] * 40, 33, 17),
+        ("LSTM", [64] * 100, 5, 0),
+    ],
+    ids=["dense", "uneven", "four parts"],
+)
+def test_backward_adds_up_parts_of_the_batch(isa, mode, lengths, hidden, projected, reverse):
+    check_pass(mode, "float32", lengths, 6, hidden, reverse, projected=projected)
+
+
 def test_batch_larger_than_a_chunk(isa):
     check_pass("LSTM", "float32", [2] * 100 + [1] * 300, 3, 18)
 

@@ -108,6 +108,7 @@ def test_in_place_form(name):
 NOT_OPS = """
     allclose arange count_flops empty empty_like eye flops_enabled full full_like get_default_dtype
     get_num_threads grad_enabled linspace ones ones_like set_default_dtype set_num_threads shape
+    get_float32_matmul_precision set_float32_matmul_precision
     show_config tensor to_tensor zeros zeros_like
 """
 NOT_OP_METHODS = """
