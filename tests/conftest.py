@@ -1,4 +1,6 @@
+import collections
 import os
+import random
 
 import hypothesis
 import pytest
@@ -24,6 +26,23 @@ pytest.register_assert_rewrite("tests.support")
 # A test that asks for three threads must get them, on any machine and in a child process too.
 os.environ["LUCID_DYNAMIC"] = "0"
 _kernels.set_dynamic_teams(False)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cases", type=int, help="run only this many cases of each test function")
+
+
+def pytest_collection_modifyitems(config, items):
+    if (most := config.getoption("cases")) is None:
+        return
+    functions = collections.defaultdict(list)
+    for item in items:
+        functions[item.nodeid.partition("[")[0]].append(item)
+    items[:] = [
+        item
+        for name, cases in functions.items()
+        for item in random.Random(name).sample(cases, min(most, len(cases)))
+    ]
 
 
 @pytest.fixture(autouse=True)

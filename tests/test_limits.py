@@ -130,6 +130,24 @@ def test_memory_stays_flat_over_ten_thousand_steps():
     assert late - early < 512 << 10
 
 
+@on_linux
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("then", ["lucid.empty_cache()", "for _ in range(500): step(2, 3)"])
+def test_memory_of_one_large_step_goes_back_to_the_system(then):
+    code = f"""
+        start(16)
+        step(2, 3)
+        print(memory("VmRSS"))
+        step(1024, 200)
+        print(memory("VmRSS"))
+        {then}
+        print(memory("VmRSS"))
+    """
+    before, large, after = map(int, printed_by(code, 2))
+    assert large - before > 100 << 20
+    assert after - before < 10 << 20
+
+
 @pytest.mark.unsanitized
 @pytest.mark.skipif("LUCID_TEST_HUGE" not in os.environ, reason="needs 9 GB; set LUCID_TEST_HUGE")
 def test_tensor_of_more_than_two_to_the_31_elements():

@@ -1,5 +1,6 @@
 """The instruction set, the thread pool, the buffer cache and the import."""
 
+import gc
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -94,7 +95,8 @@ def test_forked_child_gets_a_pool_of_its_own():
 @pytest.fixture
 def empty_cache():
     limit = _kernels.get_cache_limit()
-    _kernels.set_cache_limit(0)
+    gc.collect()
+    lucid.empty_cache()
     _kernels.set_cache_limit(8 << 20)
     yield
     _kernels.set_cache_limit(limit)
@@ -119,6 +121,82 @@ def test_other_arrays_do_not_use_the_cache(empty_cache):
     kept = _kernels.empty((1 << 20,), "uint8")
     np.ones(kept.shape)
     assert _kernels.cached_bytes() == 0
+
+
+def small_steps(count):
+    x = np.ones((4, 4), "float32")
+    for _ in range(count):
+        _kernels.matmul(x, x)
+
+
+def holds_large_buffer():
+    return lucid.memory_stats()["cached_bytes"] >= 6 << 20
+
+
+def test_idle_buffer_goes_but_one_in_regular_use_stays(empty_cache):
+    _kernels.empty((6 << 20,), "uint8")
+    for _ in range(4):
+        small_steps(1500)
+        assert holds_large_buffer()
+        _kernels.empty((6 << 20,), "uint8")
+    small_steps(3000)
+    assert not holds_large_buffer()
+
+
+def test_cache_learns_the_sizes_of_steps_with_very_many_kernels(empty_cache):
+    held = []
+    for _ in range(4):
+        _kernels.empty((6 << 20,), "uint8")
+        small_steps(3000)
+        held.append(holds_large_buffer())
+    assert held == [False, False, True, True]
+
+
+def test_memory_stats_follow_a_result_from_use_to_the_cache(empty_cache):
+    x = lucid.Tensor(np.ones(1 << 18, "float32"))
+    before = lucid.memory_stats()
+    result = x + x
+    during = lucid.memory_stats()
+    del result
+    after = lucid.memory_stats()
+    assert during["allocated_bytes"] == before["allocated_bytes"] + (1 << 20)
+    assert after["allocated_bytes"] == before["allocated_bytes"]
+    assert after["peak_allocated_bytes"] >= during["allocated_bytes"]
+    assert [stats["cached_bytes"] for stats in (before, during, after)] == [0, 0, 1 << 20]
+    assert after["cache_limit_bytes"] == 8 << 20
+
+
+def test_scratch_of_workers_counts_towards_the_limit_and_can_be_emptied(empty_cache):
+    lucid.set_num_threads(24)
+    output = lucid.nn.LSTM(256, 256)(lucid.ones(8, 48, 256))[0]
+    expected = output.data.copy()
+    assert 0 < lucid.memory_stats()["cached_bytes"] <= 8 << 20
+    lucid.empty_cache()
+    assert lucid.memory_stats()["cached_bytes"] == 0
+    np.testing.assert_array_equal(output.data, expected)
+
+
+def test_cache_can_be_emptied_while_other_threads_compute():
+    lucid.set_num_threads(3)
+    layer, x = lucid.nn.LSTM(16, 160), noise(0, 20, 6, 16)
+    expected = layer(x)[0].data
+    with ThreadPoolExecutor(2) as pool:
+        for output, _ in pool.map(layer, [x] * 30):
+            lucid.empty_cache()
+            np.testing.assert_array_equal(output.data, expected)
+
+
+@pytest.mark.parametrize(
+    ("environment", "call", "chosen"),
+    [
+        ({}, "", False),
+        ({}, "lucid.set_num_threads(lucid.get_num_threads())", True),
+        ({"OMP_NUM_THREADS": "2"}, "", True),
+    ],
+)
+def test_a_chosen_thread_count_is_told_from_the_default(environment, call, chosen):
+    code = f"import lucid\n{call}\nprint(lucid._base.runtime.threads_were_chosen())"
+    assert run_python(code, **{**UNSET, **environment}).stdout == f"{chosen}\n"
 
 
 def test_cached_array_can_be_resized():

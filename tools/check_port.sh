@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Builds a copy of lucid in build/ports, with warnings as errors, and runs pytest on it. Linux only.
+#
+#   tools/check_port.sh clang|arm PYTHON [PYTEST ARGUMENTS]
+#
+# clang needs Clang. arm needs aarch64-linux-gnu-gcc, qemu-aarch64 and micromamba, with which it
+# fetches a Python for 64-bit Arm.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+port=$1 python=$2
+shift 2
+arm_root=$PWD/build/ports/arm-python
+
+install_arm_python() {
+    # With the same version as ours, it can use the bytecode that pip compiles at native speed.
+    local version
+    version=$("$python" -c "import sysconfig; print(sysconfig.get_python_version())")
+    rm -rf "$arm_root"
+    micromamba create --quiet --yes --prefix "$arm_root" --platform linux-aarch64 \
+        --override-channels --channel conda-forge "python=$version"
+    "$python" -m pip install --quiet --target "$arm_root/lib/python$version/site-packages" \
+        --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 --only-binary :all: \
+        numpy safetensors pytest hypothesis
+    touch "$arm_root/installed"
+}
+
+case $port in
+clang) compiler=clang runner=("$python") ;;
+arm)
+    compiler=aarch64-linux-gnu-gcc
+    # A plain core: qemu's default has pointer authentication and SVE, which are slow to emulate.
+    runner=(qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu "$arm_root/bin/python")
+    [[ -e $arm_root/installed ]] || install_arm_python
+    ;;
+*) echo "the port must be clang or arm, got $port" >&2 && exit 2 ;;
+esac
+
+LUCID_WERROR=1 CC=$compiler "$python" setup.py --quiet build --force --build-lib "build/ports/$port"
+OPENBLAS_NUM_THREADS=1 "${runner[@]}" -m pytest -q -o "pythonpath=build/ports/$port ." \
+    -m "not download and not slow" "$@"
