@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 C_FILES := $(wildcard csrc/*/*.c csrc/*/*.h)
-THREAD_TESTS := tests/test_runtime.py tests/kernels tests/sequences/test_recurrent_kernel.py \
-	tests/nn/test_attention.py
+KERNEL_TESTS := tests/kernels tests/sequences/test_recurrent_kernel.py tests/nn/test_attention.py
+THREAD_TESTS := tests/test_runtime.py tests/test_pool.py tests/test_interrupts.py $(KERNEL_TESTS)
 
 .PHONY: build demo test test-slow lint format bench wheel sanitize sanitize-quick clean
+.PHONY: test-clang test-arm test-ports-quick
 
 # Compiles what has changed.
 build: .venv/.installed
@@ -18,6 +19,19 @@ test: build .venv/.extra-test
 
 test-slow: build .venv/.extra-test
 	$(BIN)/python -m pytest -q -m slow $(ARGS)
+
+test-clang: build .venv/.extra-test
+	tools/check_port.sh clang $(BIN)/python $(KERNEL_TESTS) $(ARGS)
+
+test-arm: build .venv/.extra-test
+	tools/check_port.sh arm $(BIN)/python $(KERNEL_TESTS) $(ARGS)
+
+# Both side by side, on a sample of each test's cases. Two tests take too long to emulate at all.
+test-ports-quick: build .venv/.extra-test
+	tools/check_port.sh clang $(BIN)/python $(KERNEL_TESTS) --cases 24 & clang=$$!; \
+	tools/check_port.sh arm $(BIN)/python $(KERNEL_TESTS) --cases 2 \
+		-k "not winograd_channels and not sum_over_any_axes"; arm=$$?; \
+	wait $$clang && exit $$arm
 
 bench: build .venv/.extra-bench
 	$(BIN)/python -m bench $(ARGS)

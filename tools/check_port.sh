@@ -18,9 +18,10 @@ install_arm_python() {
     rm -rf "$arm_root"
     micromamba create --quiet --yes --prefix "$arm_root" --platform linux-aarch64 \
         --override-channels --channel conda-forge "python=$version"
-    "$python" -m pip install --quiet --target "$arm_root/lib/python$version/site-packages" \
+    "$python" -m pip install --quiet --upgrade \
+        --target "$arm_root/lib/python$version/site-packages" \
         --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 --only-binary :all: \
-        numpy safetensors pytest hypothesis
+        numpy safetensors charset-normalizer pytest hypothesis
     touch "$arm_root/installed"
 }
 
@@ -36,5 +37,6 @@ arm)
 esac
 
 LUCID_WERROR=1 CC=$compiler "$python" setup.py --quiet build --force --build-lib "build/ports/$port"
-OPENBLAS_NUM_THREADS=1 "${runner[@]}" -m pytest -q -o "pythonpath=build/ports/$port ." \
+echo "Testing the $port build."
+OPENBLAS_NUM_THREADS=1 "${runner[@]}" -P -m pytest -q -o "pythonpath=build/ports/$port ." \
     -m "not download and not slow" "$@"

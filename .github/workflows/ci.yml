@@ -26,6 +26,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2 # For the Arm Python that runs under qemu.
       - run: .ci/run
 
   oldest-dependencies:

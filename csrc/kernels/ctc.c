@@ -129,7 +129,7 @@ static Status run_sequence(const Ctc *call, ptrdiff_t b) {
     real *scratch = buffer_take((size_t)size * sizeof(real));
     if (!scratch)
         return STATUS_NO_MEMORY;
-    for (ptrdiff_t i = 0; i < size; i += LANES)
+    for (ptrdiff_t i = 0; i < size && (i % (1 << 16) != 0 || !interrupted()); i += LANES)
         vec_store(scratch + i, vec_splat(IMPOSSIBLE));
     lattice.skip = scratch + MARGIN;
     lattice.emitted = lattice.skip + lattice.stride;

@@ -205,10 +205,19 @@ static ptrdiff_t output_pixels(const Windows *windows) {
     return windows->axes[0].output * windows->axes[1].output * windows->axes[2].output;
 }
 
+/* Windows that overlap cost more than the size of the image suggests. */
+static ptrdiff_t fixed_taps(const Pooling *pooling) {
+    ptrdiff_t taps = 1;
+    for (int a = 0; a < SPATIAL_AXES && !pooling->adaptive; a++)
+        taps *= min_size(pooling->windows.axes[a].kernel, pooling->windows.axes[a].input);
+    return taps;
+}
+
 Status KERNEL(pooling)(const void *arguments) {
     const Pooling *pooling = arguments;
     ptrdiff_t outputs = output_pixels(&pooling->windows);
     ptrdiff_t work = (input_pixels(&pooling->windows) / outputs + 4) * (pooling->channels + LANES);
+    work = max_size(work, fixed_taps(pooling) / 2 * (pooling->channels + LANES));
     parallel_for(pooling->windows.batch * outputs, THREAD_GRAIN / work, pool_pixels, pooling);
     return STATUS_OK;
 }
@@ -244,6 +253,8 @@ static void spread_images(const void *context, ptrdiff_t begin, ptrdiff_t end) {
     ptrdiff_t cleared = begin * image_size;
     Window window = window_of(pooling, begin * outputs);
     for (ptrdiff_t pixel = begin * outputs; pixel < end * outputs; pixel++) {
+        if (pixel % 256 == 255 && interrupted())
+            return;
         ptrdiff_t reached = window.first + pooling->channels;
         for (int a = 0; a < SPATIAL_AXES; a++)
             reached += max_size(window.taps[a] - 1, 0) * window.steps[a];
