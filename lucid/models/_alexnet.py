@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from lucid import nn
 from lucid.models._blocks import ImageClassifier, dropout_layer
-from lucid.models._legacy import State, renamed
+from lucid.models._legacy import State, own_tensors, renamed
 from lucid.models._registry import register_model
 
 __all__ = ["AlexNet", "ZFNet", "alexnet", "zfnet"]
@@ -34,7 +34,9 @@ class _FiveConvolutions(ImageClassifier):
         )
 
     def _translate_state(self, state: State) -> State:
-        return renamed(state, {r"conv\.": "features.", r"fc\.": "classifier."})
+        return renamed(
+            state, {r"conv\.": "features.", r"fc\.": "classifier."}, keep=own_tensors(self)
+        )
 
 
 class AlexNet(_FiveConvolutions):

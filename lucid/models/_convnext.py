@@ -10,7 +10,7 @@ from lucid import nn
 from lucid._base.checks import check_number
 from lucid._tensor import Tensor
 from lucid.models._blocks import ImageClassifier, check_counts, drop_path_rates, normal_init
-from lucid.models._legacy import Renames, State, has_key, refuse, renamed, shape_of
+from lucid.models._legacy import Renames, State, has_key, own_tensors, refuse, renamed, shape_of
 from lucid.models._registry import register_model
 from lucid.nn._parameter import new_parameter
 
@@ -153,7 +153,7 @@ class _ConvNeXt(ImageClassifier):
     def _translate_state(self, state: State) -> State:
         if not has_key(state, r"downsample_layers\."):
             return state
-        own = self.state_dict(keep_vars=True)
+        own = own_tensors(self)
         if (shape_of(state, "downsample_layers.2.1.bias"), shape_of(own, "features.4.1.bias")) == (
             (364,),
             (384,),

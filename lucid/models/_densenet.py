@@ -13,7 +13,7 @@ from lucid.models._blocks import (
     conv_without_bias,
     he_init,
 )
-from lucid.models._legacy import Renames, State, renamed
+from lucid.models._legacy import Renames, State, own_tensors, renamed
 from lucid.models._registry import register_model
 from lucid.nn import functional as F
 from lucid.nn._fusion import conv_norm
@@ -107,7 +107,7 @@ class DenseNet(ImageClassifier):
         he_init(self)
 
     def _translate_state(self, state: State) -> State:
-        return renamed(state, _LEGACY_KEYS)
+        return renamed(state, _LEGACY_KEYS, keep=own_tensors(self))
 
 
 @register_model

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from lucid.nn import Module
 from lucid.nn._state import StateDictError
 
-__all__ = ["Renames", "State", "has_key", "refuse", "renamed", "shape_of"]
+__all__ = ["Renames", "State", "has_key", "own_tensors", "refuse", "renamed", "shape_of"]
 
 State = dict[str, Any]
 # A pattern for the start of a key, and what `re.sub` puts in its place. None drops the entry.
@@ -24,6 +24,11 @@ def shape_of(state: State, key: str) -> tuple[int, ...] | None:
     """The shape of an entry, or None if it is missing or no array."""
     shape = getattr(state.get(key), "shape", None)
     return None if shape is None else tuple(shape)
+
+
+def own_tensors(model: Module) -> State:
+    """The model's parameters and buffers by key. Unlike `state_dict`, this runs no hooks."""
+    return {**dict(model.named_parameters()), **dict(model.named_buffers())}
 
 
 def renamed(state: State, renames: Renames, keep: Container[str] = ()) -> State:

@@ -7,7 +7,7 @@ from typing import Any
 from lucid import nn
 from lucid._tensor import Tensor
 from lucid.models._blocks import ImageClassifier, check_count, check_counts
-from lucid.models._legacy import Renames, State, renamed
+from lucid.models._legacy import Renames, State, own_tensors, renamed
 from lucid.models._registry import register_model
 
 __all__ = ["LeNet", "lenet_1", "lenet_4", "lenet_5"]
@@ -63,7 +63,7 @@ class LeNet(ImageClassifier):
         return maps.reshape(-1, math.prod(maps.shape[1:]))
 
     def _translate_state(self, state: State) -> State:
-        return renamed(state, _LEGACY_KEYS)
+        return renamed(state, _LEGACY_KEYS, keep=own_tensors(self))
 
 
 _LEGACY_KEYS: Renames = {

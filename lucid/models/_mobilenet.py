@@ -17,7 +17,7 @@ from lucid.models._blocks import (
     rounded_width,
     stage_strides,
 )
-from lucid.models._legacy import Renames, State, renamed
+from lucid.models._legacy import Renames, State, own_tensors, renamed
 from lucid.models._registry import register_model
 
 __all__ = ["MobileNet", "MobileNet_V2", "mobilenet", "mobilenet_v2"]
@@ -109,7 +109,7 @@ class MobileNet_V2(ImageClassifier):
             r"conv_last\.": "features.18.",
             r"fc\.1\.": "classifier.1.",
         }
-        return renamed(state, renames)
+        return renamed(state, renames, keep=own_tensors(self))
 
 
 MobileNetV2 = MobileNet_V2  # The name in older pickles.

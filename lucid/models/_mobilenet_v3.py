@@ -19,7 +19,7 @@ from lucid.models._blocks import (
     dropout_layer,
     he_init,
 )
-from lucid.models._legacy import State, shape_of
+from lucid.models._legacy import State, own_tensors, shape_of
 from lucid.models._registry import register_model
 from lucid.nn import functional as F
 
@@ -127,7 +127,7 @@ class MobileNet_V3(StackedClassifier):
         }
         keys = [f"{_FIRST_GATE}.{name}" for name in paddings]
         if [shape_of(state, key) for key in keys] == [(4, 16), (4,), (16, 4)] and (
-            shape_of(self.state_dict(keep_vars=True), keys[0]) == (8, 16)
+            shape_of(own_tensors(self), keys[0]) == (8, 16)
         ):
             pairs = zip(keys, paddings.values(), strict=True)
             return state | {key: np.pad(state[key], padding) for key, padding in pairs}

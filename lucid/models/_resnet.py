@@ -17,7 +17,7 @@ from lucid.models._blocks import (
     he_init,
     stage_strides,
 )
-from lucid.models._legacy import Renames, State, has_key, renamed
+from lucid.models._legacy import Renames, State, has_key, own_tensors, renamed
 from lucid.models._registry import register_model
 from lucid.nn import functional as F
 from lucid.nn._fusion import conv_norm, run_in_turn
@@ -261,7 +261,7 @@ class ResNet(ImageClassifier):
     def _translate_state(self, state: State) -> State:
         if not has_key(state, r"stem\."):
             return state
-        own = self.state_dict(keep_vars=True)
+        own = own_tensors(self)
         stem = (
             {r"stem\.": "conv1."} if self.bn1 is None else {r"stem\.0": "conv1", r"stem\.1": "bn1"}
         )

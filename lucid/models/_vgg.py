@@ -6,7 +6,7 @@ from typing import Any
 from lucid import nn
 from lucid._base.checks import check_number
 from lucid.models._blocks import ImageClassifier, check_count, check_list, he_init
-from lucid.models._legacy import State, renamed
+from lucid.models._legacy import State, own_tensors, renamed
 from lucid.models._registry import register_model
 
 __all__ = ["VGGNet", "vggnet_11", "vggnet_13", "vggnet_16", "vggnet_19"]
@@ -48,7 +48,9 @@ class VGGNet(ImageClassifier):
         he_init(self, "fan_out")
 
     def _translate_state(self, state: State) -> State:
-        return renamed(state, {r"conv\.": "features.", r"fc\.": "classifier."})
+        return renamed(
+            state, {r"conv\.": "features.", r"fc\.": "classifier."}, keep=own_tensors(self)
+        )
 
 
 VGG = VGGNet  # The name in older pickles.

@@ -200,6 +200,13 @@ def test_the_last_layer_can_be_replaced():
     assert model(lucid.zeros(1, 3, 8, 8)).shape == (1, 2)
 
 
+def test_a_users_layer_with_one_of_lucid_dls_names_keeps_its_keys():
+    model = models.DenseNet((1,), 2, 2, 3)
+    model.fc = nn.Linear(2, 2)
+    model.load_state_dict({**model.state_dict(), "fc.bias": np.array([1, 2])})
+    assert model.fc.bias.tolist() == [1, 2]
+
+
 def test_lenet_takes_maps_that_are_not_square():
     model = models.LeNet([{"out_channels": 2}], [6, 3], 2 * 2 * 3, nn.ReLU)
     assert model(lucid.zeros(4, 1, 8, 10)).shape == (4, 3)
