@@ -10,7 +10,7 @@ from lucid import nn
 from lucid._base.arrays import Array
 from lucid._base.checks import check_int
 from lucid.interop._layout import TorchLayout
-from lucid.nn._state import incoming_state, translated
+from lucid.nn._state import incoming_state, tied_keys, translated
 
 __all__ = ["Translation"]
 
@@ -89,6 +89,12 @@ class Translation:
         for key, bias in layout.extra_biases.items():
             if key.removesuffix("bias") + "weight" in self.state:
                 self.state.setdefault(key, np.zeros(bias.shape))
+        # Publishers store a tied weight under one of its names.
+        for names in tied_keys(model):
+            for given in [name for name in names if name in self.state][:1]:
+                self.state.update(
+                    {n: self.state[given] for n in names if n not in self.state and n in self.own}
+                )
 
     def load(self, strict: bool) -> None:
         """Load all of it or nothing."""

@@ -8,6 +8,7 @@ from typing import Any
 from lucid import nn
 from lucid._tensor import Tensor
 from lucid.nn._state import prefixed_modules
+from lucid.nn._torch_names import TorchNamed
 
 __all__ = ["TorchLayout"]
 
@@ -29,32 +30,16 @@ class TorchLayout:
         self.counters: dict[str, Any] = {}
         self.extra_biases: dict[str, Tensor] = {}
         for prefix, module in prefixed_modules(model):
-            if isinstance(module, nn.RNNBase):
-                self._add_recurrent(prefix, module)
-            elif isinstance(module, nn.MultiHeadAttention):
-                self._add_attention(prefix, module)
+            if isinstance(module, TorchNamed):
+                for theirs, parts in module._torch_names().items():
+                    if getattr(*module._place_of(parts[0]), None) is not None:
+                        self.joined[prefix + theirs] = [prefix + part for part in parts]
             elif isinstance(module, nn.Module) and _is_layer_without_bias(module):
                 self._add_norm_biases(prefix, module)
             elif isinstance(module, nn.Transformer):
                 self._add_final_norm_biases(prefix, module)
             elif _counts_batches(module):
                 self.counters[f"{prefix}num_batches_tracked"] = module
-
-    def _add_recurrent(self, prefix: str, module: nn.RNNBase) -> None:
-        for number, layer in enumerate(module.layers):
-            for name, _ in layer.named_parameters():
-                stem, reverse, _ = name.partition("_reverse")
-                theirs = f"{prefix}{stem}_l{number}{reverse}"
-                self.joined[theirs] = [f"{prefix}layers.{number}.{name}"]
-
-    def _add_attention(self, prefix: str, module: nn.MultiHeadAttention) -> None:
-        projections = [f"{prefix}{letter}_proj" for letter in "qkv"]
-        if module.kdim == module.vdim == module.embed_dim:
-            self.joined[f"{prefix}in_proj_weight"] = [f"{name}.weight" for name in projections]
-        else:
-            self.joined.update({f"{name}_weight": [f"{name}.weight"] for name in projections})
-        if module.q_proj.bias is not None:
-            self.joined[f"{prefix}in_proj_bias"] = [f"{name}.bias" for name in projections]
 
     def _add_norm_biases(self, prefix: str, parent: nn.Module) -> None:
         for name, child in parent.named_children():

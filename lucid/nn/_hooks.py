@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, Self, TypeVar
 
 from lucid._base.arrays import Array
-from lucid._base.checks import check_flag
+from lucid._base.checks import check_optional_flag
 from lucid._tensor import Tensor
 
 __all__ = [
@@ -100,9 +100,9 @@ def add_hook(
     """Put a hook last among those of its kind, or first with `prepend`."""
     if not callable(hook):
         raise TypeError(f"hook must be callable, got {type(hook).__name__}")
-    entry = _Entry(hook, check_flag("with_kwargs", with_kwargs))
+    entry = _Entry(hook, check_optional_flag("with_kwargs", with_kwargs))
     others = table.get(kind, ())
-    table[kind] = (entry, *others) if check_flag("prepend", prepend) else (*others, entry)
+    table[kind] = (entry, *others) if check_optional_flag("prepend", prepend) else (*others, entry)
     return HookHandle(table, kind, entry)
 
 

@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lucid._base.arrays import Array
-from lucid._base.dtypes import check_device, numpy_dtype
+from lucid._base.checks import check_flag, check_optional_flag
+from lucid._base.dtypes import DTypeLike, check_device, numpy_dtype
 from lucid._tensor import Tensor
 from lucid.nn import _hooks
 from lucid.nn._hooked_call import call_with_hooks
 from lucid.nn._hooks import HookHandle, HookTable, add_hook
 from lucid.nn._parameter import Buffer, Parameter
-from lucid.nn._state import collect_state, load_state
+from lucid.nn._state import collect_state, load_state, tied_keys
 
 __all__ = ["Module", "check_module"]
 
@@ -38,13 +40,17 @@ def _set_by_init() -> Any:
     return _SetByInit()
 
 
-def check_name(name: Any) -> str:
+def check_name(name: object) -> str:
     """Return `name`, if it can be one step of a state-dict key."""
     if not isinstance(name, str):
         raise TypeError(f"name must be a string, got {name!r}")
     if not name or "." in name:
         raise ValueError(f"name must be non-empty and have no '.', got {name!r}")
     return name
+
+
+def _recurses(recurse: object) -> bool:
+    return check_optional_flag("recurse", recurse)
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -156,7 +162,7 @@ class Module:
             raise ValueError(f"name {name!r} would hide an attribute of {type(self).__name__}")
         return name
 
-    def setattr_raw(self, name: str, value: Any) -> None:
+    def setattr_raw(self, name: str, value: object) -> None:
         """Set a plain attribute. A parameter or module set this way is no part of this module."""
         if self._registry_of(name) is not None:
             self._unregister(name)
@@ -175,9 +181,15 @@ class Module:
         self._register(self._parameters, self._checked_member_name(name), param)
 
     def register_buffer(
-        self, name: str, buffer: Any, dtype: Any = None, *, persistent: bool = True
+        self,
+        name: str,
+        buffer: Tensor | ArrayLike | None,
+        dtype: DTypeLike | None = None,
+        *,
+        persistent: bool = True,
     ) -> None:
         """Add state that is not trained. Unless `persistent`, it stays out of the state dict."""
+        persistent = check_optional_flag("persistent", persistent)
         if buffer is not None and (dtype is not None or not isinstance(buffer, Buffer)):
             buffer = Buffer(buffer, dtype)
         self._register(self._buffers, self._checked_member_name(name), buffer)
@@ -229,21 +241,23 @@ class Module:
         self, prefix: str = "", recurse: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """Yield each parameter with its dotted name. A tied parameter comes once."""
-        found = self._tensors("_parameters", prefix, recurse)
+        found = self._tensors("_parameters", prefix, _recurses(recurse))
         return ((_joined(path, name), parameter) for path, name, parameter in found)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Yield each parameter once: this module's own, and with `recurse` its descendants'."""
-        return (parameter for _, _, parameter in self._tensors("_parameters", "", recurse))
+        return (
+            parameter for _, _, parameter in self._tensors("_parameters", "", _recurses(recurse))
+        )
 
     def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
         """Yield each buffer, persistent or not, with its dotted name."""
-        found = self._tensors("_buffers", prefix, recurse)
+        found = self._tensors("_buffers", prefix, _recurses(recurse))
         return ((_joined(path, name), buffer) for path, name, buffer in found)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """Yield each buffer once: this module's own, and with `recurse` its descendants'."""
-        return (buffer for _, _, buffer in self._tensors("_buffers", "", recurse))
+        return (buffer for _, _, buffer in self._tensors("_buffers", "", _recurses(recurse)))
 
     def get_submodule(self, target: str) -> Module:
         """Return the descendant with a dotted name, such as "encoder.layers.0"."""
@@ -270,7 +284,7 @@ class Module:
 
     # Changing the whole tree
 
-    def apply(self, fn: Callable[[Module], Any]) -> Self:
+    def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on this module and then on each descendant."""
         for _, module in self.named_modules():
             fn(module)
@@ -278,9 +292,7 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Put this module and its descendants in training mode, or take them out of it."""
-        if not isinstance(mode, bool | np.bool_):
-            raise TypeError(f"mode must be True or False, got {type(mode).__name__}")
-        self.training = bool(mode)
+        self.training = mode = check_flag("mode", mode)
         for _, child in self.named_children():
             child.train(mode)
         return self
@@ -291,6 +303,7 @@ class Module:
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Unfreeze every parameter, or with False freeze it."""
+        requires_grad = check_optional_flag("requires_grad", requires_grad)
         for parameter in self.parameters():
             if parameter.data.dtype.kind in "fc":
                 parameter.requires_grad = requires_grad
@@ -298,11 +311,12 @@ class Module:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradient of every parameter, or without `set_to_none` make it zero."""
+        set_to_none = check_optional_flag("set_to_none", set_to_none)
         for parameter in self.parameters():
             if parameter.grad is not None:
                 parameter.grad = None if set_to_none else np.zeros_like(parameter.data)
 
-    def to(self, device: Any = "cpu", dtype: Any = None) -> Self:
+    def to(self, device: DTypeLike | None = "cpu", dtype: DTypeLike | None = None) -> Self:
         """Convert float parameters, their gradients and float buffers, as in `to(lucid.Float64)`.
 
         They stay the same objects, so ties and optimizers hold. The only device is "cpu".
@@ -332,18 +346,28 @@ class Module:
 
         With `keep_vars` the values are the tensors themselves. A tied one has all its names.
         """
-        if destination is None:
-            destination = OrderedDict()
-        collect_state(self, destination, prefix, keep_vars)
-        return destination
+        keep_vars = check_optional_flag("keep_vars", keep_vars)
+        if destination is not None:
+            collect_state(self, destination, prefix, keep_vars)
+            return destination
+        state: OrderedDict[str, Any] = OrderedDict()
+        collect_state(self, state, prefix, keep_vars)
+        # Each name gets a copy of its own, so that a loop may edit them in place. This note lets
+        # `lucid.save` store a tied weight once all the same.
+        if ties := tied_keys(self):
+            vars(state)["_tied_keys"] = [[prefix + key for key in keys] for keys in ties]
+        return state
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
+    def load_state_dict(
+        self, state_dict: Mapping[str, Tensor | ArrayLike], strict: bool = True
+    ) -> None:
         """Copy the values into the parameters and buffers, which keep their dtypes.
 
-        It is all or nothing. One error, both a KeyError and a ValueError, lists every wrong shape
-        and, if `strict`, every missing and unexpected key.
+        It is all or nothing. One error, both a KeyError and a ValueError, lists every wrong shape,
+        every value that its dtype cannot hold and, if `strict`, every missing and unexpected key.
+        Without `strict`, a state in which no key matches gives a warning.
         """
-        load_state(self, state_dict, strict)
+        load_state(self, state_dict, check_optional_flag("strict", strict))
 
     def _translate_state(self, state: dict[str, Array]) -> dict[str, Array]:
         """Return an incoming state under this module's own keys, or raise if it cannot fit.
@@ -460,7 +484,7 @@ class Module:
         return "\n".join([f"{type(self).__name__}(", *(f"  {line}" for line in lines), ")"])
 
 
-def check_module(name: str, value: Any) -> Module:
+def check_module(name: str, value: object) -> Module:
     """Return `value`, if it is a module."""
     if not isinstance(value, Module):
         raise TypeError(f"{name} must be a Module, got {type(value).__name__}")

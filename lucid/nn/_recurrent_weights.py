@@ -1,7 +1,6 @@
 """What recurrent layers and cells share: their weights, and the checks of their states."""
 
 import math
-from typing import Any
 
 from lucid._ops.recurrent import WEIGHT_NAMES
 from lucid._tensor import Tensor, check_tensor
@@ -55,6 +54,11 @@ class RecurrentWeights(Module):
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}"
 
+    def _weight_names(self) -> list[tuple[str, str]]:
+        """The name of each weight that the layer was made with, as a stem and a suffix."""
+        names = (name for name, shape in self._shapes.items() if shape is not None)
+        return [name.partition("_reverse")[:2] for name in names]
+
     def _operands(self) -> list[Tensor | None]:
         """The weights in the rules' order, checked because users can replace them."""
         weights = []
@@ -69,14 +73,14 @@ class RecurrentWeights(Module):
 
 
 def check_state(
-    layer: Module, hx: Any, h_shape: tuple[int, ...], c_shape: tuple[int, ...] | None
+    layer: Module, hx: object, h_shape: tuple[int, ...], c_shape: tuple[int, ...] | None
 ) -> tuple[Tensor | None, Tensor | None]:
     """The initial h and c. Only an LSTM has a `c_shape`, and takes the pair (h, c)."""
     if hx is None:
         return None, None
     owner = type(layer).__name__
 
-    def checked(name: str, value: Any, shape: tuple[int, ...]) -> Tensor:
+    def checked(name: str, value: object, shape: tuple[int, ...]) -> Tensor:
         state = value if type(value) is Tensor else check_tensor(f"{owner}: {name}", value)
         if state.data.shape != shape:
             raise ValueError(f"{owner}: {name} must have shape {shape}, got {state.shape}")

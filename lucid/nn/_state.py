@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import sys
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._base.fitting import fitted
+from lucid._base.foreign import from_foreign
 from lucid._kernels import owner_of, stamp
 from lucid._tensor import Tensor
 from lucid.nn._hooks import HookTable
@@ -19,6 +21,7 @@ __all__ = [
     "incoming_state",
     "load_state",
     "prefixed_modules",
+    "tied_keys",
     "translated",
 ]
 
@@ -72,6 +75,15 @@ def prefixed_modules(module: _Stateful, prefix: str = "") -> Iterator[tuple[str,
         yield from prefixed_modules(child, prefix + step)
 
 
+def tied_keys(module: _Stateful) -> list[list[str]]:
+    """Return the keys of each weight that has several."""
+    keys: dict[int, list[str]] = {}
+    for prefix, member in prefixed_modules(module):
+        for name, tensor in _own_tensors(member).items():
+            keys.setdefault(id(tensor.data), []).append(prefix + name)
+    return [names for names in keys.values() if len(names) > 1]
+
+
 def _is_passed_over(module: _Stateful, key: Any, prefix: str = "") -> bool:
     return any(f"{key}.".startswith(f"{prefix}{name}.") for name in module._passed_over)
 
@@ -95,17 +107,7 @@ def collect_state(
 
 def _unwrapped(value: Any) -> Any:
     """A tensor of lucid or PyTorch as an array. Anything else is judged where it is loaded."""
-    if isinstance(value, Tensor):
-        return value.data
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(value, torch.Tensor):
-        return value
-    try:
-        if value.is_floating_point() and value.dtype not in (torch.half, torch.double):
-            value = value.float()  # NumPy has neither bfloat16 nor the 8-bit floats.
-        return value.numpy(force=True)
-    except (TypeError, RuntimeError):
-        return value
+    return value.data if isinstance(value, Tensor) else from_foreign(value)
 
 
 def incoming_state(name: str, state: Mapping[str, Any]) -> dict[str, Array]:
@@ -136,7 +138,7 @@ def _array_for(target: Array, value: Any) -> Array:
         raise ValueError(f"must be real, got {array.dtype}")
     if not target.flags.writeable:
         raise ValueError("cannot be loaded, because the module's array is read-only")
-    return array
+    return array if np.can_cast(array.dtype, target.dtype) else fitted(array, target.dtype)
 
 
 class _Match:
@@ -147,7 +149,9 @@ class _Match:
     ) -> None:
         self.module = module
         self.strict = strict
+        self.given = set(state)
         self.writes: list[tuple[Array, Array]] = []
+        self.loaded: list[str] = []
         self.faults: list[str] = []
         self.missing: set[str] = set()
 
@@ -165,6 +169,7 @@ class _Match:
                 continue
             try:
                 self.writes.append((tensor.data, _array_for(tensor.data, state.pop(name))))
+                self.loaded.append(path + name)
             except ValueError as error:
                 self.faults.append(f"{path + name!r} {error}")
 
@@ -200,7 +205,8 @@ class _Match:
 
     def raise_for(self, faults: list[str], *, run_hooks: bool) -> None:
         """Raise one error for the faults and, if strict, the wrong keys, if there are any."""
-        wrong = zip(("missing", "unexpected"), self.wrong_keys(run_hooks=run_hooks), strict=True)
+        missing, unexpected = self.wrong_keys(run_hooks=run_hooks)
+        wrong = (("missing", missing), ("unexpected", unexpected))
         lines = [
             f"{kind} keys: {', '.join(sorted(map(repr, keys)))}"
             for kind, keys in wrong
@@ -209,6 +215,14 @@ class _Match:
         if lines or faults:
             title = f"state_dict does not fit {type(self.module).__name__}, so nothing was loaded:"
             raise StateDictError("\n  ".join([title, *lines, *faults]))
+        # A pre-hook may have added a key of its own, so loading something proves no match.
+        if missing and (self.given <= unexpected or not any(m.writes for m in self.walk())):
+            example = f"its keys are like {min(self.given)!r}" if self.given else "it is empty"
+            warnings.warn(
+                f"state_dict has no key of {type(self.module).__name__}, such as "
+                f"{min(missing)!r}, so nothing was loaded; {example}",
+                stacklevel=4,
+            )
 
 
 def _private_copy(value: Any) -> Any:
@@ -217,11 +231,22 @@ def _private_copy(value: Any) -> Any:
 
 
 def _write(writes: Iterable[tuple[Array, Array]]) -> None:
-    # A cast that overflows must not stop the load half-way, as a warning turned error would.
-    with np.errstate(all="ignore"):
-        for target, source in writes:
-            np.copyto(target, source, casting="unsafe")
-            stamp((target,))
+    for target, source in writes:
+        np.copyto(target, source)
+        stamp((target,))
+
+
+def _warn_of_split_ties(matches: list[_Match]) -> None:
+    first: dict[int, tuple[str, Array]] = {}
+    for match in matches:
+        for key, (target, new) in zip(match.loaded, match.writes, strict=True):
+            other_key, other = first.setdefault(id(target), (key, new))
+            if other is not new and not np.array_equal(other, new, equal_nan=True):
+                warnings.warn(
+                    f"{other_key!r} and {key!r} are one tied weight here, but differ in "
+                    "state_dict; the last value is loaded",
+                    stacklevel=4,
+                )
 
 
 def load_state(module: _Stateful, state_dict: Mapping[str, Any], strict: bool) -> None:
@@ -232,6 +257,7 @@ def load_state(module: _Stateful, state_dict: Mapping[str, Any], strict: bool) -
     has_post_hooks = any("load_post" in match.module._state_hooks for match in matches)
     if faults or not has_post_hooks:
         root.raise_for(faults, run_hooks=False)
+    _warn_of_split_ties(matches)
 
     writes = [write for match in matches for write in match.writes]
     # A value may be the module's own memory, which an earlier write would change.

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 
@@ -190,3 +192,76 @@ def test_the_root_translates_the_whole_state_before_keys_are_matched():
         load(model, state)
         assert model[0].weight.tolist() == [[1, 1]]
     assert list(state) == ["old.weight", "old.bias"]
+
+
+def holding(dtype):
+    module = nn.Module()
+    module.register_buffer("kept", np.zeros(1))
+    module.register_buffer("value", np.zeros((), dtype))
+    return module
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        *((value, "int64") for value in (2.5, np.nan, np.inf, 2.0**63, np.uint64(2**63))),
+        (-1, "uint8"),
+        (300, "int8"),
+        (2, "bool"),
+        (1e39, "float32"),
+        (70_000, "float16"),
+    ],
+)
+def test_value_that_its_dtype_cannot_hold_is_refused(value, dtype):
+    module = holding(dtype)
+    with pytest.raises(ValueError, match=f"'value' must hold values that fit {dtype}"):
+        module.load_state_dict({"kept": np.ones(1), "value": value}, strict=False)
+    assert module.kept.tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(3.0, "int8"), (1.0, "bool"), (0.1, "float16"), (-np.inf, "float32")]
+)
+def test_whole_numbers_and_rounded_floats_load(value, dtype):
+    module = holding(dtype)
+    module.load_state_dict({"kept": np.ones(1), "value": value})
+    assert module.value.data == np.array(value, dtype)
+
+
+def test_lenient_load_that_matches_nothing_warns():
+    for model in nn.Linear(2, 2), nn.BatchNorm1d(2, momentum=None):
+        state = {f"module.{key}": value for key, value in model.state_dict().items()}
+        for wrong in state, {}:
+            with pytest.warns(UserWarning, match="nothing was loaded") as seen:
+                model.load_state_dict(wrong, strict=False)
+            assert seen[0].filename == __file__
+        with warnings.catch_warnings(action="error"):
+            model.load_state_dict({**state, "bias": np.ones(2)}, strict=False)
+
+
+def test_two_values_for_one_tied_weight_warn():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    untied = model.state_dict()
+    model[1].weight = model[0].weight
+    with pytest.warns(UserWarning, match=r"'0\.weight' and '1\.weight' are one tied weight"):
+        model.load_state_dict(untied)
+
+
+@pytest.mark.parametrize("flag", ["False", 0.5])
+def test_flags_of_a_modules_methods_are_no_text_or_fraction(flag):
+    model = nn.Linear(1, 1)
+    for method in (
+        model.train,
+        model.zero_grad,
+        model.requires_grad_,
+        model.parameters,
+        model.buffers,
+        lambda flag: model.named_parameters(recurse=flag),
+        lambda flag: model.state_dict(keep_vars=flag),
+        lambda flag: model.load_state_dict({}, flag),
+        lambda flag: model.register_buffer("b", None, persistent=flag),
+        lambda flag: model.register_forward_hook(print, prepend=flag),
+        lambda flag: model.register_forward_hook(print, with_kwargs=flag),
+    ):
+        with pytest.raises(TypeError, match="must be True or False"):
+            method(flag)

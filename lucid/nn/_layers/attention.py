@@ -13,6 +13,7 @@ from lucid.nn import init
 from lucid.nn._layers.linear import Linear
 from lucid.nn._module import Module
 from lucid.nn._parameter import new_parameter
+from lucid.nn._torch_names import TorchNamed
 from lucid.nn.functional._attention import check_mask
 
 __all__ = ["MultiHeadAttention", "ScaledDotProductAttention"]
@@ -80,7 +81,7 @@ def _with_open_keys(mask: Tensor, keys: int, extra: int) -> Tensor:
     return concatenate([mask.broadcast_to((*leading, keys)), open_keys], -1)
 
 
-class MultiHeadAttention(Module):
+class MultiHeadAttention(TorchNamed):
     """Attention with `num_heads` heads between linear maps (Vaswani et al., 2017), batch first.
 
     `q_proj`, `k_proj` and `v_proj` map `embed_dim`, `kdim` and `vdim` features to `embed_dim`,
@@ -117,6 +118,13 @@ class MultiHeadAttention(Module):
         self.bias_k = new_parameter(1, 1, width) if add_bias_kv else None
         self.bias_v = new_parameter(1, 1, width) if add_bias_kv else None
         self.reset_parameters()
+
+    def _torch_names(self) -> dict[str, list[str]]:
+        if self.kdim == self.vdim == self.embed_dim:
+            names = {"in_proj_weight": [f"{letter}_proj.weight" for letter in "qkv"]}
+        else:
+            names = {f"{letter}_proj_weight": [f"{letter}_proj.weight"] for letter in "qkv"}
+        return {**names, "in_proj_bias": [f"{letter}_proj.bias" for letter in "qkv"]}
 
     def reset_parameters(self) -> None:
         # Glorot's bound. Maps of one size count as a single (3 * embed_dim, embed_dim) matrix.

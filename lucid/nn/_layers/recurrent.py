@@ -16,9 +16,9 @@ from lucid._kernels import Packing, dense_packing
 from lucid._ops.recurrent import Stack, recurrent_stack
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn._containers import ModuleList
-from lucid.nn._module import Module
 from lucid.nn._packed import PackedSequence, packing_of
 from lucid.nn._recurrent_weights import GATES, RecurrentWeights, check_state
+from lucid.nn._torch_names import TorchNamed
 
 __all__ = ["GRU", "LSTM", "RNN", "RNNBase"]
 
@@ -35,7 +35,7 @@ _DEFAULTS = {
 }
 
 
-class RNNBase(Module):
+class RNNBase(TorchNamed):
     """A stack of recurrent layers; `mode` is "RNN_TANH", "RNN_RELU", "GRU" or "LSTM".
 
     Layer k has `layers.{k}.weight_ih` (gates * hidden_size, its input size), `weight_hh`, `bias_ih`
@@ -81,6 +81,13 @@ class RNNBase(Module):
             )
             for size in [self.input_size] + [between] * (self.num_layers - 1)
         )
+
+    def _torch_names(self) -> dict[str, list[str]]:
+        return {
+            f"{stem}_l{number}{reverse}": [f"layers.{number}.{stem}{reverse}"]
+            for number, layer in enumerate(self.layers)
+            for stem, reverse in layer._weight_names()
+        }
 
     def reset_parameters(self) -> None:
         for layer in self.layers:
