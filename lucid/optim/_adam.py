@@ -81,6 +81,8 @@ class Adam(FusedOptimizer):
 class AdamW(Adam):
     """Adam with decoupled weight decay: a step first multiplies `w` by `1 - lr * weight_decay`."""
 
+    _decouples_decay = True
+
     def __init__(
         self,
         params: Params,
@@ -146,7 +148,10 @@ class NAdam(FusedOptimizer):
 
         step = (step or 0) + 1
         if mu_product is None:
-            mu_product = math.prod(map(momentum_at, range(1, step)))
+            mu_product = 1.0
+            for earlier in range(1, step):
+                if (mu_product := mu_product * momentum_at(earlier)) < 1e-300:
+                    break  # It has long ceased to matter, and the count may be of any size.
         lr, now, ahead = settings["lr"], momentum_at(step), momentum_at(step + 1)
         mu_product *= now
         coefficients = _coefficients(

@@ -1,5 +1,6 @@
 """Optimizers that give each weight its own rate, from the history of its gradients."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 from lucid._base.checks import check_flag
@@ -16,6 +17,7 @@ class Adagrad(FusedOptimizer):
 
     _rule = "adagrad"
     _buffer_keys = ("sum_sq_grad",)
+    _torch_keys: ClassVar[Mapping[str, str]] = {"sum": "sum_sq_grad"}
     _checks: ClassVar[Checks] = {
         "lr": valid.non_negative,
         "eps": valid.non_negative,
@@ -60,6 +62,10 @@ class Adadelta(FusedOptimizer):
 
     _rule = "adadelta"
     _buffer_keys = ("sq_avg", "accumulated_update")
+    _torch_keys: ClassVar[Mapping[str, str]] = {
+        "square_avg": "sq_avg",
+        "acc_delta": "accumulated_update",
+    }
     _checks: ClassVar[Checks] = {
         "lr": valid.non_negative,
         "rho": valid.fraction,
@@ -159,6 +165,7 @@ class Rprop(FusedOptimizer):
 
     _rule = "rprop"
     _buffer_keys = ("prev_grad", "step_size")
+    _torch_keys: ClassVar[Mapping[str, str]] = {"prev": "prev_grad"}
     _checks: ClassVar[Checks] = {
         "lr": valid.non_negative,
         "etas": valid.etas,

@@ -3,20 +3,24 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from lucid._base.checks import check_flag, check_int, check_number
 from lucid._base.dtypes import compute_dtype
+from lucid._base.fitting import fitted
 from lucid._base.modes import enable_grad
 from lucid._kernels import Gradients, UpdateRecipe, measure_norms, update_parameters
 from lucid._tensor import Tensor
 from lucid.nn.utils._clipping_policy import GradientClipping, choose, examine
 from lucid.nn.utils._clipping_report import ClippingReport
 from lucid.optim._optimizer import Group, Optimizer, Params
+from lucid.optim._saved_groups import refuse_unsupported, without_torch_options
 
 __all__ = ["Buffers", "Checks", "Formula", "FusedOptimizer"]
+
+_Loss = TypeVar("_Loss")
 
 Checks = Mapping[str, Callable[[str, Any], Any]]
 
@@ -61,6 +65,9 @@ class FusedOptimizer(Optimizer):
     _checks: ClassVar[Checks]
     _counters: ClassVar[tuple[str, ...]] = ("step",)
     _buffer_keys: ClassVar[tuple[str, ...]]
+    # PyTorch's keys for the buffers, where it has others.
+    _torch_keys: ClassVar[Mapping[str, str]] = {}
+    _decouples_decay: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -94,7 +101,7 @@ class FusedOptimizer(Optimizer):
             settings[name] = value if value is self.defaults[name] else check(name, value)
         return settings
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+    def step(self, closure: Callable[[], _Loss] | None = None) -> _Loss | None:
         """Update every parameter that has a gradient.
 
         A `closure` recomputes the loss and the gradients first, and its result is returned.
@@ -131,9 +138,20 @@ class FusedOptimizer(Optimizer):
         for option in ("grad_clipping", "skip_nonfinite"):
             if option in group:
                 raise ValueError(f"{option} must be given to the optimizer, got it in a group")
+        # A subclass with a step of its own may follow more options.
+        if type(self).step is FusedOptimizer.step:
+            refuse_unsupported(type(self).__name__, group, self._decouples_decay)
         return group | self._settings(group)
 
+    def _merged_group(self, own: Group, saved: Group) -> Group:
+        kind = type(self).__name__
+        news = {name: saved[name] for name in saved if name in self._checks or name not in own}
+        refuse_unsupported(kind, self.defaults | news, self._decouples_decay)
+        return own | without_torch_options(kind, saved, own, self._checks)
+
     def _checked_state(self, state: dict[str, Any], parameter: Tensor, key: Any) -> dict[str, Any]:
+        if self._torch_keys.keys() <= state.keys():
+            state = {self._torch_keys.get(name, name): value for name, value in state.items()}
         checked: dict[str, Any] = {}
         for name, value in state.items():
             label = f"state {name!r} of parameter {key}"
@@ -141,6 +159,8 @@ class FusedOptimizer(Optimizer):
                 continue
             if name in self._counters:
                 number = check_number(label, np.asarray(value).tolist(), 0, open_high=True)
+                if name == "step" and not (number.is_integer() and number < 2**63):
+                    raise ValueError(f"{label} must be a whole number below 2**63, got {number}")
                 checked[name] = int(number) if name == "step" else number
             elif name in self._buffer_keys:
                 buffer = np.asarray(value)
@@ -149,7 +169,11 @@ class FusedOptimizer(Optimizer):
                         f"{label} must be a float array of shape {parameter.shape}, "
                         f"got {buffer.dtype} of shape {buffer.shape}"
                     )
-                checked[name] = np.asarray(buffer, compute_dtype(parameter.data.dtype), order="C")
+                try:
+                    narrow = fitted(buffer, compute_dtype(parameter.data.dtype))
+                except ValueError as error:
+                    raise ValueError(f"{label} {error}") from None
+                checked[name] = np.asarray(narrow, order="C")
             elif type(self).step is FusedOptimizer.step and np.ndim(value) > 0:
                 raise ValueError(
                     f"{type(self).__name__} keeps {', '.join(self._buffer_keys)}, got {label}; "
@@ -171,8 +195,9 @@ class FusedOptimizer(Optimizer):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take over a copy of a `state_dict()`, matching parameters by position.
 
-        Its clipping policy, if it has one, replaces this optimizer's. If it does not fit, this
-        raises and nothing changes.
+        Where both sides have the same names in another order, the names count. Its clipping policy,
+        if it has one, replaces this optimizer's. PyTorch's state loads too, unless it has an option
+        that lucid lacks. If it does not fit, this raises and nothing changes.
         """
         groups, state = self._restored(state_dict)
         policy = self.grad_clipping

@@ -3,17 +3,21 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from lucid._base.checks import check_optional_flag
+from lucid._base.foreign import from_foreign
 from lucid._tensor import Tensor
 from lucid.nn.utils._parameter_lists import Parameters, list_parameters
+from lucid.optim._saved_groups import Group, in_own_order
 
 __all__ = ["Group", "Optimizer", "Params", "plain_copy"]
 
-Group = dict[str, Any]
 Params = Parameters | Iterable[Group]
+
+_Loss = TypeVar("_Loss")
 
 _MEMBERSHIP_KEYS = ("params", "param_names")
 
@@ -24,12 +28,11 @@ def plain_copy(value: Any) -> Any:
         return {key: plain_copy(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(plain_copy, value))
-    if isinstance(value, Tensor):
-        value = np.asarray(value.data)
+    value = np.asarray(value.data) if isinstance(value, Tensor) else from_foreign(value)
     return value.item() if isinstance(value, np.generic) else copy.deepcopy(value)
 
 
-def _refuse_unordered(params: Any) -> None:
+def _refuse_unordered(params: object) -> None:
     if isinstance(params, set | frozenset):
         raise TypeError("params must keep their order, since checkpoints go by position; got a set")
 
@@ -41,6 +44,9 @@ class Optimizer:
     group is a dict with "params" and the hyperparameters in which it differs from `defaults`.
     `param_groups` holds the completed groups, and `state[parameter]` is a dict for `step` to use.
     """
+
+    # The rates in the state that was loaded last, which a scheduler's state may not know.
+    _loaded_lrs: list[float | None] | None = None
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         self.defaults = dict(defaults)
@@ -56,12 +62,13 @@ class Optimizer:
         for group in groups:
             self.add_param_group(group)
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+    def step(self, closure: Callable[[], _Loss] | None = None) -> _Loss | None:
         """Update the parameters. A `closure` recomputes the loss first, which is then returned."""
         raise NotImplementedError(f"{type(self).__name__} must define step")
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Set every parameter's `.grad` to None, or else replace those that exist with zeros."""
+        set_to_none = check_optional_flag("set_to_none", set_to_none)
         for group in self.param_groups:
             for parameter in group["params"]:
                 if parameter.grad is not None:
@@ -103,6 +110,9 @@ class Optimizer:
     def _checked_group(self, group: Group) -> Group:
         return group
 
+    def _merged_group(self, own: Group, saved: Group) -> Group:
+        return own | saved
+
     def _checked_state(self, state: dict[str, Any], parameter: Tensor, key: Any) -> dict[str, Any]:
         return state
 
@@ -123,7 +133,8 @@ class Optimizer:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take over a copy of a `state_dict()`, matching parameters by position.
 
-        If it does not fit, this raises and nothing changes.
+        Where both sides have the same names in another order, the names count. If the state does
+        not fit, this raises and nothing changes.
         """
         self._commit(*self._restored(state_dict))
 
@@ -144,10 +155,11 @@ class Optimizer:
 
         groups = []
         owners: dict[Any, Tensor] = {}
-        for own, saved in zip(self.param_groups, saved_groups, strict=True):
+        orders = in_own_order(self.param_groups, saved_groups)
+        for own, saved, keys in zip(self.param_groups, saved_groups, orders, strict=True):
             members = {key: own[key] for key in _MEMBERSHIP_KEYS if key in own}
-            groups.append(self._checked_group({**own, **saved, **members}))
-            owners.update(zip(saved["params"], own["params"], strict=True))
+            groups.append(self._checked_group(self._merged_group(own, saved) | members))
+            owners.update(zip(keys, own["params"], strict=True))
         state = {}
         for key, entries in state_dict["state"].items():
             if key not in owners:
@@ -159,6 +171,7 @@ class Optimizer:
         for own, restored in zip(self.param_groups, groups, strict=True):
             own.update(restored)
         self.state = defaultdict(dict, state)
+        self._loaded_lrs = [group.get("lr") for group in groups]
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__}("]

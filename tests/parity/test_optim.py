@@ -129,6 +129,8 @@ def test_warm_restarts_at_fractional_epochs():
 @pytest.mark.parametrize("mode", ["min", "max"])
 def test_plateau(mode, threshold_mode):
     metrics = np.cumsum(noise(3, STEPS))
+    if threshold_mode == "rel":  # PyTorch takes a worse negative metric for a better one.
+        metrics += 0.5 - metrics.min()
     options = {"patience": 2, "threshold": 0.2, "cooldown": 3, "min_lr": [0, 0.1], "eps": 1e-3}
     compare_schedules(
         lambda module, o: [

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from lucid._base.checks import check_int
+from lucid._base.checks import check_int, check_optional_flag
 from lucid.optim._hyperparameters import non_negative
 from lucid.optim._optimizer import Group, Optimizer, plain_copy
+from lucid.optim.lr_scheduler._torch_states import State, without_bookkeeping
 
 __all__ = ["LRScheduler", "check_callable", "cosine_between", "groups_of", "per_group"]
 
@@ -14,7 +15,7 @@ _T = TypeVar("_T")
 _UNSAVED = ("optimizer", "verbose")
 
 
-def groups_of(optimizer: Any) -> list[Group]:
+def groups_of(optimizer: Optimizer) -> list[Group]:
     """The optimizer's groups, checked to have a learning rate each."""
     if not hasattr(optimizer, "param_groups"):
         raise TypeError(f"optimizer must be an Optimizer, got {type(optimizer).__name__}")
@@ -23,7 +24,9 @@ def groups_of(optimizer: Any) -> list[Group]:
     return optimizer.param_groups
 
 
-def per_group(name: str, value: Any, optimizer: Any, check: Callable[[str, Any], _T]) -> list[_T]:
+def per_group(
+    name: str, value: Any, optimizer: Optimizer, check: Callable[[str, Any], _T]
+) -> list[_T]:
     """One checked value for each group, from a single value or from a list of them."""
     count = len(groups_of(optimizer))
     values = value if isinstance(value, list | tuple) else [value] * count
@@ -58,10 +61,13 @@ class LRScheduler:
     schedule, which they keep as "initial_lr". `verbose` prints the rates as they are set.
     """
 
+    # The settings by which PyTorch's state of this schedule differs from those of the others.
+    _torch_settings: ClassVar[tuple[str, ...]] = ()
+
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1, verbose: bool = False) -> None:
         groups = groups_of(optimizer)
-        self.last_epoch: Any = check_int("last_epoch", last_epoch, -1)
-        self.optimizer, self.verbose = optimizer, bool(verbose)
+        self.last_epoch: Any = check_int("last_epoch", last_epoch, -1, 2**63 - 1)
+        self.optimizer, self.verbose = optimizer, check_optional_flag("verbose", verbose)
         for group in groups:
             group.setdefault("initial_lr", group["lr"])
         self.base_lrs: list[float] = [group["initial_lr"] for group in groups]
@@ -128,7 +134,11 @@ class LRScheduler:
         return plain_copy(attributes)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Take over a `state_dict()`, and give the optimizer the rates that it had then."""
+        """Take over a `state_dict()`, and give the optimizer the rates that it had then.
+
+        The state of PyTorch's scheduler of the same name loads too.
+        """
+        state_dict = self._in_own_form(state_dict)
         self._check_state(state_dict)
         saved = plain_copy(state_dict)
         saved.pop("kind", None)
@@ -137,9 +147,26 @@ class LRScheduler:
         self._set_lrs(lrs)
         self._last_lr = saved["_last_lr"]
 
-    def _check_state(self, state_dict: Mapping[str, Any]) -> None:
+    def _in_own_form(self, state_dict: Mapping[str, Any]) -> Mapping[str, Any]:
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"state_dict must be a dict, got {type(state_dict).__name__}")
+        if "kind" in state_dict or not self._torch_settings:
+            return state_dict
+        state = without_bookkeeping(type(self).__name__, state_dict, self._torch_settings)
+        if self._torch_settings[0] in state:
+            try:
+                self._translate_torch(state)
+            except KeyError as error:
+                raise ValueError(f"state_dict must have {error}, got {list(state_dict)}") from None
+        # It has only the rates that this scheduler set. Another may have changed them since.
+        if getattr(self.optimizer, "_loaded_lrs", None) == self._current_lrs():
+            state.setdefault("group_lrs", self._current_lrs())
+        return state
+
+    def _translate_torch(self, state: State) -> None:
+        """Edit a copy of PyTorch's state into this class's attributes, or refuse it."""
+
+    def _check_state(self, state_dict: Mapping[str, Any]) -> None:
         kind = type(self).__name__
         if state_dict.get("kind", kind) != kind:
             raise ValueError(f"state_dict must be of a {kind}, got one of a {state_dict['kind']}")

@@ -1,12 +1,15 @@
 """Schedules that take the rate up and down."""
 
+import copy
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lucid._base.checks import check_choice, check_int, check_number
+from lucid._base.checks import check_choice, check_int, check_number, check_optional_flag
 from lucid.optim._hyperparameters import fraction, non_negative, positive
 from lucid.optim._optimizer import Optimizer
 from lucid.optim.lr_scheduler._base import LRScheduler, check_callable, cosine_between, per_group
+from lucid.optim.lr_scheduler._torch_states import State, check_function_state
 
 __all__ = ["CosineAnnealingWarmRestarts", "CyclicLR", "OneCycleLR"]
 
@@ -17,12 +20,22 @@ def _momentum(name: str, value: Any) -> float:
     return check_number(name, value, 0, 1, open_high=True)
 
 
+def _place_in_period(epoch: float, period: int, growth: int) -> tuple[float, int]:
+    """The epochs since the last restart, and the length of the period that it began."""
+    elapsed = epoch % period if growth == 1 else epoch
+    while elapsed >= period:
+        elapsed, period = elapsed - period, period * growth
+    return elapsed, period
+
+
 class CosineAnnealingWarmRestarts(LRScheduler):
     """Takes the rates down to `eta_min` along half a cosine, again and again from the top.
 
     The first period lasts `T_0` epochs, and each next one `T_mult` times as long. `step` also takes
     a fractional epoch, to follow the curve batch by batch.
     """
+
+    _torch_settings = ("T_0",)
 
     def __init__(
         self,
@@ -40,12 +53,20 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
     def get_lr(self) -> list[float]:
         """Compute each group's rate for the epoch `last_epoch`."""
-        elapsed, period = self.last_epoch, self.T_0
-        if self.T_mult == 1:
-            elapsed %= period
-        while elapsed >= period:
-            elapsed, period = elapsed - period, period * self.T_mult
+        elapsed, period = _place_in_period(self.last_epoch, self.T_0, self.T_mult)
         return [cosine_between(base, self.eta_min, elapsed / period) for base in self.base_lrs]
+
+    def _translate_torch(self, state: State) -> None:
+        # It counts whole epochs, and keeps the place in the period apart from them.
+        elapsed, period = state.pop("T_cur"), state.pop("T_i")
+        epoch = state["last_epoch"] = state["last_epoch"] + elapsed % 1
+        first, growth = check_int("T_0", state["T_0"], 1), check_int("T_mult", state["T_mult"], 1)
+        own_elapsed, own_period = _place_in_period(max(epoch, 0), first, growth)
+        if epoch > 0 and (own_period != period or abs(own_elapsed - elapsed) > 1e-6):
+            raise ValueError(
+                f"state_dict must have the T_cur and T_i of epoch {epoch}, which are {own_elapsed} "
+                f"and {own_period}; got {elapsed} and {period}"
+            )
 
 
 class _WithMomentum(LRScheduler):
@@ -61,10 +82,12 @@ class _WithMomentum(LRScheduler):
         last_epoch: int,
         verbose: bool,
     ) -> None:
-        self.start_lrs, self.cycle_momentum = start_lrs, bool(cycle_momentum)
+        self.start_lrs = start_lrs
+        self.cycle_momentum = check_optional_flag("cycle_momentum", cycle_momentum)
         self.base_momentums = per_group("base_momentum", base_momentum, optimizer, _momentum)
         self.max_momentums = per_group("max_momentum", max_momentum, optimizer, _momentum)
-        check_int("last_epoch", last_epoch, -1)
+        check_int("last_epoch", last_epoch, -1, 2**63 - 1)
+        check_optional_flag("verbose", verbose)
         for group, lr in zip(optimizer.param_groups, start_lrs, strict=True):
             group.setdefault("initial_lr", lr)
         super().__init__(optimizer, last_epoch, verbose)
@@ -94,6 +117,8 @@ class CyclicLR(_WithMomentum):
     starts at 1, or with `scale_mode="iterations"` from the step. With `cycle_momentum`, the
     optimizer's momentum, if it has one, goes from `max_momentum` to `base_momentum`.
     """
+
+    _torch_settings = ("total_size", "gamma")
 
     def __init__(
         self,
@@ -147,6 +172,12 @@ class CyclicLR(_WithMomentum):
     def _saved(self, attributes: dict[str, Any]) -> dict[str, Any]:
         return super()._saved({k: v for k, v in attributes.items() if k != "scale_fn"})
 
+    def _translate_torch(self, state: State) -> None:
+        check_function_state("scale_fn", self.scale_fn, state.pop("_scale_fn_custom", None))
+        total = state.pop("total_size")
+        up = round(total * state.pop("step_ratio"), 6)
+        state.update(step_size_up=up, step_size_down=total - up, start_lrs=state["base_lrs"])
+
 
 class OneCycleLR(_WithMomentum):
     """One rise to `max_lr` and one fall, over `total_steps` or `epochs * steps_per_epoch` batches.
@@ -156,6 +187,8 @@ class OneCycleLR(_WithMomentum):
     as quickly as it rose. `anneal_strategy` is "cos" or "linear". With `cycle_momentum`, the
     optimizer's momentum, if it has one, goes from `max_momentum` to `base_momentum`.
     """
+
+    _torch_settings = ("total_steps",)
 
     def __init__(
         self,
@@ -180,8 +213,9 @@ class OneCycleLR(_WithMomentum):
                 raise ValueError("give total_steps, or both epochs and steps_per_epoch")
             total_steps = check_int("epochs", epochs, 1)
             total_steps *= check_int("steps_per_epoch", steps_per_epoch, 1)
-        self.total_steps = check_int("total_steps", total_steps, 1)
-        self.pct_start, self.three_phase = fraction("pct_start", pct_start), bool(three_phase)
+        self.total_steps = check_int("total_steps", total_steps, 1, 2**63 - 1)
+        self.pct_start = fraction("pct_start", pct_start)
+        self.three_phase = check_optional_flag("three_phase", three_phase)
         self.anneal_strategy = check_choice("anneal_strategy", anneal_strategy, ("cos", "linear"))
         self.max_lrs = per_group("max_lr", max_lr, optimizer, non_negative)
         self.final_div_factor = positive("final_div_factor", final_div_factor)
@@ -217,3 +251,27 @@ class OneCycleLR(_WithMomentum):
             )
         pairs = zip(self.start_lrs, self.max_lrs, strict=True)
         return [self._along(low, high, low / self.final_div_factor) for low, high in pairs]
+
+    def _translate_torch(self, state: State) -> None:
+        phases = state.pop("_schedule_phases")
+        state.update(
+            pct_start=(phases[0]["end_step"] + 1) / state["total_steps"],
+            three_phase=len(phases) == 3,
+            anneal_strategy=state.pop("_anneal_func_type"),
+            start_lrs=state["base_lrs"],
+        )
+        # The other settings are in the state of its optimizer, which may be loaded later.
+        groups = self.optimizer.param_groups
+        for option in ("max_lr", "base_momentum", "max_momentum"):
+            if all(option in group for group in groups):
+                state[f"{option}s"] = [group[option] for group in groups]
+        if groups[0].get("min_lr"):
+            state["final_div_factor"] = state["base_lrs"][0] / groups[0]["min_lr"]
+        trial = copy.copy(self)
+        vars(trial).update(state)
+        rates = zip(trial.get_lr(), state["_last_lr"], strict=False)
+        if trial.last_epoch > 0 and not all(math.isclose(*pair, rel_tol=1e-6) for pair in rates):
+            raise ValueError(
+                "state_dict was saved with another max_lr or final_div_factor, which PyTorch keeps "
+                "in the optimizer's state; load that first"
+            )

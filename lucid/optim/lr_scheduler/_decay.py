@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 from lucid._base.checks import check_int, check_number
 from lucid.optim._hyperparameters import fraction, non_negative, positive
 from lucid.optim._optimizer import Optimizer
 from lucid.optim.lr_scheduler._base import LRScheduler, check_callable, cosine_between, per_group
+from lucid.optim.lr_scheduler._torch_states import State, check_function_state
 
 __all__ = [
     "CosineAnnealingLR",
@@ -17,6 +19,17 @@ __all__ = [
     "NoamScheduler",
     "StepLR",
 ]
+
+_MAX_MILESTONES = 10**6
+
+
+def _checked_milestones(milestones: Iterable[int]) -> list[int]:
+    if not isinstance(milestones, Iterable):
+        raise TypeError(f"milestones must be a list of epochs, got {milestones!r}")
+    epochs = list(islice(milestones, _MAX_MILESTONES + 1))
+    if len(epochs) > _MAX_MILESTONES:
+        raise ValueError(f"milestones must be at most {_MAX_MILESTONES} epochs, got more")
+    return sorted(check_int("milestones", epoch, 0) for epoch in epochs)
 
 
 class _Geometric(LRScheduler):
@@ -42,6 +55,8 @@ class _Geometric(LRScheduler):
 class StepLR(_Geometric):
     """Multiplies the rates by `gamma` every `step_size` epochs."""
 
+    _torch_settings = ("step_size", "gamma")
+
     def __init__(
         self,
         optimizer: Optimizer,
@@ -60,6 +75,8 @@ class StepLR(_Geometric):
 class MultiStepLR(_Geometric):
     """Multiplies the rates by `gamma` at each of the epochs in `milestones`."""
 
+    _torch_settings = ("milestones", "gamma")
+
     def __init__(
         self,
         optimizer: Optimizer,
@@ -68,17 +85,25 @@ class MultiStepLR(_Geometric):
         last_epoch: int = -1,
         verbose: bool = False,
     ) -> None:
-        if not isinstance(milestones, Iterable):
-            raise TypeError(f"milestones must be a list of epochs, got {milestones!r}")
-        self.milestones = sorted(check_int("milestones", epoch, 0) for epoch in milestones)
+        self.milestones = _checked_milestones(milestones)
         super().__init__(optimizer, gamma, last_epoch, verbose)
 
     def _decays_by(self, epoch: float) -> float:
         return sum(milestone <= epoch for milestone in self.milestones)
 
+    def _translate_torch(self, state: State) -> None:
+        epochs = state["milestones"]
+        if isinstance(epochs, dict):
+            # It counts each epoch, which JSON turns into text. A fractional one never comes.
+            counts = [(float(epoch), count) for epoch, count in epochs.items()]
+            epochs = (int(e) for e, count in counts if e.is_integer() for _ in range(count))
+        state["milestones"] = _checked_milestones(epochs)
+
 
 class ExponentialLR(_Geometric):
     """Multiplies the rates by `gamma` every epoch."""
+
+    _torch_settings = ("gamma",)
 
     def __init__(
         self, optimizer: Optimizer, gamma: float, last_epoch: int = -1, verbose: bool = False
@@ -94,6 +119,8 @@ class LinearLR(LRScheduler):
 
     It gets there after `total_iters` epochs, and stays.
     """
+
+    _torch_settings = ("end_factor", "total_iters")
 
     def __init__(
         self,
@@ -127,6 +154,8 @@ class LinearLR(LRScheduler):
 class CosineAnnealingLR(LRScheduler):
     """Takes the rates down to `eta_min` along half a cosine in `T_max` epochs, then back up."""
 
+    _torch_settings = ("T_max",)
+
     def __init__(
         self,
         optimizer: Optimizer,
@@ -159,6 +188,8 @@ class CosineAnnealingLR(LRScheduler):
 class LambdaLR(LRScheduler):
     """Sets the rates to `base_lr * lr_lambda(epoch)`. A list gives each group its own function."""
 
+    _torch_settings = ("lr_lambdas",)
+
     def __init__(
         self,
         lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
@@ -175,6 +206,10 @@ class LambdaLR(LRScheduler):
         """Compute each group's rate for the epoch `last_epoch`."""
         pairs = zip(self.base_lrs, self.lr_lambdas, strict=True)
         return [base * factor_at(self.last_epoch) for base, factor_at in pairs]
+
+    def _translate_torch(self, state: State) -> None:
+        for function, saved in zip(self.lr_lambdas, state.pop("lr_lambdas"), strict=False):
+            check_function_state("lr_lambda", function, saved)
 
 
 class NoamScheduler(LRScheduler):
@@ -193,8 +228,8 @@ class NoamScheduler(LRScheduler):
         last_epoch: int = -1,
         verbose: bool = False,
     ) -> None:
-        self.model_size = check_int("model_size", model_size, 1)
-        self.warmup_steps = check_int("warmup_steps", warmup_steps, 1)
+        self.model_size = check_int("model_size", model_size, 1, 2**63 - 1)
+        self.warmup_steps = check_int("warmup_steps", warmup_steps, 1, 2**63 - 1)
         self.factor = positive("factor", factor)
         super().__init__(optimizer, last_epoch, verbose)
 

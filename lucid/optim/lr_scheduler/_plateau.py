@@ -3,20 +3,21 @@
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from lucid._base.checks import check_choice, check_int, check_number
+from lucid._base.arrays import Array
+from lucid._base.checks import check_choice, check_int, check_number, check_optional_flag
 from lucid._tensor import Tensor
 from lucid.optim._hyperparameters import non_negative
 from lucid.optim._optimizer import Optimizer
 from lucid.optim.lr_scheduler._base import LRScheduler, per_group
+from lucid.optim.lr_scheduler._torch_states import State
 
 __all__ = ["ReduceLROnPlateau"]
 
 
-def _as_number(metrics: Any) -> float:
+def _as_number(metrics: object) -> float:
     value = metrics.data if isinstance(metrics, Tensor) else metrics
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
@@ -29,9 +30,11 @@ class ReduceLROnPlateau(LRScheduler):
     """Multiplies the rates by `factor` after more than `patience` epochs without a better metric.
 
     `mode` says whether "min" or "max" is best. Better means past the best so far by `threshold`, as
-    a share of it ("rel") or as it is ("abs"). After a cut, `cooldown` epochs do not count. No rate
-    goes below `min_lr`, and a cut of at most `eps` is left out.
+    a share of its size ("rel") or as it is ("abs"). After a cut, `cooldown` epochs do not count. No
+    rate goes below `min_lr`, and a cut of at most `eps` is left out.
     """
+
+    _torch_settings = ("patience", "factor")
 
     def __init__(
         self,
@@ -56,8 +59,9 @@ class ReduceLROnPlateau(LRScheduler):
         self.eps = non_negative("eps", eps)
         self.best = math.inf if mode == "min" else -math.inf
         self.num_bad_epochs = self.cooldown_counter = 0
+        verbose = check_optional_flag("verbose", verbose)
         super().__init__(optimizer)
-        self.verbose = bool(verbose)
+        self.verbose = verbose
 
     def get_lr(self) -> list[float]:
         """Return each group's present rate."""
@@ -65,11 +69,19 @@ class ReduceLROnPlateau(LRScheduler):
 
     def _is_better(self, value: float) -> bool:
         sign = -1 if self.mode == "min" else 1
-        if self.threshold_mode == "abs":
+        if self.threshold_mode == "abs" or math.isinf(self.best):
             return sign * value > sign * self.best + self.threshold
-        return sign * value > sign * self.best * (1 + sign * self.threshold)
+        # A share of a negative best would put the bar on its worse side.
+        share = math.copysign(self.threshold, self.best)
+        return sign * value > sign * self.best * (1 + sign * share)
 
-    def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
+    def _translate_torch(self, state: State) -> None:
+        state.setdefault("base_lrs", self.base_lrs)
+        state.setdefault("_last_lr", self._current_lrs())
+
+    def step(  # type: ignore[override]
+        self, metrics: float | np.floating | Array | Tensor, epoch: int | None = None
+    ) -> None:
         """Take this epoch's metric, and cut the rates if it has stalled. NaN is never better."""
         value = _as_number(metrics)
         self.last_epoch = self.last_epoch + 1 if epoch is None else check_int("epoch", epoch, 0)

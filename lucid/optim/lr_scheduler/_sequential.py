@@ -2,18 +2,22 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from lucid._base.checks import check_int
 from lucid.optim._optimizer import Optimizer
 from lucid.optim.lr_scheduler._base import LRScheduler
 from lucid.optim.lr_scheduler._plateau import ReduceLROnPlateau
+from lucid.optim.lr_scheduler._torch_states import State
 
 __all__ = ["SequentialLR"]
 
 
 class SequentialLR(LRScheduler):
     """Runs `schedulers` in turn. At each of the `milestones` the next starts from its epoch 0."""
+
+    _torch_settings = ("_schedulers", "_milestones")
 
     def __init__(
         self,
@@ -24,7 +28,11 @@ class SequentialLR(LRScheduler):
         verbose: bool = False,
     ) -> None:
         self.schedulers = list(schedulers)
-        self.milestones = [check_int("milestones", epoch, 0) for epoch in milestones]
+        # One too many is enough to refuse an endless list.
+        epochs = (
+            milestones if isinstance(milestones, list) else islice(milestones, len(self.schedulers))
+        )
+        self.milestones = [check_int("milestones", epoch, 0) for epoch in epochs]
         for scheduler in self.schedulers:
             if not isinstance(scheduler, LRScheduler) or isinstance(scheduler, ReduceLROnPlateau):
                 raise TypeError(
@@ -65,6 +73,16 @@ class SequentialLR(LRScheduler):
         states = [scheduler.state_dict() for scheduler in self.schedulers]
         return super()._saved({**attributes, "schedulers": states})
 
+    def _translate_torch(self, state: State) -> None:
+        states = state.pop("_schedulers")
+        if len(states) == len(self.schedulers):
+            states = [
+                {**own._in_own_form(saved), "kind": type(own).__name__}
+                for own, saved in zip(self.schedulers, states, strict=True)
+            ]
+        state.update(schedulers=states, milestones=list(state.pop("_milestones")))
+        state.setdefault("base_lrs", states[0]["base_lrs"])
+
     def _check_state(self, state_dict: Mapping[str, Any]) -> None:
         super()._check_state(state_dict)
         states = state_dict.get("schedulers", ())
@@ -73,7 +91,7 @@ class SequentialLR(LRScheduler):
                 f"state_dict must have {len(self.schedulers)} schedulers, got {len(states)}"
             )
         for scheduler, state in zip(self.schedulers, states, strict=True):
-            scheduler._check_state(state)
+            scheduler._check_state(scheduler._in_own_form(state))
 
     def _restore(self, attributes: dict[str, Any]) -> None:
         states = attributes.pop("schedulers")
