@@ -57,7 +57,9 @@ class _Reconstructed(Deferred):
         return super().make() if self._array is None else self._array
 
 
-def _scalar(dtype: Any, blob: Any) -> Any:
+def _scalar(dtype: Any, blob: Any = None) -> Any:
+    if type(dtype) is _Dtype and dtype.dtype.itemsize == 0:
+        return dtype.dtype.type()  # An empty string has no bytes to view.
     return _from_buffer(blob, dtype, (), "C")[()]
 
 

@@ -14,30 +14,45 @@ import numpy as np
 
 from lucid._base.arrays import Array
 from lucid.serialization._source import FormatError
-from lucid.serialization._values import DTYPES, MAX_DEPTH
+from lucid.serialization._values import DTYPES, MAX_DEPTH, in_order
 
-__all__ = ["from_outline", "to_outline"]
+__all__ = ["NamedArrays", "from_outline", "to_outline"]
 
 _DICTS = {"dict": dict, "OrderedDict": OrderedDict}
 _SEQUENCES = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 
-def _add_array(array: Array, path: tuple[Any, ...], arrays: dict[str, Array]) -> str:
-    wanted = ".".join(map(str, path)).encode(errors="backslashreplace").decode()
-    name, number = wanted, 1
-    while name in arrays or name == "__metadata__":
-        number += 1
-        name = f"{wanted}#{number}"
-    arrays[name] = array
-    return name
+class NamedArrays:
+    """The arrays of an outline. `ties` maps the further names of each onto its first."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+        self.ties: dict[str, str] = {}
+        self._first_names: dict[int, str] = {}
+
+    def add(self, array: Array, path: tuple[Any, ...]) -> str:
+        """Name an array by its path, and return the name under which it is stored."""
+        wanted = ".".join(map(str, path)).encode(errors="backslashreplace").decode()
+        name, number = wanted, 1
+        while name in self.arrays or name in self.ties or name == "__metadata__":
+            number += 1
+            name = f"{wanted}#{number}"
+        first = self._first_names.setdefault(id(array), name)
+        if first != name:
+            self.ties[name] = first
+        elif array.dtype == np.complex128:  # safetensors has no such dtype.
+            self.arrays[name] = array[..., None].view(np.float64)
+        else:
+            self.arrays[name] = array
+        return first
 
 
-def to_outline(value: Any, arrays: dict[str, Array], path: tuple[Any, ...] = ()) -> Any:
+def to_outline(value: Any, arrays: NamedArrays, path: tuple[Any, ...] = ()) -> Any:
     """The outline of a storable value. Its arrays are added to `arrays`, named by their paths."""
     if isinstance(value, np.ndarray):
-        if value.dtype == np.complex128:  # safetensors has no such dtype.
-            return {"complex_array": _add_array(value[..., None].view(np.float64), path, arrays)}
-        return {"array": _add_array(value, path, arrays)}
+        return {
+            "complex_array" if value.dtype == np.complex128 else "array": arrays.add(value, path)
+        }
     if isinstance(value, np.generic):
         return {"scalar": [value.dtype.name, to_outline(value.item(), arrays)]}
     if isinstance(value, dict):
@@ -47,7 +62,8 @@ def to_outline(value: Any, arrays: dict[str, Array], path: tuple[Any, ...] = ())
         ]
         return {type(value).__name__: pairs}
     if isinstance(value, list | tuple | set | frozenset):
-        items = [to_outline(item, arrays, (*path, i)) for i, item in enumerate(value)]
+        members = value if isinstance(value, list | tuple) else in_order(value)
+        items = [to_outline(item, arrays, (*path, i)) for i, item in enumerate(members)]
         return items if isinstance(value, list) else {type(value).__name__: items}
     if isinstance(value, int) and abs(value) > 2**53:
         return {"int": hex(value)}

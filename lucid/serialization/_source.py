@@ -116,9 +116,11 @@ class Source:
             self.checksum = zlib.crc32(data, self.checksum)
         return data
 
-    def read_line(self) -> str:
-        """A short line of text, without its end."""
-        return self.read(self.peek(256).index(b"\n") + 1)[:-1].decode()
+    def read_line(self, encoding: str = "utf-8") -> str:
+        """A line of a pickle, without its end."""
+        length = len(self.file.readline())
+        self.file.seek(self.size - self.left)
+        return self.read(length or 1)[:-1].decode(encoding)
 
     def read_values(self, dtype: np.dtype[Any], count: int) -> Array:
         """A new vector of `count` values."""

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import zipfile
 import zlib
 from functools import partial
@@ -11,14 +12,19 @@ import numpy as np
 
 from lucid._base.arrays import Array
 from lucid.serialization._numpy_pickles import NUMPY_BUILDERS
+from lucid.serialization._python_pickles import PYTHON_BUILDERS
 from lucid.serialization._source import BFLOAT16, FormatError, Source, check_shape, read_values
-from lucid.serialization._unpickler import Deferred, Unpickler
+from lucid.serialization._unpickler import Deferred, Name, Unpickler
 from lucid.serialization._values import DTYPES
 
 __all__ = ["read", "recognizes"]
 
 _ZIP_START = b"PK\x03\x04"
-_OLD_START = b"\x80\x02\x8a\x0a"
+# The older format's magic number, as the binary protocols pickle it and as the first two do.
+_OLD_START = re.compile(rb"(?s)\x80[\2-\5](\x95.{8})?\x8a\x0a|L119547037146038")
+_TEXT_ID = re.compile(
+    r"\('storage', <class 'torch\.([\w.]+)'>, '(\w+)', '[\w:]+', (\d+)(, None)?\)"
+)
 
 _STORAGE_CLASSES = {
     "BoolStorage": "bool",
@@ -36,16 +42,24 @@ _STORAGE_CLASSES = {
     "storage.UntypedStorage": "uint8",
 }
 
+# What a run's settings may name. No tensor of these dtypes can be read.
+_CONSTANTS = """
+    contiguous_format preserve_format channels_last channels_last_3d
+    per_tensor_affine per_tensor_symmetric per_channel_affine per_channel_symmetric
+    per_channel_affine_float_qparams qint8 qint32 quint8 quint4x2 quint2x4 complex32
+    float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu float4_e2m1fn_x2
+    Tensor nn.parameter.Parameter
+    BoolTensor ByteTensor CharTensor ShortTensor IntTensor LongTensor
+    HalfTensor BFloat16Tensor FloatTensor DoubleTensor
+""".split()  # noqa: SIM905
 
-class _ElementType(Deferred):
+
+class _ElementType(Name):
     """One of PyTorch's dtypes or storage classes. As a value it becomes the dtype's name."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        super().__init__(f"torch.{name}")
         self.dtype = BFLOAT16 if name == "bfloat16" else DTYPES[name]
-
-    def make(self) -> str:
-        return f"torch.{self._name}"
 
 
 class _Storage(Deferred):
@@ -66,6 +80,8 @@ class _View(Deferred):
     def __init__(
         self, source: Source, storage: Any, layout: tuple[Any, ...], marks: Any, element: Any = None
     ) -> None:
+        if type(element) is Name:
+            raise FormatError(f"it holds a tensor of the unsupported dtype {element.make()}")
         if type(storage) is not _Storage or not isinstance(element, _ElementType | None):
             raise FormatError("it holds a damaged tensor")
         self._source = source
@@ -111,7 +127,17 @@ def _device_name(kind: Any, index: Any = None) -> str:
     return kind if index is None else f"{kind}:{index}"
 
 
+def _text(value: Any) -> str:
+    if type(value) is not str:
+        raise FormatError("it holds a damaged name")
+    return value
+
+
 def _storage(storages: dict[str, _Storage], persistent_id: Any) -> _Storage:
+    # Protocol 0 has only the text that the id prints as.
+    if type(persistent_id) is str and (found := _TEXT_ID.fullmatch(persistent_id)):
+        element = _ElementType(_STORAGE_CLASSES[found[1]])
+        persistent_id = "storage", element, found[2], None, int(found[3])
     kind, element, key, _device, count, *view = persistent_id
     if kind != "storage" or type(element) is not _ElementType or type(key) is not str:
         raise FormatError("it holds something other than tensors and plain values")
@@ -132,8 +158,15 @@ class _Contents:
             marks = rest[3] if rest[3:] else None
             return _View(source, storage, (offset, shape, strides), marks, element=rest[2])
 
+        def with_attributes(rebuild: Any, kind: Any, arguments: Any, attributes: Any) -> _View:
+            if rebuild not in (tensor, typed_tensor) or len(arguments) > 16:
+                raise FormatError("it holds a damaged tensor")
+            return rebuild(*arguments)
+
         allowed = {
             **NUMPY_BUILDERS,
+            **PYTHON_BUILDERS,
+            **{f"torch.{name}": Name(f"torch.{name}") for name in _CONSTANTS},
             **{f"torch.{name}": _ElementType(name) for name in (*DTYPES, "bfloat16")},
             **{f"torch.{cls}": _ElementType(name) for cls, name in _STORAGE_CLASSES.items()},
             "torch._utils._rebuild_tensor": tensor,
@@ -141,6 +174,12 @@ class _Contents:
             "torch._utils._rebuild_tensor_v3": typed_tensor,
             "torch._utils._rebuild_parameter": lambda data, *_: data,
             "torch._utils._rebuild_parameter_with_state": lambda data, *_: data,
+            "torch._utils._rebuild_device_tensor_from_numpy": lambda data, *_: data,
+            "torch._utils._rebuild_device_tensor_from_cpu_tensor": lambda data, *_: data,
+            "torch._tensor._rebuild_from_type": with_attributes,
+            "torch._tensor._rebuild_from_type_v2": with_attributes,
+            "torch.serialization._get_layout": _text,
+            "torch.torch_version.TorchVersion": _text,
             "torch.Size": check_shape,
             "torch.device": _device_name,
         }
@@ -203,15 +242,15 @@ def _check_little_endian(is_little: bool) -> None:
 
 def recognizes(head: bytes) -> bool:
     """Whether a file that starts with these bytes looks like PyTorch's."""
-    return head.startswith((_ZIP_START, _OLD_START))
+    return head.startswith(_ZIP_START) or bool(_OLD_START.match(head))
 
 
 def read(source: Source) -> Any:
     """Read the saved object, with arrays for its tensors."""
-    head = source.peek(4)
-    if head == _OLD_START:
+    head = source.peek(16)
+    if _OLD_START.match(head):
         return _read_old(source)
-    if head != _ZIP_START:
+    if not head.startswith(_ZIP_START):
         raise FormatError("it is not a file that PyTorch saved")
     try:
         with zipfile.ZipFile(source.file) as archive:

@@ -1,4 +1,4 @@
-"""A reader for pickles of plain data, protocols 2 to 5.
+"""A reader for pickles of plain data, in any protocol.
 
 The standard unpickler can be kept from importing, but it still allocates whatever a file claims,
 and overflows the C stack when it hashes a deeply nested key. This one can only call the builders
@@ -18,7 +18,7 @@ from lucid._base.arrays import Array
 from lucid.serialization._source import FormatError, Source
 from lucid.serialization._values import MAX_DEPTH, PLAIN_TYPES, SEQUENCE_TYPES
 
-__all__ = ["Blob", "Deferred", "Unpickler", "as_blob"]
+__all__ = ["Blob", "Composite", "Deferred", "Name", "Unpickler", "as_blob", "encoded"]
 
 # Lists that hold one another many times over take few bytes, but forever to print or compare.
 _MAX_REPEATED_VALUES = 10**8
@@ -34,6 +34,24 @@ class Deferred:
     def set_state(self, state: Any) -> None:
         """Take the state that a pickle gives an object after creating it."""
         raise FormatError("it gives a state to a value that takes none")
+
+
+class Name(Deferred):
+    """A class or constant that has no counterpart here. As a value it becomes its name."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def make(self) -> str:
+        return self._name
+
+
+class Composite(Deferred):
+    """What `build` makes of the parts, once they are made."""
+
+    def __init__(self, build: Callable[..., Any], *parts: Any) -> None:
+        self.build = build
+        self.parts = parts
 
 
 class Blob(Deferred):
@@ -70,6 +88,9 @@ class _Resolver:
         return result
 
     def _resolve(self, value: Any, depth: int) -> tuple[Any, int, int]:
+        if isinstance(value, Composite):
+            parts, count, height = self._resolve(value.parts, depth)
+            return value.build(*parts), count, height
         if isinstance(value, Deferred):
             return value.make(), 1, 0
         if isinstance(value, np.ndarray | np.generic):
@@ -82,8 +103,8 @@ class _Resolver:
             items.append(item)
             count += item_count
             height = max(height, item_height + 1)
-        parts = zip(value, items, strict=True) if isinstance(value, dict) else items
-        return type(value)(parts), count, height
+        filling = zip(value, items, strict=True) if isinstance(value, dict) else items
+        return type(value)(filling), count, height
 
 
 def _checked_key(source: Source, key: Any) -> Any:
@@ -92,6 +113,11 @@ def _checked_key(source: Source, key: Any) -> Any:
         key, count, _ = _Resolver()(key)
         source.steps.spend(count)
     return key
+
+
+def _length(value: Any) -> int:
+    sized = value.data if isinstance(value, Blob) else value
+    return len(sized) if isinstance(value, (Blob, str, dict, *SEQUENCE_TYPES)) else 1
 
 
 def _python2_text(data: Any) -> str:
@@ -129,8 +155,8 @@ class Unpickler:
             "builtins.frozenset": lambda items=(): frozenset(map(key, items)),
             "builtins.complex": lambda real, imaginary: complex(real, imaginary),
             # Protocol 2 has no bytes, and spells them in these two ways.
-            "builtins.bytes": lambda: _encoded(""),
-            "_codecs.encode": lambda text, latin1: _encoded(text),
+            "builtins.bytes": lambda: encoded(""),
+            "_codecs.encode": lambda text, latin1: encoded(text),
             **allowed,
         }
         self._stack: list[Any] = []
@@ -210,7 +236,8 @@ class Unpickler:
             raise FormatError("it is damaged: it refers to a name that is no string")
         # Protocol 2 has Python 2's name for builtins, and NumPy 1 had no underscore.
         current = module.replace("__builtin__", "builtins").replace("numpy.core", "numpy._core")
-        if (found := self._allowed.get(f"{current}.{name}")) is None:
+        # A dotted name is a path from whichever module pickle first found to have it.
+        if (found := self._allowed.get(name if "." in name else f"{current}.{name}")) is None:
             raise FormatError(
                 f"it refers to {f'{module}.{name}'[:200]!r}, which is not allowed: loading runs no "
                 "code, so a file may hold only arrays and plain values, such as a state dict"
@@ -221,9 +248,16 @@ class Unpickler:
         builder, arguments = self._last(2)
         if type(arguments) is not tuple:
             raise FormatError("it is damaged: a call has no arguments")
-        sized = (str, dict, *SEQUENCE_TYPES)
-        self._source.steps.spend(sum(len(a) if isinstance(a, sized) else 1 for a in arguments))
+        self._source.steps.spend(sum(map(_length, arguments)))
         return builder(*arguments)
+
+    def _dict(self) -> dict[Any, Any]:
+        items = self._marked()
+        return dict(zip(map(self._key, items[::2]), items[1::2], strict=True))
+
+    def _decimal(self) -> int:
+        digits = self._source.read_line().removesuffix("L")
+        return {"00": False, "01": True}.get(digits, int(digits))
 
     def _build(self) -> None:
         state = self._stack.pop()
@@ -231,13 +265,14 @@ class Unpickler:
         if not isinstance(self._stack[-1], OrderedDict):
             self._top(Deferred).set_state(state)
 
-    def _fetch(self) -> Any:
+    def _fetch(self, persistent_id: Any) -> Any:
         if self._persistent is None:
             raise FormatError("it refers to data outside the file")
-        return self._persistent(self._stack.pop())
+        return self._persistent(persistent_id)
 
 
-def _encoded(text: str) -> Blob:
+def encoded(text: str) -> Blob:
+    """The bytes that protocols before 3 spell as this text."""
     return Blob(np.frombuffer(text.encode("latin1"), np.uint8).copy())
 
 
@@ -276,7 +311,17 @@ _MAKERS: dict[bytes, Callable[[Unpickler], Any]] = {
     pickle.GLOBAL: lambda u: u._find(u._source.read_line(), u._source.read_line()),
     pickle.STACK_GLOBAL: lambda u: u._find(*u._last(2)),
     pickle.REDUCE: Unpickler._call,
-    pickle.BINPERSID: Unpickler._fetch,
+    pickle.NEWOBJ: Unpickler._call,
+    pickle.BINPERSID: lambda u: u._fetch(u._stack.pop()),
+    # Protocol 0 spells values as lines of text, and protocol 1 some of them.
+    pickle.INT: Unpickler._decimal,
+    pickle.LONG: Unpickler._decimal,
+    pickle.FLOAT: lambda u: float(u._source.read_line()),
+    pickle.UNICODE: lambda u: u._source.read_line("raw-unicode-escape"),
+    pickle.LIST: Unpickler._marked,
+    pickle.DICT: Unpickler._dict,
+    pickle.GET: lambda u: u._memo[u._decimal()],
+    pickle.PERSID: lambda u: u._fetch(u._source.read_line()),
 }
 _ACTIONS: dict[bytes, Callable[[Unpickler], Any]] = {
     pickle.PROTO: lambda u: u._number("<B"),
@@ -285,6 +330,7 @@ _ACTIONS: dict[bytes, Callable[[Unpickler], Any]] = {
     pickle.MEMOIZE: lambda u: u._remember(len(u._memo)),
     pickle.BINPUT: lambda u: u._remember(u._number("<B")),
     pickle.LONG_BINPUT: lambda u: u._remember(u._number("<I")),
+    pickle.PUT: lambda u: u._remember(u._decimal()),
     pickle.APPEND: lambda u: u._append(u._last(1)),
     pickle.APPENDS: lambda u: u._append(u._marked()),
     pickle.SETITEM: lambda u: u._set_items(u._last(2)),

@@ -12,7 +12,7 @@ from lucid.nn import Module
 from lucid.nn._module import check_module
 from lucid.nn._state import StateDictError
 from lucid.serialization import load
-from lucid.weights._catalog import HUB_FILE, Weights
+from lucid.weights._catalog import Weights
 
 __all__ = ["apply"]
 
@@ -21,7 +21,7 @@ _M = TypeVar("_M", bound=Module)
 _FORMS = "an entry such as ResNet_18_Weights.DEFAULT, a path or a state dict"
 
 
-def _state_of(weights: Any) -> Mapping[str, Any]:
+def _state_of(weights: object) -> Mapping[str, Any]:
     if isinstance(weights, Mapping):
         return weights
     if isinstance(weights, Weights):
@@ -32,7 +32,7 @@ def _state_of(weights: Any) -> Mapping[str, Any]:
         came = f"the module {type(weights).__name__}" if isinstance(weights, Module) else None
         raise TypeError(f"weights must be {_FORMS}, got {came or repr(weights):.80}")
     try:
-        state = load(path / HUB_FILE if path.is_dir() else path)
+        state = load(path)
     except FileNotFoundError as error:
         raise FileNotFoundError(
             f"weights must be {_FORMS}, got {str(weights)!r}, and there is no file {error.filename}"
@@ -61,7 +61,7 @@ def apply(
     """Load `weights` into the model, and return the model. On an error it stays as it was.
 
     `weights` is a published entry, which is downloaded on first use; a file that `lucid.load`
-    reads; a folder with a model.safetensors; or a state dict. The publishers' keys are understood.
+    reads; a model's folder, sharded or not; or a state dict. The publishers' keys are understood.
 
     Without `strict`, keys that only one side has are passed over. So, with a warning, are values of
     another shape, such as the last layer for another number of classes.

@@ -2,7 +2,10 @@ import errno
 import os
 import signal
 import stat
+import sys
 import threading
+import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -121,3 +124,33 @@ def test_save_writes_through_a_symbolic_link(path):
 def test_longest_file_name_can_be_saved(path):
     path = path.with_stem("n" * (255 - len(path.suffix)))
     assert_same(lucid.load(lucid.save(OLD, path)), OLD)
+
+
+def test_values_that_change_during_a_save_leave_a_file_that_loads(path, monkeypatch):
+    values, crc32 = np.zeros(200_000), zlib.crc32
+
+    def sum_and_train(*arguments):
+        checksum = crc32(*arguments)
+        values[...] += 1
+        return checksum
+
+    monkeypatch.setattr(zlib, "crc32", sum_and_train)
+    lucid.save({"w": values}, path)
+    assert len(np.unique(lucid.load(path)["w"])) > 1
+
+
+@pytest.mark.parametrize("is_supported", [True, False])
+def test_macos_is_asked_to_empty_the_drives_cache(path, monkeypatch, is_supported):
+    calls = []
+
+    def control(descriptor, command):
+        calls.append(command)
+        if not is_supported:
+            raise OSError(errno.ENOTSUP, "not supported")
+
+    save = lucid.save
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setitem(sys.modules, "fcntl", SimpleNamespace(fcntl=control, F_FULLFSYNC="full"))
+    monkeypatch.setattr(os, "fsync", lambda descriptor: calls.append("plain"))
+    save(OLD, path)
+    assert calls == (["full"] if is_supported else ["full", "plain"]) * 2

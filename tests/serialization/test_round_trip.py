@@ -1,4 +1,6 @@
+import argparse
 import json
+import pathlib
 import pickle
 import tracemalloc
 import zlib
@@ -15,7 +17,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 import lucid
 from lucid import nn
 from tests.serialization.samples import DATA, DTYPES, assert_same, every_kind
-from tests.support import noise
+from tests.support import noise, run_python
 
 
 def reloaded(value, path):
@@ -123,7 +125,7 @@ def test_checksum_is_the_documented_one(tmp_path):
     values = np.float32([[1, 2]])
     checksum = zlib.crc32(f"{start}float32[1,2]".encode() + values.tobytes())
     with safetensors.safe_open(lucid.save({"w": values}, tmp_path / "m", True), "numpy") as file:
-        assert file.metadata() == {"lucid": f'{start},"crc32":{checksum}}}'}
+        assert file.metadata() == {"format": "pt", "lucid": f'{start},"crc32":{checksum}}}'}
 
 
 def test_lcd_file_is_the_pickle_that_lucid_dl_reads(tmp_path):
@@ -226,3 +228,24 @@ def test_missing_file_and_wrong_path_type(path):
         lucid.load(path)
     with pytest.raises(TypeError, match="path must be"):
         lucid.load(3)
+
+
+def test_bytes_depend_on_the_values_alone(path):
+    def state(text, array):
+        return {
+            "names": [text, "weights"],
+            "tags": {*"abcdef", (frozenset("xyz"),)},
+            "w": [array, np.ones(2)],
+        }
+
+    first = lucid.save(state("weights", np.ones(2)), path).read_bytes()
+    lucid.save(state("WEIGHTS".lower(), np.frombuffer(np.ones(2).tobytes())), path)
+    assert path.read_bytes() == first
+    code = f"import lucid; lucid.save(lucid.load({str(path)!r}), {str(path)!r})"
+    done = run_python(code, PYTHONHASHSEED="7")
+    assert done.returncode == 0 and path.read_bytes() == first, done.stderr
+
+
+def test_settings_of_a_run_are_saved_as_plain_data(path):
+    state = {"args": argparse.Namespace(out=pathlib.PurePosixPath("a/b"), key=bytearray(b"k"))}
+    assert_same(reloaded(state, path), {"args": {"out": "a/b", "key": b"k"}})
