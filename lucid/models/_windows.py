@@ -34,7 +34,8 @@ def relative_index(window: Sides) -> Array:
 
 def bias_of(table: Tensor, index: Tensor) -> Tensor:
     """The biases (heads, L, L) at `index` (L, L) of a table (offsets, heads)."""
-    return F.embedding(index, table).transpose((2, 0, 1))
+    # Flattening copies, and attention is faster with each row's biases side by side.
+    return F.embedding(index, table).transpose((2, 0, 1)).ravel().reshape(-1, *index.shape)
 
 
 def to_windows(grid: Tensor, window: Sides, dilated: bool = False) -> Tensor:

@@ -4,6 +4,7 @@ from lucid.weights._apply import apply
 from lucid.weights._catalog import (
     ResNet_18_Weights,
     ResNet_50_Weights,
+    Swin_Tiny_Weights,
     ViT_Base_Weights,
     Weights,
 )
@@ -53,6 +54,7 @@ __all__ = [
     "ResNet_50_Weights",
     "ResNet_101_Weights",
     "ResNet_152_Weights",
+    "Swin_Tiny_Weights",
     "VGGNet_11_Weights",
     "VGGNet_13_Weights",
     "VGGNet_16_Weights",

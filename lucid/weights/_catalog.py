@@ -12,6 +12,7 @@ __all__ = [
     "HUB_FILE",
     "ResNet_18_Weights",
     "ResNet_50_Weights",
+    "Swin_Tiny_Weights",
     "ViT_Base_Weights",
     "Weights",
 ]
@@ -23,10 +24,12 @@ HUB_FILE = "model.safetensors"
 _REVISIONS = {
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "microsoft/swin-tiny-patch4-window7-224": "d00d478bfaf1f417d34a1186673ad4b4be264c51",
     "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
 }
 
 _TIMM_A1 = Preprocessing(224, 235, "bicubic", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_MICROSOFT_SWIN = _TIMM_A1._replace(short_side=None)
 _GOOGLE_VIT = Preprocessing(224, None, "bilinear", (0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 
 
@@ -109,6 +112,13 @@ class ResNet_50_Weights(Weights):
     """For `resnet_50`: trained on ImageNet-1k with the A1 recipe of Wightman et al. (2021)."""
 
     IMAGENET1K = ("timm/resnet50.a1_in1k", "Apache-2.0", _TIMM_A1)
+    DEFAULT = IMAGENET1K
+
+
+class Swin_Tiny_Weights(Weights):
+    """For `swin_tiny`: trained by its authors on ImageNet-1k."""
+
+    IMAGENET1K = ("microsoft/swin-tiny-patch4-window7-224", "Apache-2.0", _MICROSOFT_SWIN)
     DEFAULT = IMAGENET1K
 
 

@@ -72,6 +72,19 @@ class _Attention(nn.Module):
         return maps + as_maps(self.proj_attn(out), maps.shape[2], maps.shape[3])
 
 
+class _Halving(nn.Module):
+    """A convolution with stride 2 that pads only below and to the right, as the authors' does."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(width, width, 3, 2)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.conv(
+            maps.pad([(0, 0), (0, 0), *[(0, 1 + side % 2) for side in maps.shape[2:]]])
+        )
+
+
 class _Level(nn.Module):
     """The residual blocks of one resolution, the attention after each, and a change of size."""
 
@@ -127,8 +140,7 @@ class DiffusionUNet(nn.Module):
             for _ in range(depth):
                 skips.append(add_block(level, skips[-1], width, at == attended))
             if at < len(widths) - 1:
-                halving = nn.Conv2d(width, width, 3, 2, "same")
-                level.downsamplers.append(nn.Sequential({"conv": halving}))
+                level.downsamplers.append(_Halving(width))
                 skips.append(width)
         self.mid_block = _Level()
         for attends in True, False:
