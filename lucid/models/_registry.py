@@ -9,9 +9,6 @@ from typing import Any, TypeVar
 
 from lucid.models import _families
 from lucid.nn import Module, init
-from lucid.weights import apply
-from lucid.weights._download import WeightEntry, cached_file
-from lucid.weights._lookup import find
 
 __all__ = ["get_model", "get_model_names", "register_model"]
 
@@ -29,6 +26,11 @@ def _taking_weights(func: Callable[..., _M], signature: inspect.Signature) -> Ca
     def factory(*args: Any, weights: Any = None, **kwargs: Any) -> _M:
         if weights is None:
             return func(*args, **kwargs)
+        # Imported here, as they take longer than all the rest of `lucid.models`.
+        from lucid.weights import apply
+        from lucid.weights._download import WeightEntry, cached_file
+        from lucid.weights._lookup import find
+
         if isinstance(weights, str):
             weights = find(func.__name__, weights) or weights
         elif isinstance(weights, WeightEntry):
