@@ -29,8 +29,11 @@ static void run_on_rows(const CrossEntropy *job, RangeJob rows_job) {
 
 /* A row's loss term by term: a class whose factor is zero is left out, though its logit be
  * infinite, and no sum overflows before the loss does. */
-static double careful_loss(const CrossEntropy *job, const real *logits, int64_t label,
-                           double largest, double log_sum) {
+static double careful_loss(const CrossEntropy *job, ptrdiff_t row) {
+    const real *logits = (const real *)job->logits + row * job->classes;
+    const real *normalizers = (const real *)job->normalizers + 2 * row;
+    const double largest = normalizers[0], log_sum = log(normalizers[1]);
+    const int64_t label = job->labels[row];
     double loss = 0;
     for (ptrdiff_t c = 0; c < job->classes; c++) {
         double share = job->smoothing / (double)job->classes + (c == label) * (1 - job->smoothing);
@@ -60,8 +63,6 @@ static void loss_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) {
             double spread = all_weights * log_sum - row_dot(logits, largest, job->weight, classes);
             loss = (1 - job->smoothing) * loss + job->smoothing / (double)classes * spread;
         }
-        if (!isfinite(loss))
-            loss = careful_loss(job, logits, label, largest, log_sum);
         losses[row] = (real)loss;
         normalizers[2 * row] = largest;
         normalizers[2 * row + 1] = sum;
@@ -75,6 +76,15 @@ Status KERNEL(cross_entropy)(const void *arguments) {
     for (ptrdiff_t row = 0; row < job->rows; row++) {
         loss += ((const real *)job->losses)[row];
         weight += counts(job, job->labels[row]) ? weight_of(job, job->labels[row]) : 0;
+    }
+    if (!isfinite(loss)) {
+        real *losses = job->losses;
+        loss = 0;
+        for (ptrdiff_t row = 0; row < job->rows; row++) {
+            double own = isfinite(losses[row]) ? losses[row] : careful_loss(job, row);
+            losses[row] = (real)own;
+            loss += own;
+        }
     }
     job->totals[0] = loss;
     job->totals[1] = weight;

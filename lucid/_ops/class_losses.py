@@ -7,6 +7,7 @@ import numpy as np
 from lucid import _kernels
 from lucid._base.arrays import Array, contiguous, sum_over
 from lucid._ops import maps
+from lucid._ops.ranges import scalar
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, stored_as
 
@@ -50,9 +51,7 @@ def cross_entropy(
     shape, rows, flat = logits.shape, _as_rows(computable(logits)), labels.reshape(-1)
     losses, total, total_weight, normalizers = _kernels.cross_entropy(rows, flat, weight, smoothing)
     share = _share(reduction, total_weight)
-    out = (
-        losses.reshape(labels.shape) if reduction == "none" else np.array(total * share, rows.dtype)
-    )
+    out = losses.reshape(labels.shape) if reduction == "none" else scalar(total * share, rows.dtype)
 
     def vjp(grad: Array) -> Grads:
         grad = grad.reshape(-1) if grad.ndim else np.array(float(grad) * share, rows.dtype)
@@ -81,7 +80,7 @@ def nll_loss(
         out = np.zeros(labels.shape, dtype)
         out.reshape(-1)[counted] = losses
     else:
-        out = np.array(float(np.add.reduce(losses, dtype=np.float64)) * share, dtype)
+        out = scalar(float(np.add.reduce(losses, dtype=np.float64)) * share, dtype)
 
     def vjp(grad: Array) -> Grads:
         each = grad.reshape(-1)[counted] if grad.ndim else float(grad) * share
@@ -119,7 +118,7 @@ def soft_cross_entropy(
     if reduction == "none":
         out = losses.reshape(shape[:1] + shape[2:] if len(shape) > 1 else ())
     else:
-        out = np.array(float(np.add.reduce(losses, dtype=np.float64)) * share, dtype)
+        out = scalar(float(np.add.reduce(losses, dtype=np.float64)) * share, dtype)
 
     def vjp(grad: Array) -> Grads:
         each = computable(grad).reshape(-1, 1) * share

@@ -37,10 +37,10 @@ def _resample(x: Array, taps: Sequence[Taps], channels_last: bool) -> Array:
 @op()
 def interpolate(needs: Needs, x: Array, *, axes: Sequence[Resizing]) -> Result:
     """Resize `x`, keeping channels-last memory. Integers stay so only in the nearest modes."""
-    has_long_sums = any(
-        max(a.inputs, a.outputs) > LONG_RUN * min(a.inputs, a.outputs) for a in axes
-    )
-    dtype = np.dtype(np.float64) if has_long_sums else compute_dtype(x.dtype)
+    dtype = compute_dtype(x.dtype)
+    for axis in axes:
+        if axis.inputs > LONG_RUN * axis.outputs or axis.outputs > LONG_RUN * axis.inputs:
+            dtype = np.dtype(np.float64)
     channels_last = x.shape[1] > 1 and x.strides[1] == x.itemsize < x.strides[-1]
     taps = [resizing_taps(axis, dtype) for axis in axes]
     if x.dtype.kind != "f" and axes[0].mode.startswith("nearest"):

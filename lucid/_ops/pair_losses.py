@@ -3,18 +3,14 @@
 import functools
 import math
 
-import numpy as np
-
 from lucid import _kernels
-from lucid._base.arrays import Array, cast
+from lucid._base.arrays import Array
 from lucid._ops import maps
-from lucid._ops.ranges import widest
+from lucid._ops.ranges import scalar, widest
 from lucid._ops.record import Grads, Needs, Op, Result, op
 from lucid._ops.staging import computable, memory_order, permuted, restored, stored_as
 
 __all__ = ["pair_loss", "weigh"]
-
-_FLOAT32_LIMIT = float(np.finfo(np.float32).max)
 
 
 def _times(weights: Array, values: Array) -> Array:
@@ -48,12 +44,10 @@ def pair_loss(name: str) -> Op:
         if reduction == "none":
             out = restored(_kernels.pair_loss(name, x, target, a, b, "values"), order)
         else:
-            total = _kernels.pair_loss(name, x, target, a, b, "sum")
-            if abs(total) < _FLOAT32_LIMIT:
-                out = np.array(total * share, x.dtype)
-            else:  # A loss or a partial sum may have overflowed, though the mean does not.
+            total = _kernels.pair_loss(name, x, target, a, b, "sum") * share
+            if not math.isfinite(total):  # A loss or a partial sum may be what has overflowed.
                 total = _kernels.pair_loss(name, widest(x), target, a, b, "sum", None, share)
-                out = cast(np.array(total), x.dtype)
+            out = scalar(total, x.dtype)
 
         def vjp(grad: Array) -> Grads:
             each = (permuted(grad, order), 1.0) if grad.ndim else (None, float(grad) * share)

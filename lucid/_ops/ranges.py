@@ -5,6 +5,7 @@ that is accurate. In the rare case that they did not, it computes again on resca
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ __all__ = [
     "norm_factors",
     "only_used_rows",
     "rescaled_for_norm",
+    "scalar",
     "unit_of",
     "widest",
     "within",
@@ -31,6 +33,11 @@ SAFE_SQUARE = {4: 1e24, 8: 1e240}
 
 # Added one by one in float32, this many equal terms lose about 1e-4 of their sum.
 LONG_RUN = 1 << 13
+
+
+def scalar(value: float, dtype: np.dtype[Any]) -> Array:
+    """A 0-d array, which is infinite without a warning if the value does not fit."""
+    return np.array(value, dtype) if abs(value) < 3e38 else cast(np.array(value), dtype)
 
 
 def widest(x: Array) -> Array:

@@ -133,6 +133,12 @@ def test_rows_that_do_not_count_may_be_impossible(isa, name):
         assert_close(x.grad, [[0, 0, 0], [0, 0, 0], [0, -0.5, 0.5]])
 
 
+def test_mean_cross_entropy_of_a_row_whose_own_loss_overflows():
+    logits, labels = leaf([[3e38, -3e38], [0, 0], [0, 0]]), lucid.tensor([1, 0, 0])
+    assert_close(F.cross_entropy(logits, labels).data, 2e38)
+    assert F.cross_entropy(logits, labels, reduction="sum").item() == INF
+
+
 def test_smoothing_skips_a_class_without_weight():
     weight = lucid.tensor([0.0, 1, 1])
     loss = F.cross_entropy(leaf([[-INF, 0, 0]]), lucid.tensor([1]), weight, label_smoothing=0.3)

@@ -174,8 +174,9 @@ def test_float16_einsum_is_rounded_once():
 
 @pytest.mark.parametrize("size", [1, 15, 16, 17, 40])
 def test_within_sees_each_value(isa, dtype, size):
-    for step in 1, -2:
-        x = np.ones(size * abs(step), dtype)[::step]
+    for step in 1, 3, 4, 5, -2:
+        x = np.full(size * abs(step), np.nan, dtype)[::step]
+        x[:] = 1
         assert _kernels.within(x) and _kernels.within(x, 1, 1)
         for position in range(size):
             for bad, bounds in (np.nan, ()), (np.inf, ()), (-np.inf, ()), (0, (1,)), (3, (0, 2)):
