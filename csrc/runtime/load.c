@@ -82,7 +82,8 @@ static void review(int wanted, int64_t now) {
     }
     const int most = (int)min_size(wanted, history.cores);
     int size = (int)max_size(most - history.withheld, 1);
-    double lost = lost_cores(size, max_size(now - history.reviewed_at, 1));
+    const int64_t elapsed = max_size(now - history.reviewed_at, 1);
+    double lost = lost_cores(size, elapsed);
     int excess = (int)(lost + 1 - LOSS_THAT_COSTS_A_THREAD);
     if (excess > 0) {
         /* On a quiet machine, one crowded window is no more than a passing program. */
@@ -93,6 +94,8 @@ static void review(int wanted, int64_t now) {
         }
     } else if (size == most) {
         history.pause = history.pause > LEAST_PAUSE ? history.pause / 2 : 0;
+    } else if (elapsed > MOST_PAUSE) { /* What was known about the load is out of date. */
+        size = most;
     } else if (now >= history.grow_at) {
         size = (int)min_size(size + divide_up(size, 4), most);
     }
