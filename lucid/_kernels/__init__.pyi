@@ -24,6 +24,7 @@ from lucid._kernels.pooling import *  # noqa: F403
 from lucid._kernels.precision import *  # noqa: F403
 from lucid._kernels.recurrent import *  # noqa: F403
 from lucid._kernels.resample import *  # noqa: F403
+from lucid._kernels.roi import *  # noqa: F403
 from lucid._kernels.runtime import *  # noqa: F403
 from lucid._kernels.sequences import *  # noqa: F403
 from lucid._kernels.softmax import *  # noqa: F403

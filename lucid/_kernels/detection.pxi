@@ -4,8 +4,19 @@ from libc.stdint cimport int64_t
 
 cdef extern from "generic/suppress.h" nogil:
     ptrdiff_t keep_distinct_boxes(
-        int64_t *, ptrdiff_t, const double *, const int64_t *, ptrdiff_t, double
+        int64_t *, ptrdiff_t, const double *, const int64_t *, ptrdiff_t, double, bint
     ) noexcept
+
+cdef extern from "generic/segment.h" nogil:
+    ctypedef struct Segmentation:
+        ptrdiff_t nodes, edges, min_size
+        double scale
+        const int64_t *ends
+        const double *weights
+        int64_t *roots
+        int64_t *sizes
+        double *limits
+    void find_segments(const Segmentation *) noexcept
 
 cdef extern from "kernels/focal_loss.h" nogil:
     ctypedef struct FocalLoss:
@@ -48,17 +59,18 @@ ctypedef struct Suppression:
     const int64_t *groups
     ptrdiff_t count  # Of the boxes, and afterwards of those kept.
     double threshold
+    bint by_distance
 
 
 cdef Status run_suppression(const void *arguments) noexcept nogil:
     cdef Suppression *job = <Suppression *>arguments
     job.count = keep_distinct_boxes(
-        job.kept, job.limit, job.boxes, job.groups, job.count, job.threshold
+        job.kept, job.limit, job.boxes, job.groups, job.count, job.threshold, job.by_distance
     )
     return STATUS_OK
 
 
-def suppress_boxes(boxes, groups, double threshold, ptrdiff_t limit):
+def suppress_boxes(boxes, groups, double threshold, ptrdiff_t limit, bint by_distance=False):
     """The indices of up to `limit` boxes that no earlier survivor of their group overlaps."""
     cdef ptrdiff_t count = np.size(groups)
     cdef cnp.ndarray corners = dense(boxes, FLOAT64_DTYPE, "boxes", (count, 4))
@@ -68,7 +80,26 @@ def suppress_boxes(boxes, groups, double threshold, ptrdiff_t limit):
     cdef cnp.ndarray kept = empty((limit,), INDEX_DTYPE)
     cdef Suppression job = Suppression(
         <int64_t *>address(kept), limit, <double *>address(corners), <int64_t *>address(kinds),
-        count, threshold,
+        count, threshold, by_distance,
     )
     launch(run_suppression, &job, <double>count * limit)
     return kept[:job.count]
+
+
+def segment_graph(ptrdiff_t nodes, ends, weights, double scale, ptrdiff_t min_size):
+    """One node of each node's region, for edges `ends` (E, 2) in the order of their `weights`."""
+    cdef ptrdiff_t edges = np.size(weights)
+    cdef cnp.ndarray pairs = dense(ends, INDEX_DTYPE, "ends", (edges, 2))
+    cdef cnp.ndarray costs = dense(weights, FLOAT64_DTYPE, "weights", (edges,))
+    if edges and not 0 <= pairs.min() <= pairs.max() < nodes:
+        raise IndexError(f"ends must be in [0, {nodes}), got {pairs.min()} to {pairs.max()}")
+    cdef cnp.ndarray roots = empty((nodes,), INDEX_DTYPE), sizes = empty((nodes,), INDEX_DTYPE)
+    cdef cnp.ndarray limits = empty((nodes,), FLOAT64_DTYPE)
+    cdef Segmentation job = Segmentation(
+        nodes, edges, min_size, scale,
+        <const int64_t *>address(pairs), <const double *>address(costs),
+        <int64_t *>address(roots), <int64_t *>address(sizes), <double *>address(limits),
+    )
+    with nogil:
+        find_segments(&job)
+    return roots

@@ -205,7 +205,31 @@ def focal_loss(s):
 def suppress_boxes(s):
     count = s.size()
     boxes = s.floats(count, 4) + np.array([0, 0, 4, 4], s.dtype)
-    return k.suppress_boxes, boxes, s.integers(3, count), 0.3, s.randint(0, count)
+    return k.suppress_boxes, boxes, s.integers(3, count), 0.3, s.randint(0, count), s.flag()
+
+
+@case
+def segment_graph(s):
+    nodes, edges = s.size(1), s.size()
+    return k.segment_graph, nodes, s.integers(nodes, edges, 2), np.sort(s.floats(edges)), 1.0, 3
+
+
+def regions(s):
+    maps, count = s.floats(*[s.size(1, 9) for _ in range(4)]), s.size(most=9)
+    boxes = s.floats(count, 4) * 3 + np.array([0, 0, 6, 6], s.dtype)
+    return maps, boxes, s.integers(len(maps), count), (s.size(1, 5), s.size(1, 5)), s.randint(0, 3)
+
+
+@case
+def roi_bins(s):
+    return k.roi_bins, *regions(s), s.flag()
+
+
+@case
+def roi_bins_backward(s):
+    maps, boxes, owners, size, samples = regions(s)
+    bins, choices = k.roi_bins(maps, boxes, owners, size, samples, True)
+    return k.roi_bins_backward, s.floats(*bins.shape), boxes, owners, maps.shape, samples, choices
 
 
 @case
