@@ -21,6 +21,7 @@ SIDE = 128
 SMALLEST, LARGEST = 20, 64
 MOST_SHAPES = 4
 BATCH_SIZE = 8
+SETTLING_BATCHES, SETTLING_BATCH_SIZE = 6, 64
 # Whether a point is inside the shape, where x and y run from -1 to 1 across its box.
 SHAPES = {
     "ellipse": lambda x, y: x**2 + y**2 <= 1,
@@ -51,8 +52,9 @@ def draw_picture(rng: np.random.Generator) -> tuple[np.ndarray, Objects]:
         boxes.append(box)
         labels.append(label)
     picture += 0.2 * (rng.random(picture.shape, np.float32) - 0.5)
-    # Or the background's colour would sway the batch norms, whose batches are small.
+    # Or a picture's colour and contrast would sway the batch norms, whose batches are small.
     picture -= picture.mean((1, 2), keepdims=True)
+    picture /= picture.std()
     return picture, {"boxes": np.array(boxes), "labels": np.array(labels)}
 
 
@@ -79,6 +81,25 @@ def train(model: models.EfficientDet, rng: np.random.Generator, steps: int) -> N
         if step % 100 == 0 or step == steps:
             seconds = time.perf_counter() - start
             print(f"step {step:5}  loss {np.mean(losses[-100:]):.3f}  {seconds:4.0f} s", flush=True)
+
+
+def settle_norms(model: nn.Module, rng: np.random.Generator) -> None:
+    """Measure the statistics that the batch norms use in eval mode anew, on large batches.
+
+    In a small batch, a picture with strong features raises the variance by which it is divided.
+    The running averages give it no such damping, so it grows from layer to layer until the
+    detector sees shapes everywhere. Large batches behave as eval mode does.
+    """
+    norms = [each for each in model.modules() if isinstance(each, nn.BatchNorm2d)]
+    momenta = [norm.momentum for norm in norms]
+    for norm in norms:
+        norm.reset_running_stats()
+        norm.momentum = None
+    with lucid.no_grad():
+        for _ in range(SETTLING_BATCHES):
+            model(draw_batch(rng, SETTLING_BATCH_SIZE)[0])
+    for norm, momentum in zip(norms, momenta, strict=True):
+        norm.momentum = momentum
 
 
 def count_hits(found: dict[str, lucid.Tensor], truth: Objects, least_iou: float) -> int:
@@ -108,7 +129,7 @@ def plot(pictures: lucid.Tensor, found: Sequence[dict[str, lucid.Tensor]], path:
 
     figure = Figure((12, 6), layout="constrained")
     for axes, picture, objects in zip(figure.subplots(2, 4).flat, pictures, found, strict=False):
-        pixels = picture.data.transpose(1, 2, 0).clip(-1, 1) / 2 + 0.5
+        pixels = picture.data.transpose(1, 2, 0).clip(-5, 5) / 10 + 0.5
         axes.imshow(pixels, extent=(0, SIDE, SIDE, 0))
         axes.set_axis_off()
         columns = [objects[key].data for key in ("boxes", "scores", "labels")]
@@ -144,6 +165,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         len(SHAPES), anchor_scale=3.0, drop_path_rate=0.0, weights=options.weights
     )
     train(model, training, options.steps)
+    if options.steps:
+        settle_norms(model, training)
     if options.save:
         lucid.save(model, options.save)
 
