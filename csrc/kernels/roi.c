@@ -182,7 +182,7 @@ static void spread_to_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) 
     const Rois *job = context;
     ptrdiff_t length = job->width * job->channels;
     memset((real *)job->maps + begin * length, 0, (size_t)((end - begin) * length) * sizeof(real));
-    for (ptrdiff_t line = 0; line < job->count * job->rows; line++) {
+    for (ptrdiff_t line = 0; line < job->count * job->rows && !interrupted(); line++) {
         ptrdiff_t top = job->owners[line / job->rows] * job->height;
         Range own = {max_size(begin - top, 0), min_size(end - top, job->height)};
         if (own.begin < own.end)

@@ -15,7 +15,8 @@ if _typing.TYPE_CHECKING:
     from lucid.models._cvt import *
     from lucid.models._ddpm import *
     from lucid.models._densenet import *
-    from lucid.models._efficientdet.boxes import *
+    from lucid.models._detection import *
+    from lucid.models._detr.model import *
     from lucid.models._efficientdet.model import *
     from lucid.models._efficientformer import *
     from lucid.models._efficientnet import *
@@ -30,6 +31,9 @@ if _typing.TYPE_CHECKING:
     from lucid.models._mobilenet_v4 import *
     from lucid.models._ncsn import *
     from lucid.models._pvt import *
+    from lucid.models._rcnn.fast import *
+    from lucid.models._rcnn.faster import *
+    from lucid.models._rcnn.rcnn import *
     from lucid.models._resnest import *
     from lucid.models._resnet import *
     from lucid.models._senet import *
@@ -40,6 +44,10 @@ if _typing.TYPE_CHECKING:
     from lucid.models._vgg import *
     from lucid.models._vit import *
     from lucid.models._xception import *
+    from lucid.models._yolo.v1 import *
+    from lucid.models._yolo.v2 import *
+    from lucid.models._yolo.v3 import *
+    from lucid.models._yolo.v4 import *
 else:
 
     def __getattr__(name: str) -> _typing.Any:

@@ -79,8 +79,16 @@ FAMILIES = (
     Family("imggen.vae", "_vae", "vae"),
     Family("seq2seq.transformer", "_transformer", "transformer"),
     # Detectors
-    Family(None, "_efficientdet.boxes", "box_iou nms"),
+    Family(None, "_detection", "box_ nms roi_"),
+    Family("objdet.detr", "_detr.model", "detr"),
     Family("objdet.efficientdet", "_efficientdet.model", "efficientdet"),
+    Family("objdet.fast_rcnn", "_rcnn.fast", "fastrcnn"),
+    Family("objdet.faster_rcnn", "_rcnn.faster", "faster"),
+    Family("objdet.rcnn", "_rcnn.rcnn", "rcnn"),
+    Family("objdet.yolo.yolo_v1", "_yolo.v1", "yolo_v1"),
+    Family("objdet.yolo.yolo_v2", "_yolo.v2", "yolo_v2"),
+    Family("objdet.yolo.yolo_v3", "_yolo.v3", "yolo_v3"),
+    Family("objdet.yolo.yolo_v4", "_yolo.v4", "yolo_v4"),
 )
 
 

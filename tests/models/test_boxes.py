@@ -1,12 +1,23 @@
+import itertools
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lucid import models
-from lucid.models._efficientdet.anchors import BACKGROUND, IGNORED, anchor_boxes, match
-from lucid.models._efficientdet.boxes import decode, encode
-from tests.support import assert_close
+from lucid.models._detection.boxes import complete_iou, decode, encode, generalized_iou
+from lucid.models._detection.matching import (
+    BACKGROUND,
+    IGNORED,
+    balanced_sample,
+    cheapest_assignment,
+    match,
+)
+from lucid.models._detection.suppression import survivors
+from lucid.models._efficientdet.anchors import anchor_boxes
+from tests.support import assert_close, check_gradients, leaf, noise
 
 BOX = [0, 0, 4, 4]
 
@@ -100,11 +111,66 @@ def test_anchors_cover_five_levels():
 def test_matching_thresholds():
     anchors = np.array([[0.0, 0, width, 1] for width in (100, 50, 49, 40, 39)] + [[200, 0, 290, 1]])
     boxes = np.array([[200.0, 0, 300, 1], [0, 0, 100, 1]])
-    assert match(boxes, anchors).tolist() == [1, 1, IGNORED, IGNORED, BACKGROUND, 0]
-    assert match(boxes[:0], anchors).tolist() == [BACKGROUND] * 6
+    assert match(boxes, anchors, 0.4, 0.5).tolist() == [1, 1, IGNORED, IGNORED, BACKGROUND, 0]
+    assert match(boxes[:0], anchors, 0.4, 0.5).tolist() == [BACKGROUND] * 6
 
 
 def test_each_small_box_gets_an_anchor_unless_it_is_outside():
     boxes = np.array([[10.0, 10, 12, 12], [10, 10, 12, 13], [900, 900, 910, 910]])
-    matches = match(boxes, anchor_boxes(64, 64, 4.0))
+    matches = match(boxes, anchor_boxes(64, 64, 4.0), 0.4, 0.5)
     assert sorted(matches[matches != BACKGROUND]) == [0, 1]
+
+
+def test_a_pickle_of_the_release_finds_nms():
+    assert pickle.loads(b"clucid.models._efficientdet.boxes\nnms\n.") is models.nms
+
+
+def test_conversion_between_all_formats():
+    forms = {"xyxy": [[2, 4, 10, 7]], "xywh": [[2, 4, 8, 3]], "cxcywh": [[6, 5.5, 8, 3]]}
+    for source, target in itertools.product(forms, forms):
+        assert models.box_convert(forms[source], source, target).tolist() == forms[target]
+    boxes = leaf(noise(0, 3, 4))
+    check_gradients(lambda: models.box_convert(boxes, "cxcywh", "xyxy"), boxes)
+    with pytest.raises(ValueError, match="target must be one of"):
+        models.box_convert(boxes, "xyxy", "yxyx")
+
+
+def test_generalized_and_complete_iou():
+    first = leaf([[0.0, 0, 2, 2], [0, 0, 4, 2], [1, 1, 3, 2]])
+    second = leaf([[3.0, 0, 5, 2], [1, 0, 3, 2], [1, 1, 3, 2]])
+    assert_close(generalized_iou(first, second), [-0.2, 0.5, 1])
+    skew = 4 / np.pi**2 * (np.arctan(2) - np.arctan(1)) ** 2
+    assert_close(complete_iou(first, second), [-9 / 29, 0.5 - skew**2 / (0.5 + skew), 1])
+    first, second = (leaf(noise(seed, 6, 4) + [0, 0, 2, 2]) for seed in (1, 2))
+    check_gradients(lambda: generalized_iou(first, second), first, second)
+
+
+def test_diou_spares_a_box_whose_centre_is_apart():
+    boxes, labels = np.array([[0.0, 0, 10, 10], [3, 0, 13, 10]]), np.zeros(2, int)
+    diou = 7 / 13 - 9 / (13**2 + 10**2)
+    for threshold, kept in (diou - 1e-6, [0]), (diou + 1e-6, [0, 1]):
+        assert survivors(boxes, -np.arange(2), labels, threshold, by_distance=True).tolist() == kept
+
+
+def test_each_label_has_a_limit_of_its_own():
+    boxes = np.arange(6.0)[:, None] * [1, 0, 1, 0] + [0, 0, 1, 1]
+    kept = survivors(boxes, np.arange(6), np.array([0, 0, 1, 0, 1, 1]), 0.5, per_label=2)
+    assert kept.tolist() == [5, 4, 3, 1]
+
+
+@given(st.integers(0, 999), st.integers(0, 5), st.integers(0, 5), st.booleans())
+def test_assignment_is_the_cheapest_of_all(seed, rows, cols, with_ties):
+    costs = noise(seed, rows, cols) * 3
+    costs = costs.round() if with_ties else costs
+    first, second = cheapest_assignment(costs)
+    assert len(set(first)) == len(set(second)) == len(first) == min(rows, cols)
+    wide = costs if rows <= cols else costs.T
+    orders = itertools.permutations(range(wide.shape[1]), len(wide))
+    least = min(sum(wide[row, col] for row, col in enumerate(order)) for order in orders)
+    assert costs[first, second].sum() == pytest.approx(least)
+
+
+def test_a_sample_keeps_its_share_and_fills_up_with_background():
+    matches = np.repeat([0, IGNORED, BACKGROUND], 20)
+    assert matches[balanced_sample(matches, 8, 0.25)].tolist() == [0] * 2 + [BACKGROUND] * 6
+    assert len(set(balanced_sample(matches[19:], 8, 0.25))) == 8

@@ -7,8 +7,8 @@ import pytest
 
 import lucid
 from lucid import models
-from lucid.models._efficientdet.anchors import match
-from lucid.models._efficientdet.boxes import encode
+from lucid.models._detection.boxes import encode
+from lucid.models._detection.matching import match
 from lucid.models._efficientdet.detections import detections
 from lucid.models._efficientdet.layers import BiFPN, Fusion, Head
 from lucid.models._efficientdet.loss import detection_loss
@@ -87,7 +87,7 @@ def test_loss_follows_its_formula(model):
     logits, offsets = (out.data.astype("float64") for out in model.eval()(IMAGES))
     anchors = model.anchors(40, 70).data
     boxes, labels = np.array(OBJECTS["boxes"], float), np.array(OBJECTS["labels"])
-    matches = match(boxes, anchors)
+    matches = match(boxes, anchors, 0.4, 0.5)
     found = np.flatnonzero(matches >= 0)
     present = np.zeros(logits.shape, bool)
     present[1, found, labels[matches[found]]] = True
@@ -98,6 +98,18 @@ def test_loss_follows_its_formula(model):
     huber = np.where(errors < 0.1, errors**2 / 2, 0.1 * (errors - 0.05))
     loss = model.get_loss(IMAGES, [NOTHING, OBJECTS], alpha=0.4, gamma=2, box_weight=20)
     assert loss.item() == pytest.approx(focal.sum() / len(found) + 20 * huber.mean(), rel=1e-5)
+
+
+def test_lucid_dls_tables_give_the_same_loss(model):
+    table = np.c_[OBJECTS["boxes"], OBJECTS["labels"]].astype("float32")
+    expected = model.eval().get_loss(IMAGES, [OBJECTS, NOTHING])
+    assert_close(model.get_loss(IMAGES, [lucid.tensor(table), lucid.zeros(0, 5)]), expected, 0)
+    padded = lucid.tensor(np.stack([table, np.full_like(table, -1)]))
+    assert_close(model.get_loss(IMAGES, padded), expected, 0)
+
+
+def test_compound_coef_is_the_level(weightless):
+    assert models.EfficientDet(compound_coef=2, num_anchors=9, num_classes=3).image_size == 768
 
 
 def test_loss_gradients():
@@ -156,6 +168,8 @@ def test_predict_leaves_the_model_as_it_was(model):
         (OBJECTS, "targets must be a list of dicts, got dict"),
         ([OBJECTS], r"one dict per image \(2\), got 1"),
         ([OBJECTS, np.zeros((1, 5))], r"targets\[1\] must be a dict"),
+        ([np.zeros((1, 4))] * 2, r"targets\[0\] must have shape \(M, 5\)"),
+        ([[[0, 0, 5, 5, 3]], []], r"the classes of targets\[0\] must be from 0 to 2"),
         ([{"boxes": []}, NOTHING], r"targets\[0\] must have the keys"),
         ([{**OBJECTS, "labels": [0, 3]}, NOTHING], "must be from 0 to 2, got 3"),
         ([{**OBJECTS, "labels": [-1, 0]}, NOTHING], "must be from 0 to 2, got -1"),
@@ -182,6 +196,8 @@ def test_bad_targets_change_nothing(model, targets, message):
         (lambda model: model.get_loss(IMAGES, [NOTHING] * 2, gamma=-1), "gamma must be in"),
         (lambda model: model.train()(IMAGES[:1]), "in training mode, images must"),
         (lambda model: models.EfficientDet(8), "level must be at most 7"),
+        (lambda model: models.EfficientDet(1, compound_coef=2), "are one setting, got 1 and 2"),
+        (lambda model: models.EfficientDet(num_anchors=3), "num_anchors must be 9"),
         (lambda model: models.efficientdet_d0(0), "num_classes must be at least 1"),
         (lambda model: models.efficientdet_d0(anchor_scale=0), "anchor_scale must be in"),
     ],
@@ -194,6 +210,7 @@ def test_bad_arguments(model, call, message):
 def test_the_example_runs_and_counts_each_shape_once(tmp_path, capsys):
     example = runpy.run_path(str(ROOT / "examples/detect_shapes.py"))
     weights = str(tmp_path / "shapes.safetensors")
+    example["main"].__globals__.update(SETTLING_BATCHES=2, SETTLING_BATCH_SIZE=2)
     example["main"](["--steps", "1", "--pictures", "2", "--save", weights])
     example["main"](["--steps", "0", "--pictures", "2", "--weights", weights])
     assert capsys.readouterr().out.count("IoU 0.50: precision") == 2

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from lucid import models, nn
+from tests.models import detectors
 
 LOADS = True
 
@@ -191,6 +192,25 @@ FACTORIES = {
     "transformer_base": Factory(62_584_544, "positions count"),
     "transformer_big": Factory(213_237_472, "positions count"),
     # Detectors
+    "detr_r50": Factory(41_577_888, "a norm after the encoder"),
+    "detr_r101": Factory(60_570_016, "a norm after the encoder"),
+    "efficientdet_d0": Factory(3_871_913, "widths, depths"),
+    "efficientdet_d1": Factory(6_614_016, "widths, depths"),
+    "efficientdet_d2": Factory(8_081_045, "widths, depths"),
+    "efficientdet_d3": Factory(12_007_886, "widths, depths"),
+    "efficientdet_d4": Factory(20_687_745, "widths, depths"),
+    "efficientdet_d5": Factory(33_607_145, "widths, depths"),
+    "efficientdet_d6": Factory(51_806_412, "widths, depths"),
+    "efficientdet_d7": Factory(51_806_412, "widths, depths"),
+    "faster_rcnn_resnet_50_fpn": Factory(41_449_656, "other anchors"),
+    "faster_rcnn_resnet_101_fpn": Factory(60_441_784, "other anchors"),
+    "yolo_v1": Factory(271_716_734),
+    "yolo_v1_tiny": Factory(236_720_462),
+    "yolo_v2": Factory(50_657_501, "lacks the last stage"),
+    "yolo_v2_tiny": Factory(15_863_821),
+    "yolo_v3": Factory(61_949_149),
+    "yolo_v3_tiny": Factory(8_852_366, "three heads"),
+    "yolo_v4": Factory(64_368_486, "extra stride"),
 }
 
 
@@ -326,4 +346,33 @@ MEMBERS = {
         lambda: models.VAE([nn.Linear(3, 4)], [nn.Linear(2, 3)]), [(5, 3)], [(5, 3), *[(5, 2)] * 3]
     ),
     # Detectors
+    "DETR": Member(
+        detectors.detr,
+        [(2, 3, 16, 24)],
+        [(2, 6, 3), (2, 6, 4)] * 2,
+        r"decoder.layers.0.(self_attn|norm1)",
+    ),
+    "EfficientDet": Member(
+        lambda: models.efficientdet_d0(2, drop_path_rate=0.0),
+        [(2, 3, 130, 8)],
+        [(2, 324, 2), (2, 324, 4)],
+    ),
+    "FastRCNN": Member(detectors.fast_rcnn, [(2, 3, 16, 24), *detectors.ROIS], [(3, 3), (3, 12)]),
+    "FasterRCNN": Member(
+        lambda: detectors.faster_rcnn(True),
+        [(2, 3, 32, 40), *detectors.ROIS],
+        [(3, 3), (3, 12)],
+        "rpn|output_convs",
+    ),
+    "RCNN": Member(
+        detectors.rcnn, [(1, 3, 16, 24), detectors.ROIS[0][None] * 15], [(3, 3), (3, 3, 4)]
+    ),
+    "YOLO_V1": Member(detectors.yolo_v1, [(2, 3, 32, 32)], [(2, 4 * 4 * 12)]),
+    "YOLO_V2": Member(detectors.yolo_v2, [(2, 3, 16, 24)], [(2, 14, 2, 3)]),
+    "YOLO_V3": Member(
+        detectors.yolo_v3, [(2, 3, 32, 40)], [(2, 21, 2, 3), (2, 21, 4, 5), (2, 21, 8, 10)]
+    ),
+    "YOLO_V4": Member(
+        detectors.yolo_v4, [(2, 3, 32, 40)], [(2, 24, 8, 10), (2, 24, 4, 5), (2, 24, 2, 3)]
+    ),
 }

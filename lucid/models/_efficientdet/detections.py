@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from lucid._base.arrays import Array
-from lucid._tensor import Tensor, wrap
-from lucid.models._efficientdet.boxes import decode, nms
+from lucid._tensor import Tensor
+from lucid.models._detection.boxes import clipped, decode
+from lucid.models._detection.checks import refuse_nan
+from lucid.models._detection.suppression import Found, best_above, survivors
 from lucid.nn import functional as F
 
 __all__ = ["detections", "logit"]
@@ -31,18 +33,10 @@ def detections(
     limit: int,
 ) -> dict[str, Tensor]:
     """The boxes, scores and labels, best first, in an image of `size` (height, width)."""
-    flat, most = logits.ravel(), max(_CANDIDATES, limit)
-    # A NaN fails every comparison, so it would pass for an image without objects.
-    if np.isnan(flat.max()) or np.isnan(offsets.max()):
-        raise FloatingPointError("the model gave NaN; check its weights and the images")
-    pairs = np.flatnonzero(flat > logit(score_threshold))
-    if len(pairs) > most:
-        pairs = np.sort(pairs[np.argpartition(flat[pairs], -most)[-most:]])
+    refuse_nan(logits, offsets)
+    pairs = best_above(logits, logit(score_threshold), max(_CANDIDATES, limit))
     rows, labels = np.divmod(pairs, logits.shape[1])
-    boxes = decode(offsets[rows], anchors[rows])
-    np.clip(boxes, 0, size[::-1] * 2, out=boxes)
-    visible = (boxes[:, :2] < boxes[:, 2:]).all(1)
-    boxes, merits, labels = boxes[visible], flat[pairs[visible]], labels[visible]
-    kept = nms(wrap(boxes), wrap(merits), iou_threshold, labels=wrap(labels), limit=limit).data
-    scores = F.sigmoid(wrap(merits[kept]))
-    return {"boxes": wrap(boxes[kept]), "scores": scores, "labels": wrap(labels[kept])}
+    boxes = clipped(decode(offsets[rows], anchors[rows]), *size)
+    found = Found(boxes, logits[rows, labels], labels).visible()
+    best = found.at(survivors(*found, iou_threshold, limit=limit)).as_tensors()
+    return {**best, "scores": F.sigmoid(best["scores"])}

@@ -1,49 +1,28 @@
 """The training loss: focal for the classes (Lin et al., 2017), and Huber's for the boxes."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._ops.focal_loss import focal_loss
 from lucid._tensor import Tensor, apply, wrap
-from lucid.models._efficientdet.anchors import match
-from lucid.models._efficientdet.boxes import check_boxes, check_labels, encode
+from lucid.models._detection.boxes import encode
+from lucid.models._detection.checks import Objects
+from lucid.models._detection.matching import match
 from lucid.nn import functional as F
 
-__all__ = ["check_targets", "detection_loss"]
+__all__ = ["detection_loss", "split_table"]
 
 _HUBER_DELTA = 0.1
-
-Objects = tuple[Array, Array]  # The boxes and the labels in one image.
-
-
-def _check_target(name: str, target: Any, num_classes: int) -> Objects:
-    if not isinstance(target, Mapping):
-        raise TypeError(
-            f"{name} must be a dict of 'boxes' and 'labels', got {type(target).__name__}"
-        )
-    if "boxes" not in target or "labels" not in target:
-        raise ValueError(f"{name} must have the keys 'boxes' and 'labels', got {list(target)}")
-    boxes = check_boxes(f"{name}['boxes']", target["boxes"])
-    if (flat := (boxes[:, :2] == boxes[:, 2:]).any(1)).any():
-        raise ValueError(f"{name}['boxes'] must each have an area, got {boxes[flat][0].tolist()}")
-    labels = check_labels(f"{name}['labels']", target["labels"], len(boxes))
-    if (unknown := (labels < 0) | (labels >= num_classes)).any():
-        raise ValueError(
-            f"{name}['labels'] must be from 0 to {num_classes - 1}, got {labels[unknown][0]}"
-        )
-    return boxes, labels
+_BACKGROUND_IOU, _OBJECT_IOU = 0.4, 0.5
+_PADDING = -1  # The class of a row that only fills a table up.
 
 
-def check_targets(targets: Any, images: int, num_classes: int) -> list[Objects]:
-    """Return the boxes and labels of each image, as arrays."""
-    if not isinstance(targets, Sequence):
-        raise TypeError(f"targets must be a list of dicts, got {type(targets).__name__}")
-    if len(targets) != images:
-        raise ValueError(f"targets must have one dict per image ({images}), got {len(targets)}")
-    return [_check_target(f"targets[{i}]", each, num_classes) for i, each in enumerate(targets)]
+def split_table(rows: Array) -> tuple[Array, Array]:
+    """The boxes and labels in rows of (left, top, right, bottom, class)."""
+    rows = rows[rows[:, 4] != _PADDING]
+    return rows[:, :4], rows[:, 4]
 
 
 def detection_loss(
@@ -58,7 +37,7 @@ def detection_loss(
     classes = np.empty(logits.shape[:2], np.int64)
     wanted = [np.empty((0, 4))]
     for row, (boxes, labels) in zip(classes, targets, strict=True):
-        row[:] = match(boxes, anchors)
+        row[:] = match(boxes, anchors, _BACKGROUND_IOU, _OBJECT_IOU)
         found = np.flatnonzero(row >= 0)
         wanted.append(encode(boxes[row[found]], anchors[found]))
         row[found] = labels[row[found]]

@@ -1,16 +1,20 @@
 """The detector, and its eight sizes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+from numpy.typing import ArrayLike
 
 from lucid import nn
 from lucid._base.checks import check_int, check_number
-from lucid._tensor import Tensor, check_tensor, wrap
-from lucid.models._efficientdet.anchors import STRIDES, anchor_boxes
+from lucid._tensor import Tensor, wrap
+from lucid.models._detection.checks import Target, check_images, check_targets
+from lucid.models._efficientdet.anchors import ANCHORS_PER_CELL, STRIDES, anchor_boxes
 from lucid.models._efficientdet.detections import detections, logit
 from lucid.models._efficientdet.layers import BiFPN, Head
-from lucid.models._efficientdet.loss import check_targets, detection_loss
+from lucid.models._efficientdet.loss import detection_loss, split_table
 from lucid.models._efficientnet import EfficientNetBackbone
+from lucid.models._legacy import State, has_key, refuse
 from lucid.models._registry import register_model
 from lucid.nn._inference import inference
 
@@ -58,6 +62,8 @@ class EfficientDet(nn.Module):
     It takes images of any size; `image_size` is the side that it was designed for. The smallest
     anchors are `8 * anchor_scale` pixels across. Boxes are (left, top, right, bottom) in pixels,
     and labels run from 0 to `num_classes - 1`, with none for the background.
+
+    `compound_coef` is lucid-dl's name for `level`, and its `num_anchors` can only be 9.
     """
 
     def __init__(
@@ -68,8 +74,20 @@ class EfficientDet(nn.Module):
         in_channels: int = 3,
         anchor_scale: float | None = None,
         drop_path_rate: float = 0.2,
+        compound_coef: int | None = None,
+        num_anchors: int = ANCHORS_PER_CELL,
     ) -> None:
         super().__init__()
+        if compound_coef is not None:
+            if level not in (0, compound_coef):
+                raise ValueError(
+                    f"level and compound_coef are one setting, got {level!r} and {compound_coef!r}"
+                )
+            level = check_int("compound_coef", compound_coef, 0, len(_SCALES) - 1)
+        if check_int("num_anchors", num_anchors) != ANCHORS_PER_CELL:
+            raise ValueError(
+                f"num_anchors must be {ANCHORS_PER_CELL}, 3 sizes in 3 shapes, got {num_anchors}"
+            )
         scale = _SCALES[check_int("level", level, 0, len(_SCALES) - 1)]
         self.num_classes = check_int("num_classes", num_classes, 1)
         self.in_channels = check_int("in_channels", in_channels, 1)
@@ -86,14 +104,13 @@ class EfficientDet(nn.Module):
         self.class_head = Head(scale.width, scale.head_depth, self.num_classes, logit(_PRIOR))
         self.box_head = Head(scale.width, scale.head_depth, 4, 0.0)
 
+    def _translate_state(self, state: State) -> State:
+        if has_key(state, r"regressor\.header\."):
+            refuse(self, "its widths, depths and backbone taps are not the paper's")
+        return state
+
     def _images(self, images: Tensor) -> Tensor:
-        images = check_tensor("images", images)
-        if images.ndim != 4 or images.shape[1] != self.in_channels or 0 in images.shape[2:]:
-            raise ValueError(
-                f"EfficientDet: images must have shape (N, {self.in_channels}, H, W), "
-                f"got {images.shape}"
-            )
-        return images
+        return check_images(self, "images", images, self.in_channels)
 
     @property
     def _has_batch_statistics(self) -> bool:
@@ -120,7 +137,7 @@ class EfficientDet(nn.Module):
     def get_loss(
         self,
         images: Tensor,
-        targets: Sequence[Mapping[str, Any]],
+        targets: Sequence[Target] | Sequence[ArrayLike],
         *,
         alpha: float = 0.25,
         gamma: float = 1.5,
@@ -129,10 +146,11 @@ class EfficientDet(nn.Module):
         """Run the model, and return the focal loss plus `box_weight` times the box loss.
 
         `targets` has a dict for each image, with "boxes" (M, 4) and "labels" (M,); M may be zero.
+        Or it has tables (M, 5) of a box and a class, in which rows of class -1 are passed over.
         `alpha` is the weight of objects against background, and `gamma` mutes the easy anchors.
         """
         images = self._images(images)
-        objects = check_targets(targets, len(images), self.num_classes)
+        objects = check_targets(targets, len(images), range(self.num_classes), split_table)
         focus = check_number("alpha", alpha, 0, 1), check_number("gamma", gamma, 0, open_high=True)
         box_weight = check_number("box_weight", box_weight, 0, open_high=True)
         logits, offsets = self(images)

@@ -1,0 +1,1 @@
+"""The detectors that classify proposed regions: R-CNN, Fast R-CNN and Faster R-CNN."""
