@@ -1,8 +1,12 @@
+import argparse
+import datetime
 import json
 import os
 import pickle
 import random
 import zipfile
+from collections import defaultdict, deque
+from pathlib import PurePosixPath
 
 import numpy as np
 import pytest
@@ -221,3 +225,19 @@ def test_fuzzed_pickle_in_a_sound_zip_loads_or_is_refused(tmp_path):
                 archive.writestr(name, mutated(data, rng) if name.endswith(".pkl") else data)
         outcomes.add(loads_or_is_refused(path))
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("protocol", [0, 2, 5])
+def test_fuzzed_settings_load_or_are_refused(tmp_path, protocol):
+    settings = argparse.Namespace(
+        paths=deque([PurePosixPath("a/b")]),
+        started=datetime.datetime(2024, 1, 2, tzinfo=datetime.UTC),
+        history=defaultdict(list, seen=[bytearray(b"ab"), range(3), slice(2), 0.5, np.str_("")]),
+    )
+    whole, rng = pickle.dumps(settings, protocol), random.Random(protocol)
+    outcomes = []
+    for data in [whole, *(mutated(whole, rng) for _ in range(FUZZ_ROUNDS))]:
+        with zipfile.ZipFile(tmp_path / "run.pt", "w") as archive:
+            archive.writestr("run/data.pkl", data)
+        outcomes.append(loads_or_is_refused(tmp_path / "run.pt"))
+    assert outcomes[0] and not all(outcomes)

@@ -249,3 +249,11 @@ def test_bytes_depend_on_the_values_alone(path):
 def test_settings_of_a_run_are_saved_as_plain_data(path):
     state = {"args": argparse.Namespace(out=pathlib.PurePosixPath("a/b"), key=bytearray(b"k"))}
     assert_same(reloaded(state, path), {"args": {"out": "a/b", "key": b"k"}})
+
+
+def test_bfloat16_array_of_ml_dtypes_is_taken_as_float32(path):
+    values = np.array([[1.5, -2]], pytest.importorskip("ml_dtypes").bfloat16)
+    assert_same(reloaded({"w": values}, path), {"w": np.float32([[1.5, -2]])})
+    model = nn.Linear(2, 1, bias=False)
+    model.load_state_dict({"weight": values})
+    assert model.weight.tolist() == [[1.5, -2]]
