@@ -13,7 +13,7 @@ import pytest
 import lucid
 from lucid import _kernels, nn
 from lucid.nn import functional as F
-from tests.support import noise, run_python
+from tests.support import assert_close, noise, on_each_thread_count, run_python
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 on_two_cores = pytest.mark.skipif(
@@ -96,6 +96,13 @@ def test_every_item_of_a_loop_is_claimed_exactly_once(threads, rows):
     total = lucid.Tensor(table.copy())
     total += 1
     np.testing.assert_array_equal(total.data, table + 1)
+
+
+def test_convolution_of_many_pixels_is_the_same_in_any_pieces():
+    x, weight = noise(0, 5, 3, 110, 111), noise(1, 4, 3, 3, 2)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 2), axis=(2, 3))
+    result = on_each_thread_count(lambda: F.conv2d(lucid.Tensor(x), lucid.Tensor(weight)))
+    assert_close(result, np.einsum("ncyxij,ocij->noyx", windows, weight))
 
 
 @pytest.mark.unsanitized

@@ -258,14 +258,7 @@ static int panel_parts(const Job *job, int threads) {
     return best;
 }
 
-static Status run_share(const void *context, Worker worker) {
-    const Job *job = context;
-    int col_parts = panel_parts(job, worker.size), row_parts = worker.size / col_parts;
-    Range panels = share_of(job->conv->shape.groups * job->group_panels, 1, worker.rank % col_parts,
-                            col_parts);
-    if (worker.rank >= col_parts * row_parts || panels.begin == panels.end)
-        return STATUS_OK;
-
+static Status run_piece(const Job *job, Range panels, int row_part, int row_parts) {
     ptrdiff_t width = even_block(panels.end - panels.begin, job->block_panels);
     ptrdiff_t slots = max_size(job->plan.slots, 1), depth = job->block_depth;
     size_t packed_count = (size_t)(width * slots * depth * job->panel_width);
@@ -283,10 +276,29 @@ static Status run_share(const void *context, Worker worker) {
         for (ptrdiff_t channel = 0; channel < job->terms && !interrupted(); channel += depth) {
             pack_block(job, &block, (Range){panel, min_size(panel + width, panels.end)},
                        (Range){channel, min_size(channel + depth, job->terms)});
-            multiply_block(job, &block, worker.rank / col_parts, row_parts);
+            multiply_block(job, &block, row_part, row_parts);
         }
     buffer_give(block.packed);
     return STATUS_OK;
+}
+
+static Status run_share(const void *context, Worker worker) {
+    /* Each piece of a share packs the weights again, so it has many pixels. */
+    enum { PIECE_PIXELS = 256 * FETCH_COST, MOST_PIECES = 8 };
+    const Job *job = context;
+    const int col_parts = panel_parts(job, worker.size), row_parts = worker.size / col_parts;
+    const ptrdiff_t most = worker.size > 1 ? job->plan.pixels / row_parts / PIECE_PIXELS : 1;
+    const int pieces = (int)min_size(max_size(most, 1), MOST_PIECES);
+    Status status = STATUS_OK;
+    for (Claims claims = claims_of(worker, worker.size * pieces);
+         status == STATUS_OK && claim_task(&claims);) {
+        const int owner = (int)claims.task / pieces, piece = (int)claims.task % pieces;
+        Range panels =
+            share_of(job->conv->shape.groups * job->group_panels, 1, owner % col_parts, col_parts);
+        if (owner < col_parts * row_parts && panels.begin < panels.end)
+            status = run_piece(job, panels, owner / col_parts * pieces + piece, row_parts * pieces);
+    }
+    return status;
 }
 
 static void choose_blocks(Job *job) {

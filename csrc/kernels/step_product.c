@@ -106,7 +106,8 @@ static void multiply_rows(const RowList *rows, const real *row_scales, const Pac
 
 void step_product(const RowList *rows, Packed *matrix, const real *bias, bool accumulate,
                   real *room) {
-    if (matrix->cols == 0)
+    if (matrix->cols == 0 ||
+        (rows->count * matrix->depth * matrix->cols > 1 << 22 && interrupted()))
         return;
     if (IS_NARROW(matrix->format)) {
         RowList held, others;
