@@ -39,7 +39,7 @@ bench: build .venv/.extra-bench
 lint: .venv/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint lucid/_kernels/*.pyx lucid/_kernels/*.pxi
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint lucid/*/*.pyx lucid/*/*.pxi
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
@@ -65,7 +65,7 @@ sanitize-quick: .venv/.extra-test
 	LUCID_BASELINE_ONLY=1 tools/sanitize.sh address $(BIN)/python tests/bindings tests/test_runtime.py
 
 clean:
-	rm -rf build dist lucid/_kernels/*.so
+	rm -rf build dist lucid/*/*.so
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

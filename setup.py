@@ -1,4 +1,4 @@
-"""Builds lucid's one extension: the binding, the runtime, and each kernel in every variant.
+"""Builds lucid's two extensions: the kernels in every variant with their binding, and autograd.
 
 docs/building.md lists the environment variables that it reads.
 """
@@ -19,18 +19,19 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-BINDING = Path("lucid/_kernels/_native.pyx")
+BINDING, ENGINE = "lucid._kernels._native", "lucid._engine._native"
+# Free-threaded Python has no limited API, and so gets a wheel of its own.
+LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")
 COMMON_FLAGS = ["-std=c11", "-fPIC", "-pthread", "-fvisibility=hidden", "-Icsrc"]
 # -std=c11 alone would turn fused multiply-adds off.
 C_FLAGS = ["-O2", "-ffp-contract=fast", "-fno-math-errno", "-Wall", "-Wextra", "-Wshadow"]
 # On Arm, GCC would load so far ahead that the tiles' sums spill. Clang ignores the flag.
 C_FLAGS += ["-fno-schedule-insns", "-Wno-ignored-optimization-argument"]
-BINDING_FLAGS = [
-    "-O1",
+CYTHON_FLAGS = [
     "-fwrapv",
     "-fno-strict-aliasing",
     "-DNDEBUG",
-    "-DPy_LIMITED_API=0x030B0000",
+    *(["-DPy_LIMITED_API=0x030B0000"] if LIMITED_API else []),
     "-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION",
     "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
 ]
@@ -99,12 +100,20 @@ def compile_object(source: Path, variant: str, flags: list[str]) -> Path:
     return target
 
 
-def compile_binding() -> Path:
+def compile_cython(ext: Extension) -> Path:
     (translated,) = cythonize(
-        [Extension("lucid._kernels._native", [str(BINDING)])], build_dir="build/cython", quiet=True
+        [Extension(ext.name, ext.sources)], build_dir="build/cython", quiet=True
     )
     includes = [f"-isystem{sysconfig.get_path('include')}", f"-isystem{numpy.get_include()}"]
-    return compile_object(Path(translated.sources[0]), "binding", BINDING_FLAGS + includes)
+    # The binding is large and spends its time in the kernels.
+    level = "-O1" if ext.name == BINDING else "-O2"
+    return compile_object(Path(translated.sources[0]), "cython", [level, *CYTHON_FLAGS, *includes])
+
+
+def extension(name: str, *other_sources: Path) -> Extension:
+    source = Path(*name.split(".")).with_suffix(".pyx")
+    depends = sorted(map(str, [*other_sources, *source.parent.glob("*.pxi")]))
+    return Extension(name, [str(source)], depends=depends, py_limited_api=LIMITED_API)
 
 
 class BuildVariants(build_ext):
@@ -114,8 +123,8 @@ class BuildVariants(build_ext):
         check_toolchain()
         flags = C_FLAGS + (["-Werror"] if os.environ.get("LUCID_WERROR") == "1" else [])
         with ThreadPoolExecutor(os.cpu_count()) as workers:
-            jobs = [workers.submit(compile_binding)]
-            for source in sorted(Path("csrc").glob("*/*.c")):
+            jobs = [workers.submit(compile_cython, ext)]
+            for source in sorted(Path(name) for name in ext.depends if name.endswith(".c")):
                 variants = kernel_variants() if source.parent.name == "kernels" else {"common": []}
                 jobs += [
                     workers.submit(compile_object, source, variant, flags + variant_flags)
@@ -132,14 +141,7 @@ class BuildVariants(build_ext):
 
 
 setup(
-    ext_modules=[
-        Extension(
-            "lucid._kernels._native",
-            sources=[str(BINDING)],
-            depends=sorted(map(str, [*Path("csrc").glob("*/*"), *BINDING.parent.glob("*.pxi")])),
-            py_limited_api=True,
-        )
-    ],
+    ext_modules=[extension(BINDING, *Path("csrc").glob("*/*")), extension(ENGINE)],
     cmdclass={"build_ext": BuildVariants},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if LIMITED_API else {},
 )

@@ -40,8 +40,8 @@ from lucid._base.runtime import (
     show_config,
 )
 from lucid._base.version import __version__
-from lucid._engine.flops import count_flops, flops_enabled
-from lucid._engine.graph import BackwardError
+from lucid._capture.flops import count_flops, flops_enabled
+from lucid._engine import BackwardError
 from lucid._functions.creation import (
     arange,
     diag,

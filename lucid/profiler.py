@@ -1,20 +1,21 @@
 """Where the time goes, op by op. `lucid.profiler()` is short for `lucid.profiler.profile()`."""
 
-import functools
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from time import perf_counter
 from types import ModuleType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from lucid._base.checks import check_choice, check_int
-from lucid._base.modes import watching
 from lucid._base.table import text_table
-from lucid._ops.record import Needs, Result, Rule
+from lucid._engine import Watcher, watching
+from lucid._ops.record import Needs, Op, Result, Rule, Value
 
 __all__ = ["OpTime", "profile"]
+
+_T = TypeVar("_T")
 
 _HEADER = ("Op", "Calls", "Forward ms", "Backward ms", "Total ms", "Share")
 
@@ -32,6 +33,22 @@ class OpTime(NamedTuple):
     def total(self) -> float:
         """The seconds in both directions."""
         return self.forward + self.backward
+
+
+class _Timer(Watcher):
+    """Runs each op and its gradient as `run(name, is_backward, work)`."""
+
+    def __init__(self, run: Callable[[str, bool, Callable[[], Any]], Any]) -> None:
+        self._run = run
+
+    def around(self, op: Op, rule: Rule) -> Rule:
+        name, run = op.name, self._run
+
+        def timed(needs: Needs, *operands: Value | None, **options: object) -> Result:
+            out, vjp, saved = run(name, False, lambda: rule(needs, *operands, **options))
+            return out, vjp and (lambda grad: run(name, True, lambda: vjp(grad))), saved
+
+        return timed
 
 
 class profile:
@@ -53,11 +70,11 @@ class profile:
     def __enter__(self) -> Self:
         if self._thread is not None:
             raise RuntimeError("this profile is already running; make another to nest them")
-        self._cleanup.enter_context(watching(self._timed))
+        self._cleanup.enter_context(watching(_Timer(self._run)))
         self._thread, self._started = threading.get_ident(), perf_counter()
         return self
 
-    def __exit__(self, *exception: Any) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._seconds, self._thread = self.elapsed, None
         self._cleanup.close()
 
@@ -66,7 +83,7 @@ class profile:
         """The seconds spent inside the block, in ops or not."""
         return self._seconds + (0.0 if self._thread is None else perf_counter() - self._started)
 
-    def _run(self, name: str, backward: bool, work: Callable[[], Any]) -> Any:
+    def _run(self, name: str, backward: bool, work: Callable[[], _T]) -> _T:
         if self._thread != threading.get_ident():
             return work()
         claimed, start = self._claimed, perf_counter()
@@ -80,16 +97,6 @@ class profile:
             op = op._replace(calls=op.calls + 1, forward=op.forward + own)
         self._ops[name] = op
         return result
-
-    def _timed(self, rule: Rule) -> Rule:
-        name = rule.__name__
-
-        @functools.wraps(rule)
-        def timed(needs: Needs, *arrays: Any, **options: Any) -> Result:
-            out, vjp, saved = self._run(name, False, lambda: rule(needs, *arrays, **options))
-            return out, lambda grad: self._run(name, True, lambda: vjp(grad)), saved
-
-        return timed
 
     def ops(self, sort_by: str = "total") -> list[OpTime]:
         """Return the figures, highest first by "total", "forward", "backward" or "calls"."""

@@ -10,13 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from lucid import _kernels
-from lucid._base.arrays import Array, cast
 from lucid._base.axes import Sizes, check_shape, unpacked
-from lucid._base.checks import check_int, check_number
-from lucid._base.dtypes import DTypeLike, compute_dtype, floating, numpy_dtype
+from lucid._base.checks import check_int, check_number, check_optional_flag
+from lucid._base.dtypes import (
+    DTypeLike,
+    check_device,
+    check_fit,
+    floating,
+    numpy_dtype,
+)
 from lucid._base.generator import current_seed, generator, reseed
-from lucid._tensor import Tensor, as_tensor, wrap
+from lucid._ops import draws
+from lucid._tensor import Tensor, apply, as_tensor
+from lucid._tensor.fields import Operand
 
 __all__ = [
     "bernoulli",
@@ -70,29 +76,20 @@ def _finite(name: str, value: Any, minimum: float = -np.inf) -> float:
     return check_number(name, value, minimum, open_low=minimum == -np.inf, open_high=True)
 
 
-def _uniform(low: float, high: float, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    values = _kernels.empty(shape, compute_dtype(dtype))
-    generator().random(dtype=values.dtype, out=values)
-    if (low, high) != (0, 1):
-        values *= high - low
-        values += low
-    # Rounding may reach the upper bound, which is excluded.
-    top = np.nextafter(dtype.type(high), dtype.type(low))
-    values = cast(values, dtype)
-    return np.minimum(values, top, out=values)
+def _check_settings(requires_grad: bool, keep_grad: bool, device: str) -> None:
+    """Before the draw, so that a refused call leaves the stream where it was."""
+    check_optional_flag("requires_grad", requires_grad)
+    check_optional_flag("keep_grad", keep_grad)
+    check_device(device)
 
 
-def _normal(mean: float, std: float, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    values = _kernels.empty(shape, compute_dtype(dtype))
-    generator().standard_normal(dtype=values.dtype, out=values)
-    if (mean, std) != (0, 1):
-        values *= std
-        values += mean
-    return cast(values, dtype)
+def _check_bound(name: str, value: float, dtype: np.dtype[Any]) -> None:
+    if abs(value) > float(np.finfo(dtype).max):
+        raise ValueError(f"{name} must fit dtype {dtype}, got {value!r}")
 
 
 def rand(
-    *args: Any,
+    *args: Sizes,
     requires_grad: bool = False,
     keep_grad: bool = False,
     device: str = "cpu",
@@ -103,7 +100,7 @@ def rand(
 
 
 def randn(
-    *args: Any,
+    *args: Sizes,
     requires_grad: bool = False,
     keep_grad: bool = False,
     device: str = "cpu",
@@ -124,11 +121,13 @@ def uniform(
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """Draw from [low, high)."""
-    low = _finite("low", low)
-    values = _uniform(
-        low, _finite("high", high, low), check_shape(size, "size"), _float_dtype(dtype)
-    )
-    return Tensor(values, requires_grad, keep_grad, device=device)
+    _check_settings(requires_grad, keep_grad, device)
+    low, shape, chosen = _finite("low", low), check_shape(size, "size"), _float_dtype(dtype)
+    high = _finite("high", high, low)
+    _check_bound("low", low, chosen)
+    _check_bound("high", high, chosen)
+    values = apply(draws.uniform, low=low, high=high, shape=shape, dtype=chosen)
+    return values._configured(requires_grad, keep_grad, device)
 
 
 def normal(
@@ -146,21 +145,19 @@ def normal(
     `mean` and `std` may be tensors, which no gradient reaches. `size` defaults to the shape that
     they broadcast to, and to (1,) for two numbers.
     """
-    if not isinstance(mean, Tensor | np.ndarray) and not isinstance(std, Tensor | np.ndarray):
-        shape = check_shape(1 if size is None else size, "size")
-        values = _normal(_finite("mean", mean), _finite("std", std, 0), shape, _float_dtype(dtype))
-        return Tensor(values, requires_grad, keep_grad, device=device)
-    centre, spread = np.broadcast_arrays(as_tensor("mean", mean).data, as_tensor("std", std).data)
-    if not (spread >= 0).all():
-        raise ValueError(f"std must be at least 0, got {spread.min()}")
-    if dtype is None:
-        dtype = floating((centre if isinstance(mean, Tensor | np.ndarray) else spread).dtype)
-    shape = centre.shape if size is None else check_shape(size, "size")
-    spread = np.broadcast_to(spread, shape)
-    values = _normal(0, 1, shape, _float_dtype(dtype))
-    values *= spread
-    values += centre
-    return Tensor(values, requires_grad, keep_grad, device=device)
+    _check_settings(requires_grad, keep_grad, device)
+    operands: list[float | Tensor]
+    if isinstance(mean, Tensor | np.ndarray) or isinstance(std, Tensor | np.ndarray):
+        centre, spread = as_tensor("mean", mean), as_tensor("std", std)
+        operands, shape = [centre, spread], np.broadcast_shapes(centre.shape, spread.shape)
+        if dtype is None:
+            model = centre if isinstance(mean, Tensor | np.ndarray) else spread
+            dtype = floating(model.data.dtype)
+    else:
+        operands, shape = [_finite("mean", mean), _finite("std", std, 0)], (1,)
+    shape = shape if size is None else check_shape(size, "size")
+    values = apply(draws.normal, *operands, shape=shape, dtype=_float_dtype(dtype))
+    return values._configured(requires_grad, keep_grad, device)
 
 
 def randint(
@@ -174,9 +171,12 @@ def randint(
     """Draw int64 values from [low, high), or from [0, low) if `high` is None."""
     if high is None:
         low, high = 0, low
+    _check_settings(requires_grad, keep_grad, device)
     low = check_int("low", low)
-    values = generator().integers(low, check_int("high", high, low + 1), check_shape(size, "size"))
-    return Tensor(values, requires_grad, keep_grad, device=device)
+    high, shape = check_int("high", high, low + 1), check_shape(size, "size")
+    return apply(draws.randint, low=low, high=high, shape=shape)._configured(
+        requires_grad, keep_grad, device
+    )
 
 
 def permutation(
@@ -187,45 +187,35 @@ def permutation(
     device: str = "cpu",
 ) -> Tensor:
     """Return 0 to n - 1 in a random order."""
-    n, dtype = check_int("n", n, 0), numpy_dtype(dtype)
-    return Tensor(generator().permutation(n), requires_grad, keep_grad, dtype, device)
+    _check_settings(requires_grad, keep_grad, device)
+    n, chosen = check_int("n", n, 0), numpy_dtype(dtype)
+    check_fit("n - 1", max(n - 1, 0), chosen)
+    if chosen.kind in "fc" and n - 1 > 2 ** (np.finfo(chosen).nmant + 1):
+        raise ValueError(f"n - 1 must fit dtype {chosen}, got {n - 1}")
+    return (
+        apply(draws.permutation, count=n)
+        .astype(chosen)
+        ._configured(requires_grad, keep_grad, device)
+    )
 
 
 def bernoulli(
-    probs: Any, requires_grad: bool = False, keep_grad: bool = False, device: str = "cpu"
+    probs: Operand, requires_grad: bool = False, keep_grad: bool = False, device: str = "cpu"
 ) -> Tensor:
     """Draw a float one with each of the probabilities, and otherwise a zero."""
-    chances = as_tensor("probs", probs).data
-    outside = chances[~((chances >= 0) & (chances <= 1))]
-    if outside.size:
-        raise ValueError(f"probs must be in [0, 1], got {outside[0]}")
-    hits = np.asarray(generator().random(chances.shape) < chances)
-    return Tensor(hits, requires_grad, keep_grad, floating(chances.dtype), device)
+    _check_settings(requires_grad, keep_grad, device)
+    return apply(draws.bernoulli, as_tensor("probs", probs))._configured(
+        requires_grad, keep_grad, device
+    )
 
 
-def multinomial(probs: Any, num_samples: int = 1, replacement: bool = False) -> Tensor:
+def multinomial(probs: Operand, num_samples: int = 1, replacement: bool = False) -> Tensor:
     """Draw indices with the given weights, which need not add up to one.
 
     Weights of shape (n,) give (num_samples,), and (rows, n) give (rows, num_samples).
     """
-    weights = as_tensor("probs", probs).data.astype(np.float64)
-    count = check_int("num_samples", num_samples, 1)
+    weights, count = as_tensor("probs", probs), check_int("num_samples", num_samples, 1)
     if weights.ndim not in (1, 2):
         raise ValueError(f"probs must have shape (n,) or (rows, n), got {weights.shape}")
-    invalid = weights[~(np.isfinite(weights) & (weights >= 0))]
-    if invalid.size:
-        raise ValueError(f"probs must be finite and at least 0, got {invalid[0]}")
-    rows, needed = np.atleast_2d(weights), 1 if replacement else count
-    fewest = np.count_nonzero(rows, 1).min(initial=needed)
-    if fewest < needed:
-        raise ValueError(f"probs must have {needed} positive weights in each row, got {fewest}")
-    if count == 1 or replacement:
-        totals = (rows / rows.max(1, keepdims=True, initial=0)).cumsum(1)
-        points = generator().random((len(rows), count)) * totals[:, -1:]
-        picks = [total.searchsorted(at, "right") for total, at in zip(totals, points, strict=True)]
-    else:
-        # A race of exponential waiting times orders the indices as repeated draws would.
-        with np.errstate(divide="ignore"):
-            waits = np.log(generator().standard_exponential(rows.shape)) - np.log(rows)
-        picks = list(waits.argsort(1)[:, :count])
-    return wrap(np.array(picks, np.int64).reshape(*weights.shape[:-1], count))
+    replacement = check_optional_flag("replacement", replacement)
+    return apply(draws.multinomial, weights, count=count, replacement=replacement)

@@ -22,7 +22,7 @@ def faults_of(wheel: Path) -> Iterator[str]:
 
     with zipfile.ZipFile(wheel) as archive:
         files = {name: archive.read(name) for name in archive.namelist()}
-    expected = ["lucid/py.typed", "lucid/_kernels/_native.abi3.so"]
+    expected = ["lucid/py.typed", "lucid/_kernels/_native.abi3.so", "lucid/_engine/_native.abi3.so"]
     for pattern in ("*.py", "*.pyi", "*.txt"):
         expected += [str(path.relative_to(ROOT)) for path in (ROOT / "lucid").rglob(pattern)]
     yield from (f"lacks {name}" for name in expected if name not in files)

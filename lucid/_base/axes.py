@@ -16,6 +16,7 @@ __all__ = [
     "check_axis",
     "check_ints",
     "check_shape",
+    "reduced_axes",
     "unpacked",
 ]
 
@@ -46,6 +47,11 @@ def check_axes(axis: Any, ndim: int, name: str = "axis") -> tuple[int, ...]:
     if len(set(axes)) < len(axes):
         raise ValueError(f"{name} must not name an axis twice, got {axis}")
     return axes
+
+
+def reduced_axes(axis: AxisLike, ndim: int) -> tuple[int, ...]:
+    """Like `check_axes`, but a tensor without axes may name 0 or -1, which stand for none."""
+    return check_axes(axis, ndim or 1)[:ndim]
 
 
 def check_ints(name: str, value: Any, minimum: int | None = None) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ __all__ = [
     "Numeric",
     "UnknownDeviceError",
     "check_device",
+    "check_fit",
     "compute_dtype",
     "default_float",
     "floating",
@@ -114,6 +115,8 @@ Float32: Numeric = public_dtype("float32")
 Float64: Numeric = public_dtype("float64")
 Complex64: Numeric = public_dtype("complex64")
 Complex128: Numeric = public_dtype("complex128")
+# The usual ways to name a dtype, by identity, since `Numeric` is slow to compare.
+_USUAL = {id(name): dtype for dtype, own in _PUBLIC.items() for name in (dtype, dtype.type, own)}
 Char, Short, Long, Half, Double = Int8, Int16, Int64, Float16, Float64
 
 
@@ -125,6 +128,8 @@ def _default_of(base: type) -> np.dtype[Any]:
 
 def numpy_dtype(dtype: Any, current: np.dtype[Any] | None = None) -> np.dtype[Any]:
     """The NumPy dtype for a `dtype` argument. One of any width keeps `current`, if that fits."""
+    if (usual := _USUAL.get(id(dtype))) is not None:
+        return usual
     base = dtype.base_dtype if isinstance(dtype, Numeric) and dtype.bits is None else dtype
     if base is int or base is float or base is complex:
         fits = current is not None and _BASES.get(current.kind) is base
@@ -202,6 +207,27 @@ def _combined(*grouped: tuple[int, np.dtype[Any]]) -> np.dtype[Any]:
         elif _RANKS[dtype.kind] > _RANKS[result.kind]:
             result = dtype
     return result
+
+
+def check_fit(name: str, values: object, dtype: np.dtype[Any], *, rounds: bool = False) -> None:
+    """Refuse values that would wrap around in `dtype`, or lose a fraction or an imaginary part.
+
+    With `rounds`, a fraction may go.
+    """
+    if dtype.kind in "bc" or (dtype.kind == "f" and type(values) in (int, float)):
+        return
+    array = np.asarray(values)
+    if np.can_cast(array.dtype, dtype) or (dtype.kind == "f" and array.dtype.kind != "c"):
+        return
+    fits = np.asarray(array.imag == 0)
+    if dtype.kind != "f":
+        real, limits = array.real, np.iinfo(dtype)
+        if real.dtype.kind == "f":
+            whole = np.trunc(real, dtype=_FLOAT64)
+            real, fits = whole, fits if rounds else fits & (whole == real)
+        fits = fits & (real >= limits.min) & (real < limits.max + 1)
+    if not fits.all():
+        raise ValueError(f"{name} must fit dtype {dtype}, got {array[~fits].flat[0]}")
 
 
 class UnknownDeviceError(ValueError):

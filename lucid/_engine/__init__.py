@@ -1,1 +1,41 @@
 """Autograd: the one gate that ops pass, the graph that it records, and the backward pass."""
+
+from lucid._engine._native import (
+    Dropped,
+    Node,
+    TensorBase,
+    after_hooks,
+    apply,
+    attached,
+    backward_order,
+    define_tensor,
+    output_node,
+    stamp,
+    wrap,
+)
+from lucid._engine.custom import Custom
+from lucid._engine.errors import BackwardError, call_site, warn_user
+from lucid._engine.passes import at_end_of_pass, run_backward
+from lucid._engine.watchers import Watcher, watching
+
+__all__ = [
+    "BackwardError",
+    "Custom",
+    "Dropped",
+    "Node",
+    "TensorBase",
+    "Watcher",
+    "after_hooks",
+    "apply",
+    "at_end_of_pass",
+    "attached",
+    "backward_order",
+    "call_site",
+    "define_tensor",
+    "output_node",
+    "run_backward",
+    "stamp",
+    "warn_user",
+    "watching",
+    "wrap",
+]

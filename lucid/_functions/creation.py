@@ -5,40 +5,71 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lucid import _kernels
-from lucid._base.arrays import Array, copy_into
+from lucid._base.arrays import Array, cast
 from lucid._base.arrays import empty_like as empty_array_like
 from lucid._base.axes import Sizes, check_shape, unpacked
-from lucid._base.checks import check_int, check_number
-from lucid._base.dtypes import DTypeLike, check_device, numpy_dtype
-from lucid._ops import indexing
+from lucid._base.checks import check_array, check_int, check_number, check_optional_flag
+from lucid._base.dtypes import DTypeLike, check_fit, numpy_dtype
+from lucid._base.modes import grad_enabled
+from lucid._engine import warn_user, wrap
+from lucid._ops import indexing, unary
 from lucid._tensor import Tensor, apply, as_tensor
+from lucid._tensor.coercion import to_array
+from lucid._tensor.fields import Operand
 
 
-def _dtype_or(default: Any, dtype: DTypeLike | None) -> np.dtype[Any]:
+def _dtype_or(default: type, dtype: DTypeLike | None) -> np.dtype[Any]:
     return numpy_dtype(default if dtype is None else dtype)
 
 
-def _blank(shape: Sizes, dtype: DTypeLike | None) -> Array:
-    return _kernels.empty(check_shape(shape), _dtype_or(float, dtype))
+def _filled(shape: Sizes, value: Operand, dtype: DTypeLike | None) -> Tensor:
+    return apply(unary.full, value, shape=check_shape(shape), dtype=_dtype_or(float, dtype))
 
 
-def _blank_like(a: Any, dtype: DTypeLike | None) -> Array:
-    model = as_tensor("a", a).data
-    return empty_array_like(model, None if dtype is None else numpy_dtype(dtype, model.dtype))
+def _dtype_like(model: Tensor, dtype: DTypeLike | None) -> np.dtype[Any]:
+    return model.data.dtype if dtype is None else numpy_dtype(dtype, model.data.dtype)
+
+
+def _filled_like(a: Operand | ArrayLike, value: Operand, dtype: DTypeLike | None) -> Tensor:
+    model = as_tensor("a", a)
+    return apply(unary.full_like, model, value, dtype=_dtype_like(model, dtype))
+
+
+def _fill_value(value: Operand, dtype: DTypeLike | None, floats: bool = False) -> Tensor:
+    """The value in the dtype, if it fits."""
+    given = value if isinstance(value, Tensor) else check_array("fill_value", value)
+    if isinstance(given, Tensor):
+        if given.requires_grad and grad_enabled():
+            warn_user("no gradient flows to fill_value; use its broadcast_to(), or detach() it")
+        fill, exact = given if dtype is None else given.astype(dtype), given.data
+    else:
+        fill, exact = wrap(to_array("fill_value", value, dtype, floats)), given
+    check_fit("fill_value", exact, fill.data.dtype)
+    if fill.data.dtype.kind == "f" and np.any(np.isinf(fill.data) & np.isfinite(exact)):
+        raise ValueError(f"fill_value must fit dtype {fill.data.dtype}, got {value!r}")
+    return fill
+
+
+def _counted(name: str, values: Array, dtype: np.dtype[Any]) -> Tensor:
+    check_fit(name, values[[0, -1]] if values.size else values, dtype, rounds=True)
+    return wrap(cast(values, dtype))
 
 
 def _number(name: str, value: Any) -> Any:
     """A real Python number, from one of NumPy's or a tensor of one element too."""
     if isinstance(value, Tensor | np.ndarray | np.generic):
+        if isinstance(value, Tensor) and value.requires_grad and grad_enabled():
+            warn_user(f"no gradient flows to {name}; compute with ops, or detach() it")
         value = value.item()
     check_number(name, value, open_low=True, open_high=True)
     return value
 
 
 def tensor(
-    data: Any,
+    data: Operand | ArrayLike,
     requires_grad: bool = False,
     keep_grad: bool = False,
     dtype: DTypeLike | None = None,
@@ -49,7 +80,7 @@ def tensor(
 
 
 def to_tensor(
-    a: Any,
+    a: Operand | ArrayLike,
     requires_grad: bool = False,
     keep_grad: bool = False,
     dtype: DTypeLike | None = None,
@@ -60,18 +91,19 @@ def to_tensor(
 
 
 def empty(
-    *args: Any,
+    *args: Sizes,
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
     device: str = "cpu",
 ) -> Tensor:
     """Make a tensor of uninitialised values, as `empty(2, 3)` or `empty((2, 3))`."""
-    return Tensor(_blank(unpacked(args), dtype), requires_grad, keep_grad, device=device)
+    values = _kernels.empty(check_shape(unpacked(args)), _dtype_or(float, dtype))
+    return Tensor(values, requires_grad, keep_grad, device=device)
 
 
 def empty_like(
-    a: Any,
+    a: Operand | ArrayLike,
     /,
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
@@ -79,24 +111,24 @@ def empty_like(
     device: str | None = None,
 ) -> Tensor:
     """Make a tensor of uninitialised values with the shape, dtype and memory layout of `a`."""
-    return Tensor(_blank_like(a, dtype), requires_grad, keep_grad, device=device)
+    model = as_tensor("a", a)
+    values = empty_array_like(model.data, _dtype_like(model, dtype))
+    return Tensor(values, requires_grad, keep_grad, device=device)
 
 
 def zeros(
-    *args: Any,
+    *args: Sizes,
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
     device: str = "cpu",
 ) -> Tensor:
     """Make a tensor of zeros, as `zeros(2, 3)` or `zeros((2, 3))`."""
-    return Tensor(
-        copy_into(_blank(unpacked(args), dtype), 0), requires_grad, keep_grad, device=device
-    )
+    return _filled(unpacked(args), 0, dtype)._configured(requires_grad, keep_grad, device)
 
 
 def zeros_like(
-    a: Any,
+    a: Operand | ArrayLike,
     /,
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
@@ -104,24 +136,22 @@ def zeros_like(
     device: str | None = None,
 ) -> Tensor:
     """Make a tensor of zeros with the shape, dtype and memory layout of `a`."""
-    return Tensor(copy_into(_blank_like(a, dtype), 0), requires_grad, keep_grad, device=device)
+    return _filled_like(a, 0, dtype)._configured(requires_grad, keep_grad, device)
 
 
 def ones(
-    *args: Any,
+    *args: Sizes,
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
     device: str = "cpu",
 ) -> Tensor:
     """Make a tensor of ones, as `ones(2, 3)` or `ones((2, 3))`."""
-    return Tensor(
-        copy_into(_blank(unpacked(args), dtype), 1), requires_grad, keep_grad, device=device
-    )
+    return _filled(unpacked(args), 1, dtype)._configured(requires_grad, keep_grad, device)
 
 
 def ones_like(
-    a: Any,
+    a: Operand | ArrayLike,
     /,
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
@@ -129,12 +159,12 @@ def ones_like(
     device: str | None = None,
 ) -> Tensor:
     """Make a tensor of ones with the shape, dtype and memory layout of `a`."""
-    return Tensor(copy_into(_blank_like(a, dtype), 1), requires_grad, keep_grad, device=device)
+    return _filled_like(a, 1, dtype)._configured(requires_grad, keep_grad, device)
 
 
 def full(
     shape: Sizes,
-    fill_value: Any,
+    fill_value: Operand,
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
@@ -143,28 +173,26 @@ def full(
     """Make a tensor filled with one value, whose type sets the default dtype."""
     if isinstance(fill_value, np.generic):
         fill_value = fill_value.item()
-    value = Tensor(fill_value, requires_grad, dtype=dtype).data
-    return Tensor(
-        copy_into(_blank(shape, value.dtype), value), requires_grad, keep_grad, device=device
-    )
+    value = _fill_value(fill_value, dtype, check_optional_flag("requires_grad", requires_grad))
+    return _filled(shape, value, value.data.dtype)._configured(requires_grad, keep_grad, device)
 
 
 def full_like(
-    a: Any,
-    fill_value: Any,
+    a: Operand | ArrayLike,
+    fill_value: Operand,
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
     device: str | None = None,
 ) -> Tensor:
     """Make a tensor filled with one value, with the shape, dtype and memory layout of `a`."""
-    blank = _blank_like(a, dtype)
-    values = copy_into(blank, Tensor(fill_value, dtype=blank.dtype).data)
-    return Tensor(values, requires_grad, keep_grad, device=device)
+    model = as_tensor("a", a)
+    value = _fill_value(fill_value, _dtype_like(model, dtype))
+    return _filled_like(model, value, dtype)._configured(requires_grad, keep_grad, device)
 
 
 def arange(
-    *args: Any,
+    *args: float | Tensor,
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
@@ -178,7 +206,9 @@ def arange(
         raise ValueError("step must not be zero")
     values = np.arange(*numbers)
     kind = float if requires_grad or values.dtype.kind == "f" else int
-    return Tensor(values, requires_grad, keep_grad, _dtype_or(kind, dtype), device)
+    return _counted("each value", values, _dtype_or(kind, dtype))._configured(
+        requires_grad, keep_grad, device
+    )
 
 
 def linspace(
@@ -193,7 +223,9 @@ def linspace(
 ) -> Tensor:
     """Make `num` evenly spaced values from `start` to `stop`, both included."""
     values = np.linspace(_number("start", start), _number("stop", stop), check_int("num", num, 0))
-    return Tensor(values, requires_grad, keep_grad, _dtype_or(float, dtype), device)
+    return _counted("each value", values, _dtype_or(float, dtype))._configured(
+        requires_grad, keep_grad, device
+    )
 
 
 def eye(
@@ -213,7 +245,7 @@ def eye(
 
 
 def diag(
-    v: Any,
+    v: Operand | ArrayLike,
     k: int = 0,
     /,
     dtype: DTypeLike | None = None,
@@ -222,7 +254,6 @@ def diag(
     device: str | None = None,
 ) -> Tensor:
     """Put a vector on the `k`-th diagonal of a new matrix, or copy that diagonal of a matrix."""
-    check_device(device)
     v, k = as_tensor("v", v), check_int("k", k)
     if v.ndim not in (1, 2):
         raise ValueError(f"v must have 1 or 2 axes, got shape {v.shape}")
@@ -231,7 +262,9 @@ def diag(
     if v.ndim == 2:
         out = v.diagonal(k).clone()
     else:
-        steps, matrix = np.arange(len(v)), np.zeros((len(v) + abs(k),) * 2, v.data.dtype)
-        out = apply(indexing.setitem, matrix, v, index=(steps + max(-k, 0), steps + max(k, 0)))
-    out.keep_grad = keep_grad
-    return out.requires_grad_(requires_grad or out.requires_grad)
+        steps, shape = np.arange(len(v)), (len(v) + abs(k),) * 2
+        rows, columns = steps + max(-k, 0), steps + max(k, 0)
+        out = apply(
+            indexing.index_sum, v, rows, columns, index=(indexing.OPERAND,) * 2, shape=shape
+        )
+    return out._configured(requires_grad, keep_grad, device)

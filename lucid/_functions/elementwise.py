@@ -1,18 +1,17 @@
 """Elementwise functions. They broadcast, and take numbers, lists and arrays as well as tensors."""
 
-from typing import Any
-
 import numpy as np
 
-from lucid._base.checks import check_number
+from lucid._base.checks import check_number, check_optional_flag
 from lucid._ops import arithmetic
+from lucid._ops.record import Op
 from lucid._tensor import Tensor, apply, as_operand, as_tensor
 from lucid._tensor.fields import Operand
 
 
-def _binary(rule: Any, a: Operand, b: Operand) -> Tensor:
+def _binary(op: Op, a: Operand, b: Operand) -> Tensor:
     a, b = as_operand("a", a), as_operand("b", b)
-    return apply(rule, a if isinstance(b, Tensor) else as_tensor("a", a), b)
+    return apply(op, a if isinstance(b, Tensor) else as_tensor("a", a), b)
 
 
 def add(a: Operand, b: Operand, /) -> Tensor:
@@ -199,8 +198,8 @@ def clip(
 
 def where(condition: Operand, a: Operand, b: Operand, /) -> Tensor:
     """Take elements from `a` where `condition` is true, and from `b` elsewhere."""
-    mask = np.asarray(as_tensor("condition", condition).data, bool)
-    return apply(arithmetic.where, as_operand("a", a), as_operand("b", b), condition=mask)
+    mask = as_tensor("condition", condition).bool()
+    return apply(arithmetic.where, as_operand("a", a), as_operand("b", b), mask)
 
 
 def masked_fill(a: Tensor, /, mask: Operand, value: Operand) -> Tensor:
@@ -213,4 +212,5 @@ def allclose(
 ) -> bool:
     """Return whether `|a - b| <= atol + rtol * |b|` holds everywhere."""
     rtol, atol = check_number("rtol", rtol, 0), check_number("atol", atol, 0)
-    return np.allclose(as_tensor("a", a).data, as_tensor("b", b).data, rtol, atol, equal_nan)
+    first, second = as_tensor("a", a)._inspected(), as_tensor("b", b)._inspected()
+    return np.allclose(first, second, rtol, atol, check_optional_flag("equal_nan", equal_nan))

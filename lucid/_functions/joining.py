@@ -11,7 +11,7 @@ from lucid._tensor import Tensor, apply, as_tensor
 def _tensors(arr: Iterable[Tensor]) -> list[Tensor]:
     if not hasattr(arr, "__iter__"):
         raise TypeError(f"arr must be a sequence of tensors, got {type(arr).__name__}")
-    tensors = [as_tensor("each item of arr", item) for item in arr]
+    tensors = [x if type(x) is Tensor else as_tensor("each item of arr", x) for x in arr]
     if not tensors:
         raise ValueError("arr must hold at least one tensor, got none")
     return tensors
@@ -20,15 +20,7 @@ def _tensors(arr: Iterable[Tensor]) -> list[Tensor]:
 def concatenate(arr: Iterable[Tensor], /, axis: int = 0) -> Tensor:
     """Join tensors along an axis that they have."""
     tensors = _tensors(arr)
-    first = tensors[0].shape
-    axis = check_axis(axis, len(first))
-    for shape in {tensor.data.shape for tensor in tensors}:
-        others_match = shape[:axis] == first[:axis] and shape[axis + 1 :] == first[axis + 1 :]
-        if len(shape) != len(first) or not others_match:
-            raise ValueError(
-                f"arr's shapes may differ only on axis {axis}, got {first} and {shape}"
-            )
-    return apply(shapes.concatenate, *tensors, axis=axis)
+    return apply(shapes.concatenate, *tensors, axis=check_axis(axis, tensors[0].ndim))
 
 
 def stack(arr: Iterable[Tensor], /, axis: int = 0) -> Tensor:
@@ -49,7 +41,7 @@ def hstack(arr: Iterable[Tensor], /) -> Tensor:
 
 def vstack(arr: Iterable[Tensor], /) -> Tensor:
     """Join tensors along their first axis, with vectors as rows."""
-    return concatenate([x if x.ndim > 1 else x.reshape(1, x.size) for x in _tensors(arr)])
+    return concatenate([x if x.ndim > 1 else x.ravel().unsqueeze(0) for x in _tensors(arr)])
 
 
 def meshgrid(a: Tensor, b: Tensor, /, indexing: str = "ij") -> tuple[Tensor, Tensor]:

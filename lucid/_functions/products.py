@@ -1,9 +1,9 @@
 """Products of vectors, matrices and tensors."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
-from lucid._base.axes import check_axes
+from lucid._base.axes import Sizes, check_axes
 from lucid._base.checks import check_int
 from lucid._tensor import Tensor, as_tensor
 
@@ -29,7 +29,7 @@ def outer(a: Tensor, b: Tensor, /) -> Tensor:
     return as_tensor("a", a).ravel().unsqueeze(1) * as_tensor("b", b).ravel()
 
 
-def tensordot(a: Tensor, b: Tensor, /, axes: Any = 2) -> Tensor:
+def tensordot(a: Tensor, b: Tensor, /, axes: int | Sequence[Sizes] = 2) -> Tensor:
     """Sum products over the last `axes` axes of `a` and the first of `b`, or over two lists."""
     a, b = as_tensor("a", a), as_tensor("b", b)
     if not isinstance(axes, tuple | list):

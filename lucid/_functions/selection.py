@@ -1,7 +1,5 @@
 """Functions that pick and sort elements."""
 
-from typing import Any
-
 from lucid._tensor import Tensor, as_tensor
 
 
@@ -53,6 +51,6 @@ def topk(
 
 def unique(
     a: Tensor, /, sorted: bool = True, axis: int | None = None, return_inverse: bool = False
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     """Return the distinct elements or slices, and on request each one's index among them."""
     return as_tensor("a", a).unique(sorted, axis, return_inverse)

@@ -16,7 +16,6 @@ from lucid._kernels.layer_norm import *  # noqa: F403
 from lucid._kernels.layouts import *  # noqa: F403
 from lucid._kernels.maps import *  # noqa: F403
 from lucid._kernels.memory import *  # noqa: F403
-from lucid._kernels.nodes import *  # noqa: F403
 from lucid._kernels.packing import *  # noqa: F403
 from lucid._kernels.pair_loss import *  # noqa: F403
 from lucid._kernels.pixels import *  # noqa: F403
@@ -31,4 +30,3 @@ from lucid._kernels.softmax import *  # noqa: F403
 from lucid._kernels.update import *  # noqa: F403
 from lucid._kernels.warp import *  # noqa: F403
 from lucid._kernels.within import *  # noqa: F403
-from lucid._kernels.writes import *  # noqa: F403

@@ -66,11 +66,11 @@ cdef class Clips:
         return 0
 
     def apply(self, arrays):
-        """Clip the arrays in place."""
+        """Clip the arrays in place, and return them."""
         cdef tuple targets = tuple(arrays)
         cdef ArrayList listed = array_list(targets, self.per_unit, True)
         self.check_units(listed.spans.units)
         cdef ListClip request = ListClip(&listed.spans, self.clips)
-        stamp(targets)
         launch(list_clip, &request, listed.spans.values, in_place=True)
         listed.copy_back()
+        return targets

@@ -238,6 +238,13 @@ def broadcast_view(cnp.ndarray x not None, tuple shape not None):
     return view
 
 
+def owner_of(cnp.ndarray array not None):
+    """The array that this one is a view of, or the array itself."""
+    while cnp.PyArray_BASE(array) != NULL and cnp.PyArray_Check(<object>cnp.PyArray_BASE(array)):
+        array = <cnp.ndarray>cnp.PyArray_BASE(array)
+    return array
+
+
 def call_with_cache(function, *arguments):
     """Call a NumPy function so that the arrays it makes come from the buffer cache."""
     previous = PyDataMem_SetHandler(cache_capsule)

@@ -175,7 +175,6 @@ cdef class PendingStep:
         cdef ListUpdate request = ListUpdate(
             &self.weights.spans, self.updates, self.has_tied_weights(weights)
         )
-        stamp(weights)
         cdef Py_ssize_t i
         for i in range(0, len(self.entries), 3):
             self.entries[i][self.entries[i + 1]] = self.entries[i + 2]
@@ -188,6 +187,7 @@ def update_parameters(Gradients gradients not None, recipes, states, Clips clips
 
     `recipes` and `chosen` go by place in the list of parameters; `clips` covers the gradients that
     `chosen` selects, or all. `states` maps a parameter to its state, and gains what is missing.
+    Returns the arrays that have changed.
     """
     cdef PendingStep step = PendingStep(gradients)
     cdef tuple weights = gradients.weights()
@@ -209,3 +209,4 @@ def update_parameters(Gradients gradients not None, recipes, states, Clips clips
     if clips is not None:
         clips.check_units(clipped_units)
     step.run(weights)
+    return weights

@@ -1,6 +1,8 @@
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from typing import Any
 
+from numpy.typing import NDArray
+
 from lucid._kernels.array_lists import Gradients
 from lucid._kernels.grad_clip import Clips
 
@@ -19,4 +21,4 @@ def update_parameters(
     states: MutableMapping[Any, dict[str, Any]],
     clips: Clips | None = None,
     chosen: Sequence[bool] | None = None,
-) -> None: ...
+) -> tuple[NDArray, ...]: ...

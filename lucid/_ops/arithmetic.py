@@ -1,31 +1,29 @@
-"""Elementwise rules of several operands, any of which may be a Python number."""
-
-from typing import Any
+"""Elementwise ops of several operands, any of which may be a Python number."""
 
 import numpy as np
 
 from lucid._base.arrays import Array, cast, copy_of
 from lucid._base.dtypes import result_dtype
 from lucid._ops import maps
-from lucid._ops.record import Grads, Needs, Result, moves_only, op
+from lucid._ops.record import Grads, Needs, Result, Value, moves_only, op
 
 
 def _to_both(grad: Array) -> Grads:
     return grad, grad
 
 
-@op()
-def add(needs: Needs, a: Any, b: Any) -> Result:
+@op(ignores=(0, 1))
+def add(needs: Needs, a: Value, b: Value) -> Result:
     return maps.add(a, b), _to_both, ()
 
 
-@op()
-def sub(needs: Needs, a: Any, b: Any) -> Result:
+@op(ignores=(0, 1))
+def sub(needs: Needs, a: Value, b: Value) -> Result:
     return maps.subtract(a, b), lambda grad: (grad, maps.negative(grad) if needs[1] else None), ()
 
 
-@op()
-def multiply(needs: Needs, a: Any, b: Any) -> Result:
+@op(linear_in=(0, 1))
+def multiply(needs: Needs, a: Value, b: Value) -> Result:
     out = maps.multiply(a, b)
     for_a, for_b = (b if needs[0] else None), (a if needs[1] else None)
 
@@ -38,8 +36,8 @@ def multiply(needs: Needs, a: Any, b: Any) -> Result:
     return out, vjp, (for_a, for_b)
 
 
-@op()
-def div(needs: Needs, a: Any, b: Any) -> Result:
+@op(linear_in=(0,))
+def div(needs: Needs, a: Value, b: Value) -> Result:
     out = maps.divide(a, b)
     quotient = out if needs[1] else None
 
@@ -55,19 +53,19 @@ _floor_divide = maps.on_numpy(np.floor_divide, whole=True)
 _remainder = maps.on_numpy(np.remainder, whole=True)
 
 
-def _check_divisor(a: Any, b: Any) -> None:
+def _check_divisor(a: Value, b: Value) -> None:
     if result_dtype((a, b)).kind in "biu" and not np.all(b):
         raise ZeroDivisionError("an integer divisor must not hold a zero")
 
 
-@op()
-def floor_divide(needs: Needs, a: Any, b: Any) -> Result:
+@op(ignores=(0, 1))
+def floor_divide(needs: Needs, a: Value, b: Value) -> Result:
     _check_divisor(a, b)
     return _floor_divide(a, b), lambda grad: _to_both(np.zeros_like(grad)), ()
 
 
 @op()
-def remainder(needs: Needs, a: Any, b: Any) -> Result:
+def remainder(needs: Needs, a: Value, b: Value) -> Result:
     _check_divisor(a, b)
     times = _floor_divide(a, b) if needs[1] else None
 
@@ -78,7 +76,7 @@ def remainder(needs: Needs, a: Any, b: Any) -> Result:
 
 
 # Common exponents need no call to pow, which is several times slower.
-_POWERS: dict[Any, maps.Map] = {
+_POWERS: dict[Value, maps.Map] = {
     1: copy_of,
     2: lambda x: maps.multiply(x, x),
     3: lambda x: maps.product(x, x, x),
@@ -89,14 +87,15 @@ _POWERS: dict[Any, maps.Map] = {
 }
 
 
-def _raised(base: Any, exponent: Any) -> Array:
-    if type(exponent) in (int, float) and exponent in _POWERS and base.dtype.kind == "f":
+def _raised(base: Value, exponent: Value) -> Array:
+    is_float = isinstance(base, np.ndarray) and base.dtype.kind == "f"
+    if is_float and type(exponent) in (int, float) and exponent in _POWERS:
         return _POWERS[exponent](base)
     return maps.power(base, exponent)
 
 
 @op()
-def power(needs: Needs, a: Any, b: Any) -> Result:
+def power(needs: Needs, a: Value, b: Value) -> Result:
     out = _raised(a, b)
     result = out if needs[1] else None
 
@@ -118,7 +117,7 @@ def power(needs: Needs, a: Any, b: Any) -> Result:
 
 
 @op()
-def maximum(needs: Needs, a: Any, b: Any) -> Result:
+def maximum(needs: Needs, a: Value, b: Value) -> Result:
     def vjp(grad: Array) -> Grads:
         return (
             maps.larger_grad(grad, a, b) if needs[0] else None,
@@ -129,7 +128,7 @@ def maximum(needs: Needs, a: Any, b: Any) -> Result:
 
 
 @op()
-def minimum(needs: Needs, a: Any, b: Any) -> Result:
+def minimum(needs: Needs, a: Value, b: Value) -> Result:
     def vjp(grad: Array) -> Grads:
         return (
             maps.larger_grad(grad, b, a) if needs[0] else None,
@@ -140,7 +139,7 @@ def minimum(needs: Needs, a: Any, b: Any) -> Result:
 
 
 @op()
-def clip(needs: Needs, x: Array, low: Any, high: Any) -> Result:
+def clip(needs: Needs, x: Array, low: Value | None, high: Value | None) -> Result:
     """A value at a bound keeps its gradient. `high` wins where the bounds cross."""
     if low is None:
         out = copy_of(x) if high is None else maps.minimum(x, high)
@@ -158,8 +157,8 @@ def clip(needs: Needs, x: Array, low: Any, high: Any) -> Result:
     return out, vjp, (x, out, high)
 
 
-@op(cost=moves_only)
-def where(needs: Needs, a: Any, b: Any, *, condition: Array) -> Result:
+@op(cost=moves_only, ignores=(0, 1))
+def where(needs: Needs, a: Value, b: Value, condition: Array) -> Result:
     """`a` where the boolean `condition` holds, else `b`."""
     dtype = result_dtype((a, b))
     a, b = [cast(x, dtype) if isinstance(x, np.ndarray) else np.array(x, dtype) for x in (a, b)]
@@ -168,6 +167,7 @@ def where(needs: Needs, a: Any, b: Any, *, condition: Array) -> Result:
         return (
             maps.select(condition, grad, 0) if needs[0] else None,
             maps.select(condition, 0, grad) if needs[1] else None,
+            None,
         )
 
     return maps.select(condition, a, b), vjp, (condition,)

@@ -1,12 +1,12 @@
 """What an op is: a record of a name, a rule on arrays, a cost, and what its gradient reads.
 
 A rule is a function `rule(needs, *operands, **options)`. Every array that the result depends on is
-an operand; options are plain values. `needs[i]` tells whether operand `i` wants a gradient. The
-rule returns three things:
+an operand; options are plain values. An operand may also be a Python number or None. `needs[i]`
+tells whether operand `i` wants a gradient. The rule returns three things:
 
-- its result: an array, or a tuple of arrays;
-- a function from the result's gradient to one gradient per operand. For a tuple it gets a list,
-  with None for outputs that had no gradient;
+- its result: a new array object, or a tuple of them;
+- a function from the result's gradient to one gradient per operand, or None if the op has no
+  gradient. For a tuple it gets a list, with None for outputs that had no gradient;
 - the arrays that this function reads and that users can reach, so that backward can refuse to run
   after a write to one of them.
 
@@ -16,27 +16,39 @@ gradient. The graph sums over broadcast axes and casts to each operand's dtype.
 
 A rule with one complex result must be holomorphic, and gives the formula for real numbers; the
 conjugates are added for it. A rule that returns a tuple takes its own conjugates.
+
+Second derivatives come from `lucid._composed`, which has each op's composition or its gradient
+written with tensors. For those, the graph keeps the operands that the record does not rule out.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple, TypedDict, Unpack
+
+import numpy as np
 
 from lucid._base.arrays import Array
 
 __all__ = [
+    "EVERY_OPERAND",
+    "Effect",
     "Grads",
     "Needs",
     "Op",
     "Result",
     "Rule",
     "Sliced",
+    "Value",
     "Vjp",
     "moves_only",
     "op",
     "per_input_element",
+    "without_gradient",
 ]
 
 Needs = Sequence[bool]
+# An operand that broadcasts.
+Value = Array | complex
 
 
 class Sliced(NamedTuple):
@@ -45,17 +57,30 @@ class Sliced(NamedTuple):
     The index may name an element twice only with `repeats`, which is slower.
     """
 
-    where: Any
+    where: object
     values: Array
     repeats: bool = False
 
 
 Grads = Sequence[Array | Sliced | None]
-Vjp = Callable[[Any], Grads]
-Result = tuple[Any, Vjp, tuple[Any, ...]]
+Vjp = Callable[[Array], Grads] | Callable[[list[Array | None]], Grads]
+Result = tuple[Array | tuple[Array, ...], Vjp | None, tuple[Value | None, ...]]
 Rule = Callable[..., Result]
 # `cost(result, *operands, **options)` counts operations; a multiply-add is two.
 Cost = Callable[..., int]
+
+# Operands past the last of these positions count as the last.
+EVERY_OPERAND = range(32)
+
+
+class Effect(IntEnum):
+    """What an op may do with the memory of its first operand."""
+
+    NONE = 0
+    # The results may be views of it.
+    VIEWS = 1
+    # The result may be that array itself, changed. The gradient function may write to its argument.
+    WRITES = 2
 
 
 def per_output_element(out: Array | tuple[Array, ...], *operands: object, **options: object) -> int:
@@ -70,17 +95,55 @@ def moves_only(*arguments: object, **options: object) -> int:
     return 0
 
 
+class Traits(TypedDict, total=False):
+    """The optional fields of a record.
+
+    - `cost`: by default one operation for each element of the result.
+    - `ignores`: the positions of operands whose values the gradient does not depend on.
+    - `linear_in`: the positions of operands whose values only the other operands' gradients read.
+    - `reads_result`: whether the gradient written with tensors reads the (single) result.
+    """
+
+    cost: Cost
+    ignores: Iterable[int]
+    linear_in: Iterable[int]
+    reads_result: bool
+    effect: Effect
+
+
 class Op:
     """An op's record. Calling it runs the rule on arrays, unseen by the graph."""
 
-    def __init__(self, name: str, rule: Rule, *, cost: Cost = per_output_element) -> None:
-        self.name = self.__name__ = name
-        self.rule, self.cost = rule, cost
+    __slots__ = ("cost", "effect", "ignored", "linear", "name", "reads_result", "rule")
 
-    def __call__(self, needs: Needs, *operands: Any, **options: Any) -> Result:
+    def __init__(self, name: str, rule: Rule, **traits: Unpack[Traits]) -> None:
+        self.name, self.rule = name, rule
+        self.cost = traits.get("cost", per_output_element)
+        self.effect = int(traits.get("effect", Effect.NONE))
+        self.reads_result = traits.get("reads_result", False)
+        # A bit for each position.
+        self.ignored = sum(1 << position for position in traits.get("ignores", ()))
+        self.linear = sum(1 << position for position in traits.get("linear_in", ()))
+
+    def __call__(
+        self, needs: Needs, *operands: Value | None, **options: object
+    ) -> tuple[Any, Any, tuple[Value | None, ...]]:
         return self.rule(needs, *operands, **options)
 
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
 
-def op(*, cost: Cost = per_output_element) -> Callable[[Rule], Op]:
+
+def op(**traits: Unpack[Traits]) -> Callable[[Rule], Op]:
     """Make a rule an op, under the rule's name."""
-    return lambda rule: Op(rule.__name__, rule, cost=cost)
+    return lambda rule: Op(rule.__name__, rule, **traits)
+
+
+def without_gradient(function: Callable[..., Any], name: str | None = None) -> Op:
+    """Make a function of arrays an op that has no gradient and counts no operations."""
+
+    def rule(needs: Needs, *operands: Value | None, **options: object) -> Result:
+        out = function(*operands, **options)
+        return out if type(out) is tuple else np.asarray(out), None, ()
+
+    return Op(name or function.__name__, rule, cost=moves_only)

@@ -1,26 +1,29 @@
-"""Rules that rearrange, join and cut. Axes arrive checked and counted from the front."""
+"""Ops that rearrange, join and cut. Axes arrive checked and counted from the front."""
 
 import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from operator import attrgetter
-from typing import Any
+from types import EllipsisType
 
 import numpy as np
 
 from lucid._base.arrays import Array, broadcast_view, cast, contiguous, copy_into, empty_like
 from lucid._base.dtypes import result_dtype
-from lucid._ops.record import Grads, Needs, Result, Sliced, moves_only, op
+from lucid._ops.record import EVERY_OPERAND, Effect, Grads, Needs, Result, Sliced, moves_only, op
 
 Ints = tuple[int, ...]
+_Index = tuple[int | slice | EllipsisType | None, ...]
 
 # From this size on, our threaded copy repays the test for whether a reshape needs one.
 _LARGE = 16384
 
+_rearranges = op(cost=moves_only, ignores=EVERY_OPERAND)
+_views = op(cost=moves_only, ignores=(0,), effect=Effect.VIEWS)
 _size_of = attrgetter("size")
 
 
-def _along(axis: int, index: Any) -> tuple[Any, ...]:
+def _along(axis: int, index: int | None) -> _Index:
     return (*[slice(None)] * axis, index, ...)
 
 
@@ -42,13 +45,52 @@ def reshaped(x: Array, shape: Ints) -> Array:
     return x.reshape(shape)
 
 
-@op(cost=moves_only)
-def reshape(needs: Needs, x: Array, *, shape: Ints) -> Result:
+def _viewed(x: Array, shape: Ints) -> Result:
     original = x.shape
     return reshaped(x, shape), lambda grad: (reshaped(grad, original),), ()
 
 
-@op(cost=moves_only)
+def _resolved(shape: Ints, x: Array) -> Ints:
+    sizes, known = shape, abs(math.prod(shape))
+    if known and shape.count(-1) == 1:
+        sizes = tuple([x.size // known if size < 0 else size for size in shape])
+    if -1 in sizes or math.prod(sizes) != x.size:
+        raise ValueError(f"shape must hold the {x.size} elements of {x.shape}, got {shape}")
+    return sizes
+
+
+@_views
+def reshape(needs: Needs, x: Array, *, shape: Ints) -> Result:
+    """One size may be -1."""
+    if x.size < _LARGE:
+        try:
+            original = x.shape
+            return x.reshape(shape), lambda grad: (grad.reshape(original),), ()
+        except ValueError:
+            pass
+    return _viewed(x, _resolved(shape, x))
+
+
+@_views
+def flatten(needs: Needs, x: Array, *, start: int, stop: int) -> Result:
+    """Merge the axes from `start` up to `stop`."""
+    shape = x.shape
+    return _viewed(x, (*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
+
+
+@_views
+def squeeze(needs: Needs, x: Array, *, axes: Ints) -> Result:
+    """Remove those of the axes that have size one."""
+    return _viewed(x, tuple([n for axis, n in enumerate(x.shape) if n != 1 or axis not in axes]))
+
+
+@_views
+def unsqueeze(needs: Needs, x: Array, *, axis: int) -> Result:
+    shape = x.shape
+    return x.reshape(shape[:axis] + (1,) + shape[axis:]), lambda grad: (grad.squeeze(axis),), ()
+
+
+@_views
 def transpose(needs: Needs, x: Array, *, axes: Ints) -> Result:
     def vjp(grad: Array) -> Grads:
         return (grad.transpose(sorted(range(len(axes)), key=axes.__getitem__)),)
@@ -56,12 +98,12 @@ def transpose(needs: Needs, x: Array, *, axes: Ints) -> Result:
     return x.transpose(axes), vjp, ()
 
 
-@op(cost=moves_only)
+@_rearranges
 def broadcast_to(needs: Needs, x: Array, *, shape: Ints) -> Result:
     return broadcast_view(x, shape), lambda grad: (grad,), ()
 
 
-@op(cost=moves_only)
+@_rearranges
 def flip(needs: Needs, x: Array, *, axes: Ints) -> Result:
     def flipped(values: Array) -> Array:
         return copy_into(empty_like(values), np.flip(values, axes))
@@ -69,28 +111,28 @@ def flip(needs: Needs, x: Array, *, axes: Ints) -> Result:
     return flipped(x), lambda grad: (flipped(grad),), ()
 
 
-@op(cost=moves_only)
+@_rearranges
 def roll(needs: Needs, x: Array, *, shifts: Ints, axes: Ints) -> Result:
     back = [-shift for shift in shifts]
     return np.roll(x, shifts, axes), lambda grad: (np.roll(grad, back, axes),), ()
 
 
-@op(cost=moves_only)
+@_rearranges
 def pad(needs: Needs, x: Array, *, widths: Sequence[Ints]) -> Result:
     sizes = list(zip(x.shape, widths, strict=True))
-    inside: Any = (*[slice(before, before + size) for size, (before, _) in sizes], ...)
+    inside: _Index = (*[slice(before, before + size) for size, (before, _) in sizes], ...)
     out = copy_into(empty_like(x, shape=tuple([size + sum(width) for size, width in sizes])), 0)
     copy_into(out[inside], x)
     return out, lambda grad: (grad[inside],), ()
 
 
-@op(cost=moves_only)
+@_rearranges
 def triangle(needs: Needs, x: Array, *, diagonal: int, upper: bool) -> Result:
     keep = np.triu if upper else np.tril
     return keep(x, diagonal), lambda grad: (keep(grad, diagonal),), ()
 
 
-@op(cost=moves_only)
+@_views
 def diagonal(needs: Needs, x: Array, *, offset: int, axes: Ints) -> Result:
     shape = x.shape
 
@@ -105,7 +147,7 @@ def diagonal(needs: Needs, x: Array, *, offset: int, axes: Ints) -> Result:
     return out, vjp, ()
 
 
-def _pieces(sizes: Sequence[int], axis: int) -> list[tuple[Any, ...]]:
+def _pieces(sizes: Sequence[int], axis: int) -> list[_Index]:
     before = (slice(None),) * axis
     return [(*before, slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
 
@@ -113,8 +155,6 @@ def _pieces(sizes: Sequence[int], axis: int) -> list[tuple[Any, ...]]:
 def _joined(arrays: Sequence[Array], axis: int) -> Array:
     """The arrays side by side, in the memory layout of the largest."""
     model, dtype = max(arrays, key=_size_of), result_dtype(arrays)
-    if model.size * len(arrays) < _LARGE and model.flags.c_contiguous:
-        return np.concatenate(arrays, axis, dtype=dtype, casting="unsafe")
     sizes = [x.shape[axis] for x in arrays]
     shape = (*model.shape[:axis], sum(sizes), *model.shape[axis + 1 :])
     out = empty_like(model, dtype, shape)
@@ -125,23 +165,52 @@ def _joined(arrays: Sequence[Array], axis: int) -> Array:
     return out
 
 
-@op(cost=moves_only)
+def _check_joinable(arrays: Sequence[Array], axis: int) -> None:
+    first = arrays[0].shape
+    for shape in {x.shape for x in arrays}:
+        others_match = shape[:axis] == first[:axis] and shape[axis + 1 :] == first[axis + 1 :]
+        if len(shape) != len(first) or not others_match:
+            raise ValueError(
+                f"arr's shapes may differ only on axis {axis}, got {first} and {shape}"
+            )
+
+
+def _joined_if_plain(arrays: Sequence[Array], axis: int) -> Array | None:
+    """What NumPy makes of small C-ordered arrays of one dtype; None for any others."""
+    total = 0
+    for x in arrays:
+        total += x.size
+    if total < _LARGE and arrays[0].flags.c_contiguous:
+        try:
+            return np.concatenate(arrays, axis, casting="no")
+        except (ValueError, TypeError):
+            pass
+    return None
+
+
+@_rearranges
 def concatenate(needs: Needs, *arrays: Array, axis: int) -> Result:
+    out = _joined_if_plain(arrays, axis)
+    if out is None:
+        _check_joinable(arrays, axis)
+        out = _joined(arrays, axis)
     sizes = [x.shape[axis] for x in arrays]
-    return _joined(arrays, axis), lambda grad: [grad[piece] for piece in _pieces(sizes, axis)], ()
+    return out, lambda grad: [grad[piece] for piece in _pieces(sizes, axis)], ()
 
 
-@op(cost=moves_only)
+@_rearranges
 def stack(needs: Needs, *arrays: Array, axis: int) -> Result:
     new_axis, count = _along(axis, None), len(arrays)
 
     def vjp(grad: Array) -> Grads:
         return [grad[_along(axis, position)] for position in range(count)]
 
-    return _joined([x[new_axis] for x in arrays], axis), vjp, ()
+    slices = [x[new_axis] for x in arrays]
+    out = _joined_if_plain(slices, axis)
+    return _joined(slices, axis) if out is None else out, vjp, ()
 
 
-def _cut(x: Array, pieces: list[tuple[Any, ...]]) -> Result:
+def _cut(x: Array, pieces: list[_Index]) -> Result:
     shape, dtype = x.shape, x.dtype
 
     def vjp(grads: list[Array | None]) -> Grads:
@@ -159,11 +228,11 @@ def _cut(x: Array, pieces: list[tuple[Any, ...]]) -> Result:
     return tuple([x[piece] for piece in pieces]), vjp, ()
 
 
-@op(cost=moves_only)
+@_views
 def split(needs: Needs, x: Array, *, sizes: Sequence[int], axis: int) -> Result:
     return _cut(x, _pieces(sizes, axis))
 
 
-@op(cost=moves_only)
+@_views
 def unbind(needs: Needs, x: Array, *, axis: int) -> Result:
     return _cut(x, [_along(axis, position) for position in range(x.shape[axis])])

@@ -1,20 +1,20 @@
-"""Elementwise rules of one operand."""
+"""Elementwise ops of one operand."""
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from lucid._base.arrays import Array, cast, copy_of
+from lucid._base.arrays import Array, copy_into, copy_of, empty_like
+from lucid._kernels import empty
 from lucid._ops import maps
-from lucid._ops.record import Grads, Needs, Op, Result, moves_only, op
+from lucid._ops.record import Grads, Needs, Op, Result, Value, moves_only, op, without_gradient
 
 _Gradient = Callable[[Array, Array], Array]
 
 
 def _by_input(name: str, forward: maps.Map, gradient: _Gradient) -> Op:
-    """A rule whose gradient is `gradient(grad, x)`."""
+    """An op whose gradient is `gradient(grad, x)`."""
 
     def rule(needs: Needs, x: Array) -> Result:
         return forward(x), lambda grad: (gradient(grad, x),), (x,)
@@ -23,13 +23,13 @@ def _by_input(name: str, forward: maps.Map, gradient: _Gradient) -> Op:
 
 
 def _by_output(name: str, forward: maps.Map, gradient: _Gradient) -> Op:
-    """A rule whose gradient is `gradient(grad, result)`, so that the input need not be kept."""
+    """An op whose gradient is `gradient(grad, result)`, so that the input need not be kept."""
 
     def rule(needs: Needs, x: Array) -> Result:
         y = forward(x)
         return y, lambda grad: (gradient(grad, y),), (y,)
 
-    return Op(name, rule)
+    return Op(name, rule, ignores=(0,), reads_result=True)
 
 
 def _flat(grad: Array) -> Grads:
@@ -37,12 +37,12 @@ def _flat(grad: Array) -> Grads:
 
 
 def _stepwise(name: str, forward: Callable[..., Array]) -> Op:
-    """A rule that rounds: it leaves integers as they are, and its gradient is zero."""
+    """An op that rounds: it leaves integers as they are, and its gradient is zero."""
 
     def rule(needs: Needs, x: Array) -> Result:
         return (copy_of(x) if x.dtype.kind in "biu" else forward(x)), _flat, ()
 
-    return Op(name, rule)
+    return Op(name, rule, ignores=(0,))
 
 
 def _cosine_of_arcsine(x: Array) -> Array:
@@ -90,23 +90,42 @@ cosh = _by_input("cosh", _cosh, lambda g, x: maps.multiply(g, _sinh(x)))
 tanh = _by_output("tanh", maps.tanh, maps.tanh_grad)
 sigmoid = _by_output("sigmoid", maps.sigmoid, maps.sigmoid_grad)
 erf = _by_input("erf", maps.erf, maps.erf_grad)
+
+
+def _times_slope(name: str, kernel: maps.Map, change: Callable[[Array], Array]) -> Op:
+    """A first derivative as one op, `grad * slope(y)`, where `change` is the slope's derivative."""
+
+    def rule(needs: Needs, grad: Array, y: Array) -> Result:
+        def vjp(outer: Array) -> Grads:
+            grad_y = maps.product(outer, grad, change(y)) if needs[1] else None
+            return kernel(outer, y) if needs[0] else None, grad_y
+
+        return kernel(grad, y), vjp, (grad, y)
+
+    return Op(name, rule)
+
+
+tanh_grad = _times_slope("tanh_grad", maps.tanh_grad, lambda y: maps.multiply(y, -2))
+sigmoid_grad = _times_slope(
+    "sigmoid_grad", maps.sigmoid_grad, lambda y: maps.subtract(1, maps.multiply(y, 2))
+)
 floor = _stepwise("floor", maps.on_numpy(np.floor))
 ceil = _stepwise("ceil", maps.on_numpy(np.ceil))
 
 
-@op()
+@op(ignores=(0,))
 def neg(needs: Needs, x: Array) -> Result:
     return maps.negative(x), lambda grad: (maps.negative(grad),), ()
 
 
-@op()
+@op(ignores=(0,))
 def sign(needs: Needs, x: Array) -> Result:
     if x.dtype.kind == "c":
         raise TypeError(f"sign needs a real tensor, got {x.dtype}")
     return (copy_of(x) if x.dtype.kind == "b" else maps.sign(x)), _flat, ()
 
 
-@op()
+@op(ignores=(0,))
 def round(needs: Needs, x: Array, *, decimals: int) -> Result:
     if x.dtype.kind in "biu" and decimals >= 0:
         return copy_of(x), _flat, ()
@@ -120,11 +139,46 @@ def _unchanged(grad: Array) -> Grads:
     return (grad,)
 
 
-@op(cost=moves_only)
-def astype(needs: Needs, x: Array, *, dtype: np.dtype[Any]) -> Result:
-    return cast(x, dtype), _unchanged, ()
+@op(cost=moves_only, ignores=(0,))
+def astype(needs: Needs, x: Array, *, dtype: np.dtype[np.generic]) -> Result:
+    return copy_of(x if dtype.kind in "bc" else x.real, dtype), _unchanged, ()
 
 
-@op(cost=moves_only)
+@op(cost=moves_only, ignores=(0,))
 def clone(needs: Needs, x: Array) -> Result:
     return copy_of(x), _unchanged, ()
+
+
+@op(ignores=(0,))
+def conjugate(needs: Needs, x: Array) -> Result:
+    """It is not holomorphic, and so returns a tuple."""
+    return (np.conjugate(x),), lambda grads: (np.conjugate(grads[0]),), ()
+
+
+@op(cost=moves_only, ignores=(0, 1))
+def tied(needs: Needs, x: Array, other: Array) -> Result:
+    """A copy of `x`, as a function of `other` too, with a derivative of zero."""
+    zeros = np.broadcast_to(np.zeros((), other.dtype), other.shape)
+    return copy_of(x), lambda grad: (grad, zeros), ()
+
+
+@without_gradient
+def detach(x: Array) -> Array:
+    return copy_of(x)
+
+
+@without_gradient
+def full_like(x: Array, value: Value, *, dtype: np.dtype[np.generic]) -> Array:
+    """An array with the shape and the memory layout of `x`."""
+    return copy_into(empty_like(x, dtype), value)
+
+
+@without_gradient
+def full(value: Value, *, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    return copy_into(empty(shape, dtype), value)
+
+
+@without_gradient
+def result(x: Array, *sources: Array, view: bool) -> Array:
+    """`x` or a `view` of it, which a captured graph shows as coming from the sources too."""
+    return x.view() if view else x

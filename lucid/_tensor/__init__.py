@@ -1,8 +1,7 @@
-"""`Tensor`, and the one function that applies a rule to tensors and records it.
+"""`Tensor`. Its methods are grouped by topic into a chain of classes, which ends in `core`."""
 
-`core` has both. Tensor's methods are grouped by topic into the classes that it inherits from.
-"""
-
-from lucid._tensor.core import Tensor, apply, as_operand, as_tensor, check_tensor, wrap
+from lucid._engine import apply, wrap
+from lucid._tensor.coercion import as_operand
+from lucid._tensor.core import Tensor, as_tensor, check_tensor
 
 __all__ = ["Tensor", "apply", "as_operand", "as_tensor", "check_tensor", "wrap"]

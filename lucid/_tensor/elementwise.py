@@ -1,181 +1,180 @@
 """Tensor's elementwise methods."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from lucid._base.checks import check_int
-from lucid._ops import arithmetic, unary
+from lucid._base.checks import check_int, check_optional_flag
+from lucid._base.dtypes import check_fit
+from lucid._engine import apply, wrap
+from lucid._ops import arithmetic, logic, unary
+from lucid._tensor.coercion import as_operand, to_array, values_of
+from lucid._tensor.conversions import Conversions
 from lucid._tensor.fields import Operand
 from lucid._tensor.operators import Operators
-
-if TYPE_CHECKING:
-    from lucid._tensor.core import Tensor
+from lucid._tensor.shapes import TensorT
 
 
-class Elementwise(Operators):
+class Elementwise(Operators[TensorT]):
     """Functions of each element. Those that need fractions make integers the default float."""
 
     __slots__ = ()
 
-    def neg(self) -> Tensor:
+    def neg(self) -> TensorT:
         """Return `-self`."""
         return -self
 
-    def abs(self) -> Tensor:
+    def abs(self) -> TensorT:
         """Return the absolute value of each element."""
-        return self._apply(unary.absolute, self)
+        return apply(unary.absolute, self)
 
-    def sign(self) -> Tensor:
+    def sign(self) -> TensorT:
         """Return -1, 0 or 1 by the sign of each element."""
-        return self._apply(unary.sign, self)
+        return apply(unary.sign, self)
 
-    def square(self) -> Tensor:
+    def square(self) -> TensorT:
         """Return the square of each element."""
-        return self._apply(unary.square, self)
+        return apply(unary.square, self)
 
-    def cube(self) -> Tensor:
+    def cube(self) -> TensorT:
         """Return the cube of each element."""
-        return self._apply(unary.cube, self)
+        return apply(unary.cube, self)
 
-    def sqrt(self) -> Tensor:
+    def sqrt(self) -> TensorT:
         """Return the square root of each element."""
-        return self._apply(unary.sqrt, self)
+        return apply(unary.sqrt, self)
 
-    def reciprocal(self) -> Tensor:
+    def reciprocal(self) -> TensorT:
         """Return one over each element."""
-        return self._apply(unary.reciprocal, self)
+        return apply(unary.reciprocal, self)
 
-    def exp(self) -> Tensor:
+    def exp(self) -> TensorT:
         """Return e to the power of each element."""
-        return self._apply(unary.exp, self)
+        return apply(unary.exp, self)
 
-    def expm1(self) -> Tensor:
+    def expm1(self) -> TensorT:
         """Return `exp(x) - 1`, accurate near zero."""
-        return self._apply(unary.expm1, self)
+        return apply(unary.expm1, self)
 
-    def log(self) -> Tensor:
+    def log(self) -> TensorT:
         """Return the natural logarithm of each element."""
-        return self._apply(unary.log, self)
+        return apply(unary.log, self)
 
-    def log2(self) -> Tensor:
+    def log2(self) -> TensorT:
         """Return the base-2 logarithm of each element."""
-        return self._apply(unary.log2, self)
+        return apply(unary.log2, self)
 
-    def log1p(self) -> Tensor:
+    def log1p(self) -> TensorT:
         """Return `log(1 + x)`, accurate near zero."""
-        return self._apply(unary.log1p, self)
+        return apply(unary.log1p, self)
 
-    def sin(self) -> Tensor:
+    def sin(self) -> TensorT:
         """Return the sine of each element."""
-        return self._apply(unary.sin, self)
+        return apply(unary.sin, self)
 
-    def cos(self) -> Tensor:
+    def cos(self) -> TensorT:
         """Return the cosine of each element."""
-        return self._apply(unary.cos, self)
+        return apply(unary.cos, self)
 
-    def tan(self) -> Tensor:
+    def tan(self) -> TensorT:
         """Return the tangent of each element."""
-        return self._apply(unary.tan, self)
+        return apply(unary.tan, self)
 
-    def arcsin(self) -> Tensor:
+    def arcsin(self) -> TensorT:
         """Return the inverse sine of each element."""
-        return self._apply(unary.arcsin, self)
+        return apply(unary.arcsin, self)
 
-    def arccos(self) -> Tensor:
+    def arccos(self) -> TensorT:
         """Return the inverse cosine of each element."""
-        return self._apply(unary.arccos, self)
+        return apply(unary.arccos, self)
 
-    def arctan(self) -> Tensor:
+    def arctan(self) -> TensorT:
         """Return the inverse tangent of each element."""
-        return self._apply(unary.arctan, self)
+        return apply(unary.arctan, self)
 
-    def sinh(self) -> Tensor:
+    def sinh(self) -> TensorT:
         """Return the hyperbolic sine of each element."""
-        return self._apply(unary.sinh, self)
+        return apply(unary.sinh, self)
 
-    def cosh(self) -> Tensor:
+    def cosh(self) -> TensorT:
         """Return the hyperbolic cosine of each element."""
-        return self._apply(unary.cosh, self)
+        return apply(unary.cosh, self)
 
-    def tanh(self) -> Tensor:
+    def tanh(self) -> TensorT:
         """Return the hyperbolic tangent of each element."""
-        return self._apply(unary.tanh, self)
+        return apply(unary.tanh, self)
 
-    def sigmoid(self) -> Tensor:
+    def sigmoid(self) -> TensorT:
         """Return `1 / (1 + exp(-x))` for each element."""
-        return self._apply(unary.sigmoid, self)
+        return apply(unary.sigmoid, self)
 
-    def erf(self) -> Tensor:
+    def erf(self) -> TensorT:
         """Return the error function of each element."""
-        return self._apply(unary.erf, self)
+        return apply(unary.erf, self)
 
-    def floor(self) -> Tensor:
+    def floor(self) -> TensorT:
         """Return each element rounded down."""
-        return self._apply(unary.floor, self)
+        return apply(unary.floor, self)
 
-    def ceil(self) -> Tensor:
+    def ceil(self) -> TensorT:
         """Return each element rounded up."""
-        return self._apply(unary.ceil, self)
+        return apply(unary.ceil, self)
 
-    def round(self, decimals: int = 0) -> Tensor:
+    def round(self, decimals: int = 0) -> TensorT:
         """Round to `decimals` places, with halves going to the even neighbour."""
-        return self._apply(unary.round, self, decimals=check_int("decimals", decimals))
+        return apply(unary.round, self, decimals=check_int("decimals", decimals))
 
-    def isnan(self) -> Tensor:
+    def isnan(self) -> TensorT:
         """Return whether each element is NaN."""
-        return self._unrecorded(np.isnan)
+        return apply(logic.isnan, self)
 
-    def isinf(self) -> Tensor:
+    def isinf(self) -> TensorT:
         """Return whether each element is infinite."""
-        return self._unrecorded(np.isinf)
+        return apply(logic.isinf, self)
 
-    def isfinite(self) -> Tensor:
+    def isfinite(self) -> TensorT:
         """Return whether each element is neither infinite nor NaN."""
-        return self._unrecorded(np.isfinite)
+        return apply(logic.isfinite, self)
 
-    def add(self, b: Operand, /) -> Tensor:
+    def add(self, b: Operand, /) -> TensorT:
         """Return `self + b`."""
         return self + b
 
-    def sub(self, b: Operand, /) -> Tensor:
+    def sub(self, b: Operand, /) -> TensorT:
         """Return `self - b`."""
         return self - b
 
-    def mul(self, b: Operand, /) -> Tensor:
+    def mul(self, b: Operand, /) -> TensorT:
         """Return `self * b`."""
         return self * b
 
-    def power(self, b: Operand, /) -> Tensor:
+    def power(self, b: Operand, /) -> TensorT:
         """Return `self ** b`."""
         return self**b
 
-    def div(self, b: Operand, /, floor: bool = False) -> Tensor:
+    def div(self, b: Operand, /, floor: bool = False) -> TensorT:
         """Return `self / b`, or `self // b` with `floor`."""
-        return self // b if floor else self / b
+        return self // b if check_optional_flag("floor", floor) else self / b
 
-    def maximum(self, b: Operand, /) -> Tensor:
+    def maximum(self, b: Operand, /) -> TensorT:
         """Return the larger of each pair of elements. A tie shares the gradient."""
-        return self._apply(arithmetic.maximum, self, self._operand("b", b))
+        return apply(arithmetic.maximum, self, as_operand("b", b))
 
-    def minimum(self, b: Operand, /) -> Tensor:
+    def minimum(self, b: Operand, /) -> TensorT:
         """Return the smaller of each pair of elements. A tie shares the gradient."""
-        return self._apply(arithmetic.minimum, self, self._operand("b", b))
+        return apply(arithmetic.minimum, self, as_operand("b", b))
 
-    def clip(self, min_value: Operand | None = None, max_value: Operand | None = None) -> Tensor:
+    def clip(self, min_value: Operand | None = None, max_value: Operand | None = None) -> TensorT:
         """Limit each element to the bounds that are given."""
-        low = None if min_value is None else self._operand("min_value", min_value)
-        high = None if max_value is None else self._operand("max_value", max_value)
-        return self._apply(arithmetic.clip, self, low, high)
+        low = None if min_value is None else as_operand("min_value", min_value)
+        high = None if max_value is None else as_operand("max_value", max_value)
+        return apply(arithmetic.clip, self, low, high)
 
-    def masked_fill(self, mask: Operand, value: Operand) -> Tensor:
+    def masked_fill(self, mask: Operand, value: Operand) -> TensorT:
         """Return a copy, of the same dtype, with `value` wherever `mask` is true."""
-        condition = np.asarray(self._values("mask", mask), bool)
-        filler, dtype = self._operand("value", value), self.data.dtype
-        if hasattr(filler, "astype"):
+        condition = mask if isinstance(mask, Conversions) else wrap(to_array("mask", mask))
+        filler, dtype = as_operand("value", value), self.data.dtype
+        check_fit("value", values_of(filler), dtype)
+        if isinstance(filler, Conversions):
             filler = filler.astype(dtype)
         elif dtype.kind in "biu":
             filler = np.array(filler, dtype)
-        return self._apply(arithmetic.where, filler, self, condition=condition)
+        return apply(arithmetic.where, filler, self, condition.bool())

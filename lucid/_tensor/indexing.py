@@ -1,79 +1,98 @@
 """Tensor's methods that pick and sort elements."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import EllipsisType, NoneType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._base.axes import check_axis
-from lucid._base.checks import check_array, check_choice, check_int
-from lucid._ops import indexing
-from lucid._tensor.fields import Fields
+from lucid._base.checks import check_array, check_choice, check_int, check_optional_flag
+from lucid._base.dtypes import check_fit
+from lucid._engine import TensorBase, apply, wrap
+from lucid._ops import indexing, searching
+from lucid._ops.record import Op
+from lucid._tensor.coercion import as_operand, values_of
+from lucid._tensor.fields import Operand
+from lucid._tensor.shapes import Shapes, TensorT
 
-if TYPE_CHECKING:
-    from lucid._tensor.core import Tensor
+__all__ = ["IndexLike", "Indexing", "parsed_index"]
+
+_Part: TypeAlias = int | np.integer[Any] | slice | EllipsisType | TensorBase | Array | None
+IndexLike: TypeAlias = _Part | Sequence["IndexLike"]
 
 _BASIC = frozenset((int, slice, NoneType, EllipsisType))
 _SORT_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 
-def _index_part(part: Any) -> Any:
-    if type(part) in _BASIC:
-        return part
-    # A copy, as the caller may reuse the index before the backward pass reads it.
-    array = check_array("an index", part.data if isinstance(part, Fields) else part).copy()
-    if array.dtype.kind not in "biu":
-        if array.size:
-            raise IndexError(f"an index must hold integers or booleans, got {array.dtype}")
-        return array.astype(np.intp)
-    return array.item() if array.ndim == 0 and array.dtype.kind != "b" else array
+def _index_operand(part: object) -> TensorBase | int:
+    tensor = part if isinstance(part, TensorBase) else wrap(check_array("an index", part).copy())
+    dtype = tensor.data.dtype
+    if dtype.kind not in "biu":
+        if tensor.size:
+            raise IndexError(f"an index must hold integers or booleans, got {dtype}")
+        return wrap(np.empty(tensor.shape, np.intp))
+    if tensor.ndim or dtype.kind == "b":
+        return tensor
+    return (tensor._inspected() if tensor is part else tensor.data).item()
 
 
-def _sorted_positions(x: Array, axis: int, descending: bool) -> Array:
-    """A stable argsort, with NaN as the largest value."""
-    if not descending:
-        return x.argsort(axis, kind="stable")
-    return x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
+def parsed_index(idx: object) -> tuple[indexing.Index, list[TensorBase]]:
+    """An index and its operands. One without gets an ellipsis, so that it always gives a view."""
+    index: list[Any] = []
+    operands = []
+    for part in idx if isinstance(idx, tuple) else (idx,):
+        if type(part) not in _BASIC and isinstance(part := _index_operand(part), TensorBase):
+            operands.append(part)
+            part = indexing.OPERAND
+        index.append(part)
+    if not operands and ... not in index:
+        index.append(...)
+    return tuple(index), operands
 
 
-class Indexing(Fields):
+class Indexing(Shapes[TensorT]):
     """Indexing as in NumPy, sorting and searching. Indices are int64."""
 
     __slots__ = ()
 
-    def __getitem__(self, idx: Any) -> Tensor:
-        return self._mark_view(self._apply(indexing.getitem, self, index=self._index(idx)))
+    def __getitem__(self, idx: IndexLike) -> TensorT:
+        if type(idx) is int:
+            return apply(indexing.getitem, self, index=(idx, ...))
+        index, operands = parsed_index(idx)
+        return apply(indexing.take if operands else indexing.getitem, self, *operands, index=index)
 
     def __len__(self) -> int:
-        if not self.data.ndim:
+        if not self.ndim:
             raise TypeError("a 0-d tensor has no length")
         return len(self.data)
 
-    def __iter__(self) -> Iterator[Tensor]:
+    def __iter__(self) -> Iterator[TensorT]:
         return map(self.__getitem__, range(len(self)))
 
-    def __contains__(self, value: Any) -> bool:
-        return self._values("value", value) in self.data
+    def __contains__(self, value: Operand) -> bool:
+        return values_of(as_operand("value", value)) in self._inspected()
 
-    def gather(self, axis: int, index: Tensor) -> Tensor:
+    def gather(self, axis: int, index: Operand) -> TensorT:
         """Pick along an axis: for axis 1, `out[i, j] = self[i, index[i, j]]`."""
-        return self._apply(indexing.getitem, self, index=self._along(axis, index))
+        axis, positions = self._positions(axis, index)
+        return apply(indexing.gather, self, positions, axis=axis)
 
-    def scatter_add(self, axis: int, index: Tensor, src: Tensor) -> Tensor:
+    def scatter_add(self, axis: int, index: Operand, src: Operand) -> TensorT:
         """Return a copy with `src` added: for axis 1, `out[i, index[i, j]] += src[i, j]`."""
-        where, src = self._along(axis, index), self._operand("src", src)
-        needed, given = where[axis].shape, getattr(src, "shape", ())
+        (axis, positions), values = self._positions(axis, index), as_operand("src", src)
+        needed, given = positions.shape, getattr(values, "shape", ())
         if len(given) != len(needed) or np.less(given, needed).any():
             raise ValueError(f"src must be at least of the index's shape {needed}, got {given}")
-        return self._apply(indexing.scatter_add, self, src[tuple(map(slice, needed))], index=where)
+        if given != needed:
+            values = values[tuple(map(slice, needed))]
+        check_fit("src", values.data, self.data.dtype)
+        return apply(indexing.scatter_add, self, values, positions, axis=axis)
 
-    def nonzero(self) -> Tensor:
+    def nonzero(self) -> TensorT:
         """Return the indices of the non-zero elements, one row for each."""
-        return self._unrecorded(np.argwhere)
+        return apply(searching.nonzero, self)
 
     def argsort(
         self,
@@ -81,10 +100,12 @@ class Indexing(Fields):
         descending: bool = False,
         kind: str | None = None,
         stable: bool = False,
-    ) -> Tensor:
+    ) -> TensorT:
         """Return the indices that sort along an axis. Ties keep their order, for any `kind`."""
         check_choice("kind", kind, _SORT_KINDS)
-        return self._unrecorded(_sorted_positions, check_axis(axis, self.ndim), descending)
+        check_optional_flag("stable", stable)
+        descending = check_optional_flag("descending", descending)
+        return self._along_axis(searching.argsort, axis, descending=descending)
 
     def sort(
         self,
@@ -92,66 +113,65 @@ class Indexing(Fields):
         descending: bool = False,
         kind: str | None = None,
         stable: bool = False,
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[TensorT, TensorT]:
         """Return the values sorted along an axis, and their indices. Ties keep their order."""
-        return self._reordered(self.argsort(axis, descending, kind, stable).data, axis)
+        return self._reordered(self.argsort(axis, descending, kind, stable), axis)
 
     def topk(
         self, k: int, axis: int = -1, largest: bool = True, sorted: bool = True
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[TensorT, TensorT]:
         """Return the `k` largest or smallest values along an axis, in order, and their indices."""
-        axis = check_axis(axis, self.ndim)
-        size = self.shape[axis]
-        k = check_int("k", k, 0, size)
-        first = size - k if largest else 0
-        # Partitioning first spares a sort of the whole axis.
-        positions = self.data.argpartition(min(first if largest else k, size - 1), axis)
-        positions = np.sort(positions.take(range(first, first + k), axis), axis)
-        order = _sorted_positions(np.take_along_axis(self.data, positions, axis), axis, largest)
-        return self._reordered(np.take_along_axis(positions, order, axis), axis)
+        shape = self.shape or (1,)
+        k = check_int("k", k, int(not self.ndim), shape[check_axis(axis, len(shape))])
+        check_optional_flag("sorted", sorted)
+        largest = check_optional_flag("largest", largest)
+        return self._reordered(
+            self._along_axis(searching.argtopk, axis, k=k, largest=largest), axis
+        )
 
+    @overload
+    def unique(
+        self, sorted: bool = ..., axis: int | None = ..., return_inverse: Literal[False] = ...
+    ) -> TensorT: ...
+    @overload
+    def unique(
+        self, sorted: bool = ..., axis: int | None = ..., return_inverse: bool = ...
+    ) -> TensorT | tuple[TensorT, TensorT]: ...
     def unique(
         self, sorted: bool = True, axis: int | None = None, return_inverse: bool = False
-    ) -> Any:
+    ) -> TensorT | tuple[TensorT, TensorT]:
         """Return the distinct elements or slices, and on request each one's index among them.
 
         Unless `sorted`, they come in order of first appearance. There is no gradient.
         """
         axis = None if axis is None else check_axis(axis, self.ndim)
-        values, firsts, inverse = np.unique(self.data, True, True, axis=axis)
-        if not sorted:
-            order = firsts.argsort()
-            values, inverse = values.take(order, axis), order.argsort()[inverse]
-        if not return_inverse:
-            return self._wrap(values)
-        inverse = np.asarray(inverse).reshape(self.shape if axis is None else -1)
-        return self._wrap(values), self._wrap(inverse)
+        with_inverse = check_optional_flag("return_inverse", return_inverse)
+        both = apply(
+            searching.unique, self, axis=axis, by_value=check_optional_flag("sorted", sorted)
+        )
+        return both if with_inverse else both[0]
 
-    @staticmethod
-    def _index(idx: Any) -> indexing.Index:
-        """An index as a tuple. A basic one gets an ellipsis, so that it always gives a view."""
-        if type(idx) is int:
-            return idx, ...
-        index = tuple(map(_index_part, idx)) if isinstance(idx, tuple) else (_index_part(idx),)
-        kinds = set(map(type, index))
-        return index if np.ndarray in kinds or EllipsisType in kinds else (*index, ...)
+    def _along_axis(self, op: Op, axis: int, **options: object) -> TensorT:
+        """Apply an op that works along one axis. A 0-d tensor counts as one value along axis 0."""
+        if self.ndim:
+            return apply(op, self, axis=check_axis(axis, self.ndim), **options)
+        return apply(op, self.ravel(), axis=check_axis(axis, 1), **options).reshape(())
 
-    def _along(self, axis: int, index: Tensor) -> indexing.Index:
-        axis = check_axis(axis, self.ndim)
-        positions = np.array(self._values("index", index))
-        if positions.dtype.kind not in "iu":
-            raise TypeError(f"index must hold integers, got {positions.dtype}")
-        sizes = enumerate(zip(positions.shape, self.shape, strict=False))
-        if positions.ndim != self.ndim or any(i != axis and n > own for i, (n, own) in sizes):
+    def _positions(self, axis: int, index: Operand) -> tuple[int, TensorBase]:
+        axis, positions = check_axis(axis, self.ndim), as_operand("index", index)
+        values = np.asarray(values_of(positions))
+        if values.dtype.kind not in "iu":
+            raise TypeError(f"index must hold integers, got {values.dtype}")
+        sizes = enumerate(zip(values.shape, self.shape, strict=False))
+        if values.ndim != self.ndim or any(i != axis and n > own for i, (n, own) in sizes):
             raise ValueError(
                 f"index must fit within shape {self.shape} on every axis but {axis}, "
-                f"got shape {positions.shape}"
+                f"got shape {values.shape}"
             )
-        outside = positions[(positions < 0) | (positions >= self.shape[axis])]
-        if outside.size:
-            raise IndexError(f"index must be in [0, {self.shape[axis]}), got {outside[0]}")
-        return indexing.along_axis(positions, axis)
+        return axis, positions
 
-    def _reordered(self, positions: Array, axis: int) -> tuple[Tensor, Tensor]:
-        values = self._apply(indexing.reorder, self, positions=positions, axis=axis)
-        return values, self._wrap(positions)
+    def _reordered(self, positions: TensorT, axis: int) -> tuple[TensorT, TensorT]:
+        if not self.ndim:
+            return self.clone(), positions
+        axis = check_axis(axis, self.ndim)
+        return apply(indexing.gather, self, positions, axis=axis, repeats=False), positions

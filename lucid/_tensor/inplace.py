@@ -1,86 +1,81 @@
 """Tensor's methods that change it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
-from weakref import ref
+from typing import Self
 
-import numpy as np
+from lucid._base.checks import check_optional_flag
+from lucid._base.dtypes import check_fit
+from lucid._base.modes import grad_enabled
+from lucid._engine import TensorBase, apply
+from lucid._ops import aliasing, arithmetic, indexing
+from lucid._ops.record import Op
+from lucid._tensor.coercion import as_operand, values_of
+from lucid._tensor.fields import Operand
+from lucid._tensor.indexing import IndexLike, parsed_index
+from lucid._tensor.reductions import Reductions
+from lucid._tensor.shapes import TensorT
 
-from lucid._base.arrays import copy_into
-from lucid._base.modes import modes
-from lucid._kernels import stamp
-from lucid._ops import aliasing, indexing, maps
-from lucid._tensor.elementwise import Elementwise
-from lucid._tensor.fields import Fields, Operand
-from lucid._tensor.indexing import Indexing
-
-if TYPE_CHECKING:
-    from lucid._tensor.core import Tensor
-
-# The methods whose kernel can write straight to the tensor.
-_ONE_PASS: dict[Any, Any] = {
-    Elementwise.add: maps.add,
-    Elementwise.sub: maps.subtract,
-    Elementwise.mul: maps.multiply,
-    Elementwise.div: maps.divide,
+# The methods that have an op which writes straight to the tensor.
+_ONE_PASS: dict[object, Op] = {
+    Reductions.add: aliasing.in_place[arithmetic.add],
+    Reductions.sub: aliasing.in_place[arithmetic.sub],
+    Reductions.mul: aliasing.in_place[arithmetic.multiply],
+    Reductions.div: aliasing.in_place[arithmetic.div],
 }
 
 
-class InPlace(Elementwise, Indexing):
+class InPlace(Reductions[TensorT]):
     """Writes.
 
     With nothing to record, a write goes to the tensor's own memory. A recorded write gives the
-    tensor and its views new memory instead, so that the values which the graph has saved stay
-    intact.
+    tensor and its views new memory if the graph may have saved the old values.
     """
 
     __slots__ = ()
 
-    def __setitem__(self, idx: Any, value: Operand) -> None:
-        index, value = self._index(idx), self._operand("value", value)
-        if self._records(value):
-            self._replace(lambda x: self._apply(indexing.setitem, x, value, index=index))
-        else:
-            self._check_writable()
-            self.data[index] = self._values("value", value)
-            stamp((self.data,))
+    def __setitem__(self, idx: IndexLike, value: Operand) -> None:
+        (index, operands), values = parsed_index(idx), as_operand("value", value)
+        check_fit("value", values_of(values), self.data.dtype)
+        records = self._check_write(values)
+        copy = records and not (self._is_private and self._holder is self)
+        result = apply(indexing.setitem, self, values, *operands, index=index, copy=copy)
+        if records:
+            self._record(result, is_private=True)
 
-    def __iadd__(self, b: Operand, /) -> Tensor:
+    def __iadd__(self, b: Operand, /) -> TensorT:
         return self._augment(InPlace.add, b)
 
-    def __isub__(self, b: Operand, /) -> Tensor:
+    def __isub__(self, b: Operand, /) -> TensorT:
         return self._augment(InPlace.sub, b)
 
-    def __imul__(self, b: Operand, /) -> Tensor:
+    def __imul__(self, b: Operand, /) -> TensorT:
         return self._augment(InPlace.mul, b)
 
-    def __itruediv__(self, b: Operand, /) -> Tensor:
+    def __itruediv__(self, b: Operand, /) -> TensorT:
         return self._augment(InPlace.div, b)
 
-    def __ifloordiv__(self, b: Operand, /) -> Tensor:
+    def __ifloordiv__(self, b: Operand, /) -> TensorT:
         return self._augment(InPlace.__floordiv__, b)
 
-    def __imod__(self, b: Operand, /) -> Tensor:
+    def __imod__(self, b: Operand, /) -> TensorT:
         return self._augment(InPlace.__mod__, b)
 
-    def __ipow__(self, b: Operand, /) -> Tensor:
+    def __ipow__(self, b: Operand, /) -> TensorT:
         return self._augment(InPlace.power, b)
 
-    def __iand__(self, b: Operand, /) -> Tensor:
+    def __iand__(self, b: Operand, /) -> TensorT:
         return self._augment(InPlace.__and__, b)
 
-    def __ior__(self, b: Operand, /) -> Tensor:
+    def __ior__(self, b: Operand, /) -> TensorT:
         return self._augment(InPlace.__or__, b)
 
-    def __ixor__(self, b: Operand, /) -> Tensor:
+    def __ixor__(self, b: Operand, /) -> TensorT:
         return self._augment(InPlace.__xor__, b)
 
     def zero(self) -> None:
         """Set every element to zero. This is not recorded."""
         self._check_writable()
-        stamp((copy_into(self.data, 0),))
+        apply(aliasing.write, self, 0)
 
     def add_(self, b: Operand) -> Self:
         """Add `b` in place."""
@@ -108,7 +103,9 @@ class InPlace(Elementwise, Indexing):
 
     def div_(self, b: Operand, /, floor: bool = False) -> Self:
         """Divide by `b` in place, rounding down with `floor`."""
-        return self._update(InPlace.__floordiv__ if floor else InPlace.div, b)
+        return self._update(
+            InPlace.__floordiv__ if check_optional_flag("floor", floor) else InPlace.div, b
+        )
 
     def clip_(self, min_value: Operand | None = None, max_value: Operand | None = None) -> Self:
         """`clip` in place."""
@@ -202,71 +199,51 @@ class InPlace(Elementwise, Indexing):
         """`ceil` in place."""
         return self._update(InPlace.ceil)
 
-    def _records(self, *operands: Any) -> bool:
-        """Whether an op on this tensor and the operands would be recorded."""
-        return modes.recording and any(
-            isinstance(x, Fields) and x._node is not None for x in (self, *operands)
-        )
-
     def _check_writable(self) -> None:
         if not self.data.flags.writeable:
             raise ValueError("cannot write to a read-only or broadcast tensor; clone() it first")
 
     def _shares_a_leaf(self) -> bool:
-        return any(x._node is not None and not x._node.edges for x in (self, self._memory_holder()))
+        return self.is_leaf or self._holder.is_leaf
 
-    def _augment(self, method: Callable[..., Any], b: Operand) -> Any:
-        # A leaf must keep the value that its gradient refers to, so only the name is rebound.
-        if modes.recording and self._shares_a_leaf():
-            return method(self, b)
-        return self._update(method, b)
-
-    def _update(self, method: Callable[..., Any], *arguments: Any) -> Self:
-        if self._records(*arguments):
-            self._replace(lambda x: self._fitting(method(x, *arguments)))
-            return self
-        self._check_writable()
-        kernel = None if modes.watchers or len(arguments) != 1 else _ONE_PASS.get(method)
-        if kernel is None or not kernel.update(self.data, self._values("b", *arguments)):
-            copy_into(self.data, self._fitting(method(self, *arguments)).data)
-        stamp((self.data,))
-        return self
-
-    def _fitting(self, result: Any) -> Any:
-        """The result of an in-place op in this tensor's dtype, if it can stand in for it."""
-        data, values = self.data, result.data
-        if values.shape != data.shape:
-            raise ValueError(f"an in-place result must have shape {data.shape}, got {values.shape}")
-        both_integers = values.dtype.kind in "iu" and data.dtype.kind in "iu"
-        if not both_integers and not np.can_cast(values.dtype, data.dtype, "same_kind"):
-            raise TypeError(f"an in-place result must fit dtype {data.dtype}, got {values.dtype}")
-        return result.astype(data.dtype)
-
-    def _replace(self, compute: Callable[[Any], Any]) -> None:
-        """Record a write, which turns this tensor into `compute(self)`."""
-        if self._shares_a_leaf():
+    def _check_write(self, *operands: object) -> bool:
+        """Refuse a write that cannot be made, and return whether it would be recorded."""
+        records = grad_enabled() and any(
+            isinstance(x, TensorBase) and x.requires_grad for x in (self, *operands)
+        )
+        if records and self._shares_a_leaf():
             raise RuntimeError(
                 "cannot record a write to a leaf that requires a gradient, or to a view of one; "
                 "write under lucid.no_grad(), or to a clone()"
             )
         self._check_writable()
-        result, base = compute(self), self._memory_holder()
-        views = [(view, aliasing.Window(base.data, view.data)) for view in base._live_views()]
-        if base is not self or (views and result.data.strides != base.data.strides):
-            window = aliasing.Window(base.data, self.data)
-            result = self._apply(aliasing.write_view, base, result, window=window)
-        was_recorded = base._node is not None
-        base._become(result)
-        for view, window in views:
-            moved = self._apply(aliasing.read_view, base, window=window)
-            # A view that was cut off from the graph, or made a leaf, stays so.
-            is_apart = was_recorded if view._node is None else not view._node.edges
-            if is_apart and view is not self:
-                view.data = moved.data
-            else:
-                view._become(moved)
+        return records
 
-    def _become(self, result: Fields) -> None:
-        self.data, self._node = result.data, result._node
-        if self._node is not None:
-            self._node.tensor = ref(self)
+    def _augment(self, method: Callable[..., TensorT], b: Operand) -> TensorT:
+        # A leaf must keep the value that its gradient refers to, so only the name is rebound.
+        if grad_enabled() and self._shares_a_leaf():
+            return method(self, b)
+        return self._update(method, b)  # type: ignore[return-value]
+
+    def _update(self, method: Callable[..., TensorT], *arguments: object) -> Self:
+        records = self._check_write(*arguments)
+        if not records and method in _ONE_PASS:
+            apply(_ONE_PASS[method], self, as_operand("b", *arguments))
+            return self
+        result = method(self, *arguments)
+        aliasing.check_in_place(self.data, result.data)
+        if records:
+            self._record(result.astype(self.data.dtype), is_private=False)
+        else:
+            apply(aliasing.write, self, result)
+        return self
+
+    def _record(self, result: TensorBase, is_private: bool) -> None:
+        """Give this tensor, its base and their views the values and the history of `result`."""
+        base = self._holder
+        if base is not self or (self._is_shared and result.data.strides != self.data.strides):
+            window, copy = aliasing.Window.between(base.data, self.data), not self._is_private
+            result = apply(aliasing.write_view, base, result, window=window, copy=copy)
+            is_private = True
+        self._rejoin()
+        base._become(result, is_private)

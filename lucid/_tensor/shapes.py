@@ -1,13 +1,11 @@
 """Tensor's methods that rearrange and cut."""
 
-from __future__ import annotations
-
-import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from lucid._base.arrays import Array
 from lucid._base.axes import (
     AxisLike,
     Sizes,
@@ -15,92 +13,88 @@ from lucid._base.axes import (
     check_axis,
     check_ints,
     check_shape,
+    reduced_axes,
     unpacked,
 )
-from lucid._base.checks import check_int
+from lucid._base.checks import check_int, check_room
+from lucid._engine import TensorBase, apply
 from lucid._ops import indexing, shapes, unary
-from lucid._tensor.fields import Fields
+from lucid._tensor.conversions import Conversions
 
-if TYPE_CHECKING:
-    from lucid._tensor.core import Tensor
+_BYTES_PER_TENSOR = 256
+
+# The groups from here on call these methods on their own results.
+TensorT = TypeVar("TensorT", bound="Shapes[Any]")
 
 
-class Shapes(Fields):
+class Shapes(Conversions[TensorT]):
     """Methods that move elements without changing them. They return views where they can."""
 
     __slots__ = ()
 
     @property
-    def T(self) -> Tensor:
+    def T(self) -> TensorT:
         """The tensor with its axes reversed."""
         return self.transpose()
 
     @property
-    def mT(self) -> Tensor:
+    def mT(self) -> TensorT:
         """The tensor with its last two axes exchanged."""
         self._check_matrices("mT")
         return self.swapaxes(-2, -1)
 
-    def reshape(self, *shape: Any) -> Tensor:
+    def reshape(self, *shape: Sizes) -> TensorT:
         """Give the elements a new shape, in which one size may be -1."""
-        sizes = asked = check_ints("shape", unpacked(shape), -1)
-        known, size = abs(math.prod(sizes)), self.data.size
-        if known and sizes.count(-1) == 1:
-            sizes = tuple([size // known if each < 0 else each for each in sizes])
-        if -1 in sizes or math.prod(sizes) != size:
-            raise ValueError(f"shape must hold the {size} elements of {self.shape}, got {asked}")
-        return self._reshaped(sizes)
+        return apply(shapes.reshape, self, shape=check_ints("shape", unpacked(shape), -1))
 
-    def flatten(self, start_axis: int = 0, end_axis: int = -1) -> Tensor:
+    def flatten(self, start_axis: int = 0, end_axis: int = -1) -> TensorT:
         """Merge the axes from `start_axis` to `end_axis`, both included."""
-        shape = self.shape or (1,)
-        start = check_axis(start_axis, len(shape), "start_axis")
-        stop = check_axis(end_axis, len(shape), "end_axis") + 1
+        start = check_axis(start_axis, self.ndim or 1, "start_axis")
+        stop = check_axis(end_axis, self.ndim or 1, "end_axis") + 1
         if start >= stop:
             raise ValueError(f"start_axis must not follow end_axis, got {start_axis}, {end_axis}")
-        return self._reshaped((*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
+        return apply(shapes.flatten, self, start=start, stop=stop)
 
-    def ravel(self) -> Tensor:
+    def ravel(self) -> TensorT:
         """Return all the elements along one axis."""
-        return self._reshaped((self.size,))
+        return apply(shapes.reshape, self, shape=(-1,))
 
-    def squeeze(self, axis: AxisLike = None) -> Tensor:
+    def squeeze(self, axis: AxisLike = None) -> TensorT:
         """Remove the given axes of size one, or all of them. An axis of another size stays."""
-        axes = check_axes(axis, self.ndim)
-        return self._reshaped(
-            tuple([n for i, n in enumerate(self.shape) if n != 1 or i not in axes])
-        )
+        return apply(shapes.squeeze, self, axes=reduced_axes(axis, self.ndim))
 
-    def unsqueeze(self, axis: Sizes) -> Tensor:
+    def unsqueeze(self, axis: Sizes) -> TensorT:
         """Insert axes of size one, at these positions of the result."""
-        axes, shape = check_ints("axis", axis), list(self.shape)
-        for position in sorted(check_axes(axes, len(shape) + len(axes))):
-            shape.insert(position, 1)
-        return self._reshaped(tuple(shape))
+        if type(axis) is int:
+            return apply(shapes.unsqueeze, self, axis=check_axis(axis, self.ndim + 1))
+        axes, out = check_ints("axis", axis), apply(shapes.squeeze, self, axes=())
+        for position in sorted(check_axes(axes, self.ndim + len(axes))):
+            out = apply(shapes.unsqueeze, out, axis=position)
+        return out
 
-    def transpose(self, axes: Sequence[int] | None = None) -> Tensor:
+    def transpose(self, axes: Sequence[int] | None = None) -> TensorT:
         """Put the axes in the given order, or reverse them."""
         order = check_axes(axes, self.ndim, "axes")[:: -1 if axes is None else 1]
         if len(order) != self.ndim:
             raise ValueError(f"axes must list all {self.ndim} axes, got {axes}")
-        return self._mark_view(self._apply(shapes.transpose, self, axes=order))
+        return apply(shapes.transpose, self, axes=order)
 
-    def swapaxes(self, axis1: int, axis2: int) -> Tensor:
+    def swapaxes(self, axis1: int, axis2: int) -> TensorT:
         """Exchange two axes."""
         order = list(range(self.ndim))
         first, second = check_axis(axis1, self.ndim, "axis1"), check_axis(axis2, self.ndim, "axis2")
         order[first], order[second] = second, first
-        return self._mark_view(self._apply(shapes.transpose, self, axes=tuple(order)))
+        return apply(shapes.transpose, self, axes=tuple(order))
 
-    def broadcast_to(self, shape: Sizes) -> Tensor:
+    def broadcast_to(self, shape: Sizes) -> TensorT:
         """Return a read-only view that repeats the elements to fill `shape`."""
-        return self._apply(shapes.broadcast_to, self, shape=check_shape(shape))
+        return apply(shapes.broadcast_to, self, shape=check_shape(shape))
 
-    def flip(self, axis: AxisLike = None) -> Tensor:
+    def flip(self, axis: AxisLike = None) -> TensorT:
         """Return a copy that is reversed along the given axes, or all."""
-        return self._apply(shapes.flip, self, axes=check_axes(axis, self.ndim))
+        return apply(shapes.flip, self, axes=reduced_axes(axis, self.ndim))
 
-    def roll(self, shifts: Sizes, axis: AxisLike = None) -> Tensor:
+    def roll(self, shifts: Sizes, axis: AxisLike = None) -> TensorT:
         """Shift the elements cyclically along the given axes, or as if flattened."""
         if axis is None:
             return self.ravel().roll(shifts, 0).reshape(self.shape)
@@ -108,9 +102,9 @@ class Shapes(Fields):
         axes = tuple([check_axis(each, self.ndim) for each in check_ints("axis", axis)])
         if len(shifts) not in (1, len(axes)):
             raise ValueError(f"shifts must have one entry for each of axes {axes}, got {shifts}")
-        return self._apply(shapes.roll, self, shifts=shifts, axes=axes)
+        return apply(shapes.roll, self, shifts=shifts, axes=axes)
 
-    def repeat(self, repeats: Any, axis: int | None = None) -> Tensor:
+    def repeat(self, repeats: Sizes | TensorBase | Array, axis: int | None = None) -> TensorT:
         """Repeat each element in its place, as `np.repeat` does."""
         if axis is None:
             return self.ravel().repeat(repeats, 0)
@@ -124,10 +118,10 @@ class Shapes(Fields):
             )
         if len(counts) != size:
             raise ValueError(f"repeats must have 1 or {size} entries, got {len(counts)}")
-        index = (*[slice(None)] * axis, np.arange(size).repeat(counts))
-        return self._apply(indexing.getitem, self, index=index)
+        index = (*[slice(None)] * axis, indexing.OPERAND)
+        return apply(indexing.take, self, np.arange(size).repeat(counts), index=index)
 
-    def tile(self, reps: Sizes) -> Tensor:
+    def tile(self, reps: Sizes) -> TensorT:
         """Repeat the whole tensor along each axis, as `np.tile` does."""
         reps = check_ints("reps", reps, 0)
         extra = len(reps) - self.ndim
@@ -138,7 +132,7 @@ class Shapes(Fields):
             tuple([count * size for count, size in pairs]),
         )
 
-    def pad(self, pad_width: Any) -> Tensor:
+    def pad(self, pad_width: Sizes | Sequence[Sizes]) -> TensorT:
         """Pad with zeros: one width, one (before, after) pair for all axes, or a pair for each."""
         try:
             pairs = np.broadcast_to(np.array(pad_width, object), (self.ndim, 2))
@@ -146,23 +140,23 @@ class Shapes(Fields):
             raise ValueError(
                 f"pad_width must be a width, a pair or {self.ndim} pairs, got {pad_width!r}"
             ) from None
-        return self._apply(shapes.pad, self, widths=[check_shape(p, "pad_width") for p in pairs])
+        return apply(shapes.pad, self, widths=[check_shape(p, "pad_width") for p in pairs])
 
-    def tril(self, diagonal: int = 0) -> Tensor:
+    def tril(self, diagonal: int = 0) -> TensorT:
         """Zero what lies above a diagonal of the last two axes."""
         return self._triangle("tril", diagonal)
 
-    def triu(self, diagonal: int = 0) -> Tensor:
+    def triu(self, diagonal: int = 0) -> TensorT:
         """Zero what lies below a diagonal of the last two axes."""
         return self._triangle("triu", diagonal)
 
-    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> TensorT:
         """Replace two axes by their diagonal, which becomes the last axis."""
         axes = check_axes((axis1, axis2), self.ndim, "axis1 and axis2")
         offset = check_int("offset", offset)
-        return self._mark_view(self._apply(shapes.diagonal, self, offset=offset, axes=axes))
+        return apply(shapes.diagonal, self, offset=offset, axes=axes)
 
-    def split(self, size_or_sections: Sizes, axis: int = 0) -> tuple[Tensor, ...]:
+    def split(self, size_or_sections: Sizes, axis: int = 0) -> tuple[TensorT, ...]:
         """Cut into pieces of one size (the last may be smaller), or of the listed sizes."""
         axis = check_axis(axis, self.ndim)
         total = self.shape[axis]
@@ -173,30 +167,28 @@ class Shapes(Fields):
         else:
             size = check_int("size_or_sections", size_or_sections, 1)
             sizes = tuple([min(size, total - start) for start in range(0, total or 1, size)])
-        return tuple(map(self._mark_view, self._apply(shapes.split, self, sizes=sizes, axis=axis)))
+        return apply(shapes.split, self, sizes=sizes, axis=axis)
 
-    def chunk(self, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
+    def chunk(self, chunks: int, axis: int = 0) -> tuple[TensorT, ...]:
         """Cut into at most `chunks` pieces of equal size; the last may be smaller."""
         chunks, total = check_int("chunks", chunks, 1), self.shape[check_axis(axis, self.ndim)]
+        if not total:
+            check_room("chunks", chunks, chunks * _BYTES_PER_TENSOR)
         return self.split(-(-total // chunks) if total else [0] * chunks, axis)
 
-    def unbind(self, axis: int = 0) -> tuple[Tensor, ...]:
+    def unbind(self, axis: int = 0) -> tuple[TensorT, ...]:
         """Return the slices along an axis, each without that axis."""
-        pieces = self._apply(shapes.unbind, self, axis=check_axis(axis, self.ndim))
-        return tuple(map(self._mark_view, pieces))
+        return apply(shapes.unbind, self, axis=check_axis(axis, self.ndim))
 
-    def _reshaped(self, shape: tuple[int, ...]) -> Tensor:
-        return self._mark_view(self._apply(shapes.reshape, self, shape=shape))
-
-    def _spread(self, narrow: Sizes, wide: Sizes, merged: Sizes) -> Tensor:
+    def _spread(self, narrow: Sizes, wide: Sizes, merged: Sizes) -> TensorT:
         """A copy made by reshaping, broadcasting and reshaping again."""
         out = self.reshape(narrow).broadcast_to(wide).reshape(merged)
-        return out if out.data.flags.writeable else self._apply(unary.clone, out)
+        return out if out.data.flags.writeable else apply(unary.clone, out)
 
-    def _triangle(self, name: str, diagonal: int) -> Tensor:
+    def _triangle(self, name: str, diagonal: int) -> TensorT:
         self._check_matrices(name)
         diagonal = check_int("diagonal", diagonal)
-        return self._apply(shapes.triangle, self, diagonal=diagonal, upper=name == "triu")
+        return apply(shapes.triangle, self, diagonal=diagonal, upper=name == "triu")
 
     def _check_matrices(self, name: str) -> None:
         if self.ndim < 2:

@@ -1,8 +1,10 @@
 """Gradients on request, ops of your own, and tools to check them."""
 
 from lucid.autograd._anomaly import detect_anomaly
+from lucid.autograd._checkpoint import checkpoint
 from lucid.autograd._function import Function, FunctionContext
-from lucid.autograd._gradcheck import GradcheckError, gradcheck
+from lucid.autograd._functional import hessian, hvp, jacobian, jvp, vjp
+from lucid.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 from lucid.autograd._passes import backward, grad
 
 __all__ = [
@@ -10,7 +12,14 @@ __all__ = [
     "FunctionContext",
     "GradcheckError",
     "backward",
+    "checkpoint",
     "detect_anomaly",
     "grad",
     "gradcheck",
+    "gradgradcheck",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jvp",
+    "vjp",
 ]

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from lucid._base.arrays import Array, copy_into
-from lucid._kernels import empty, stamp
+from lucid._engine import stamp
+from lucid._kernels import empty
 from lucid._tensor import Tensor
 
 __all__ = ["Bucket", "fill_buckets"]

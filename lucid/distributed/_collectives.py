@@ -8,7 +8,7 @@ import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_int
-from lucid._kernels import stamp
+from lucid._engine import stamp
 from lucid._tensor import Tensor
 from lucid.distributed._exchange import abandon_failed_exchanges
 from lucid.distributed._job import current_link, rank, world_size

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 from lucid._base.checks import check_flag, check_number
-from lucid._engine.graph import Node
+from lucid._engine import Node
 from lucid._tensor import Tensor
 from lucid.distributed._buckets import fill_buckets
 from lucid.distributed._collectives import operation

@@ -27,6 +27,7 @@ _NORMS = {BatchNorm1d: 3, BatchNorm2d: 4, BatchNorm3d: 5}
 _FUSED: tuple[type[Module], ...] = (*_CONVS, *_NORMS, ReLU, Linear, Dropout)
 # As they were defined, since a user may patch a class as well as an instance.
 _FORWARDS = {kind: kind.forward for kind in _FUSED}
+_CALL = Module.__call__
 
 
 def is_stock(module: Any, *kinds: type) -> bool:
@@ -35,6 +36,7 @@ def is_stock(module: Any, *kinds: type) -> bool:
     return (
         kind in kinds
         and getattr(module.forward, "__func__", None) is _FORWARDS[kind]
+        and kind.__call__ is _CALL
         and not has_hooks(module)
     )
 

@@ -6,21 +6,23 @@ through those belongs to this call alone, however else the same tensors are used
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 from weakref import ref
 
 import numpy as np
 
 from lucid._base.arrays import Array
-from lucid._base.modes import modes
-from lucid._engine.graph import Node
-from lucid._ops.record import Grads, Needs, Result, moves_only, op
-from lucid._tensor import Tensor, apply
+from lucid._base.modes import grad_enabled
+from lucid._engine import BackwardError, Custom, Node, TensorBase, backward_order
+from lucid._ops.record import EVERY_OPERAND, Grads, Needs, Result, moves_only
+from lucid._tensor import Tensor
+from lucid._tensor.nesting import map_tensors, nested_values
 from lucid.nn._hooks import Gradients, Hooked
 
-__all__ = ["call_with_hooks", "nested_values"]
+__all__ = ["call_with_hooks"]
+
+_T = TypeVar("_T")
 
 _BACKWARD_KINDS = frozenset(("backward", "full_backward_pre", "full_backward"))
 
@@ -43,7 +45,7 @@ def call_with_hooks(module: Hooked, args: tuple[Any, ...], kwargs: dict[str, Any
             args, kwargs = _as_args(result[0], args), result[1]
 
     watch = None
-    if modes.recording and not _BACKWARD_KINDS.isdisjoint(hooks):
+    if grad_enabled() and not _BACKWARD_KINDS.isdisjoint(hooks):
         watch = _GradientWatch(module)
     inputs, input_node = watch.on_inputs(args) if watch else (args, None)
     output = module.forward(*inputs, **kwargs)
@@ -62,59 +64,41 @@ def _as_args(result: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
     return result if type(result) is tuple else (result,)
 
 
-def _parts(value: Any) -> dict[Any, Any]:
-    """What a tuple, list, dict or dataclass holds, by index or name."""
-    if isinstance(value, tuple | list):
-        return dict(enumerate(value))
-    if isinstance(value, dict):
-        return value
-    return {name: getattr(value, name) for name in getattr(type(value), "__dataclass_fields__", ())}
-
-
-def nested_values(value: Any) -> list[Any]:
-    """The value flattened, depth first. Whatever holds no tensor takes a single place."""
-    places = [place for part in _parts(value).values() for place in nested_values(part)]
-    return places if any(isinstance(place, Tensor) for place in places) else [value]
-
-
 def _needs_gradient(value: Any) -> bool:
     return isinstance(value, Tensor) and value.requires_grad
 
 
-def _replaced(value: Any, tensors: Iterator[Tensor]) -> Any:
+def _replaced(value: _T, tensors: Iterator[Tensor]) -> _T:
     """The value with each tensor that needs a gradient replaced by the next of `tensors`."""
-    if _needs_gradient(value):
-        return next(tensors)
-    old = _parts(value)
-    new = {key: _replaced(part, tensors) for key, part in old.items()}
-    if all(new[key] is part for key, part in old.items()):
-        return value
-    if isinstance(value, tuple):
-        return getattr(value, "_make", type(value))(new.values())
-    twin = copy.copy(value)
-    for key, part in new.items():
-        if isinstance(twin, list | dict):
-            twin[key] = part
-        else:
-            object.__setattr__(twin, key, part)
-    return twin
+    return map_tensors(value, lambda tensor: next(tensors) if tensor.requires_grad else tensor)
 
 
 def _reaches(tensors: Sequence[Tensor], target: Node) -> bool:
-    stack = [tensor._node for tensor in tensors]
-    seen = set(stack)
-    while stack and target not in seen:
-        if (node := stack.pop()) is not None:
-            fresh = set(node.edges) - seen
-            seen |= fresh
-            stack += fresh
-    return target in seen
+    roots = [tensor._root("a backward hook") for tensor in tensors]
+    return bool(backward_order(roots, {target}, {target}))
 
 
-@op(cost=moves_only)
-def module_hooks(needs: Needs, *arrays: Array, vjp: Callable[[Any], Grads]) -> Result:
-    """The identity, with `vjp` as its gradient function."""
-    return arrays, vjp, ()
+class _Relay(Custom):
+    """The identity, with hooks for its gradient function."""
+
+    def __init__(self, vjp: Callable[[list[Array | None]], Grads]) -> None:
+        self._vjp = vjp
+
+    def __call__(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return self.apply("module_hooks", *tensors, cost=moves_only, ignores=EVERY_OPERAND)
+
+    def forward(self, needs: Needs, operands: tuple[Any, ...]) -> Result:
+        return operands, self._vjp, ()
+
+    def backward_with_tensors(
+        self, node: Node, needs: Needs, grads: list[Any]
+    ) -> Sequence[TensorBase | None]:
+        arrays = [None if grad is None else grad.data for grad in grads]
+        for old, new in zip(arrays, self._vjp(arrays), strict=True):
+            if new is not old and (old is None or not np.array_equal(new, old, equal_nan=True)):
+                reason = "a hook changed a gradient as an array, which create_graph cannot follow"
+                raise BackwardError(None, node.name, reason)
+        return grads
 
 
 def _spread(grads: Sequence[Array | None], shapes: _Shapes) -> Gradients:
@@ -166,8 +150,8 @@ class _GradientWatch:
         tensors = list(filter(_needs_gradient, places))
         if not tensors or "full_backward" not in self.module._call_hooks:
             return args, None
-        relayed = apply(module_hooks, *tensors, vjp=self._leave)
-        return _replaced(args, iter(relayed)), relayed[0]._node.edges[0]
+        relayed = _Relay(self._leave)(tensors)
+        return _replaced(args, iter(relayed)), relayed[0]._root("a backward hook").edges[0]
 
     def on_output(self, output: Any, input_node: Node | None) -> Any:
         """Return the output for the caller."""
@@ -189,7 +173,7 @@ class _GradientWatch:
                 self._leave([None] * len(self.input_shapes))
             return entering
 
-        relayed = apply(module_hooks, *tensors, vjp=enter)
+        relayed = _Relay(enter)(tensors)
         handed_out = [ref(tensor) for tensor in relayed]
         return _replaced(output, iter(relayed))
 

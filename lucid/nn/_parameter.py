@@ -1,41 +1,38 @@
 """The tensors that a module owns."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from lucid._base.dtypes import default_float
+from lucid._base.dtypes import DTypeLike, default_float
 from lucid._tensor import Tensor
+from lucid._tensor.fields import Operand
 
 __all__ = ["Buffer", "Parameter"]
 
-_set_attribute = object.__setattr__
 
-
-class _Member(Tensor):
-    def __setattr__(self, name: str, value: Any) -> None:
-        # Code written for PyTorch assigns tensors here.
-        if isinstance(value, Tensor) and name in ("data", "grad"):
-            value = value.data
-        _set_attribute(self, name, value)
-
-
-class Parameter(_Member):
+class Parameter(Tensor):
     """A tensor that a module trains. It requires a gradient, and a deep copy keeps its `.grad`.
 
     It shares the memory of the tensor or array that it is made from, but not its graph.
     """
 
     def __init__(
-        self, data: Any, dtype: Any = None, device: str = "cpu", *, requires_grad: bool = True
+        self,
+        data: Operand | ArrayLike,
+        dtype: DTypeLike | None = None,
+        device: str = "cpu",
+        *,
+        requires_grad: bool = True,
     ) -> None:
         super().__init__(data, requires_grad, keep_grad=True, dtype=dtype, device=device)
 
 
-class Buffer(_Member):
+class Buffer(Tensor):
     """A tensor that is part of a module's state but is not trained, such as a running mean."""
 
-    def __init__(self, data: Any, dtype: Any = None, device: str = "cpu") -> None:
+    def __init__(
+        self, data: Operand | ArrayLike, dtype: DTypeLike | None = None, device: str = "cpu"
+    ) -> None:
         super().__init__(data, dtype=dtype, device=device)
 
 

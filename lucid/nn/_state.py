@@ -11,7 +11,8 @@ import numpy as np
 from lucid._base.arrays import Array
 from lucid._base.fitting import fitted
 from lucid._base.foreign import from_foreign
-from lucid._kernels import owner_of, stamp
+from lucid._engine import stamp
+from lucid._kernels import owner_of
 from lucid._tensor import Tensor
 from lucid.nn._hooks import HookTable
 

@@ -11,11 +11,11 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from lucid import _kernels
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_number
 from lucid._base.dtypes import compute_dtype
 from lucid._base.generator import generator
+from lucid._engine import stamp
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn.functional._borders import check_fill
 
@@ -88,7 +88,7 @@ def _fill(array: Array, draw: Callable[[Array], None]) -> None:
         rows = max(1, _CHUNK * len(array) // array.size)
         for start in range(0, len(array), rows):
             _fill(array[start : start + rows], draw)
-    _kernels.stamp((array,))
+    stamp((array,))
 
 
 def constant(tensor: Tensor, val: float) -> None:
@@ -98,7 +98,7 @@ def constant(tensor: Tensor, val: float) -> None:
     if number.size != 1 or number.dtype.kind not in "biufc":
         raise TypeError(f"val must be a number, got {val!r}")
     array[...] = check_fill("val", number.item(), array.dtype)
-    _kernels.stamp((array,))
+    stamp((array,))
 
 
 def normal(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> None:
@@ -208,4 +208,4 @@ def orthogonal(tensor: Tensor, gain: float = 1.0) -> None:
     # QR's own choice of signs would make some orthogonal matrices likelier than others.
     q *= np.copysign(1, r.diagonal()) * gain
     array[...] = (q if rows >= columns else q.T).reshape(array.shape)
-    _kernels.stamp((array,))
+    stamp((array,))

@@ -11,6 +11,7 @@ from lucid._base.checks import check_flag, check_int, check_number
 from lucid._base.dtypes import compute_dtype
 from lucid._base.fitting import fitted
 from lucid._base.modes import enable_grad
+from lucid._engine import stamp
 from lucid._kernels import Gradients, UpdateRecipe, measure_norms, update_parameters
 from lucid._tensor import Tensor
 from lucid.nn.utils._clipping_policy import GradientClipping, choose, examine
@@ -130,7 +131,7 @@ class FusedOptimizer(Optimizer):
         if self.skip_nonfinite and not known_finite and _has_nonfinite(gradients):
             self.skipped_steps += 1
         else:
-            update_parameters(gradients, recipes, self.state, clips, chosen)
+            stamp(update_parameters(gradients, recipes, self.state, clips, chosen))
         self.clipping_report = report
         return loss
 

@@ -1,26 +1,26 @@
 """How data flows through a module."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_int, check_optional_flag
+from lucid._capture.graph import Call, Graph, Shape, Step
 from lucid._tensor import Tensor, as_tensor
 from lucid.nn import Module
 from lucid.nn._module import check_module
-from lucid.nn._trace import Call, Shape, Step, Trace, shapes_text, zeros_for
+from lucid.nn._trace import InputShape, capture_module, shapes_text, zeros_for
 from lucid.visual._mermaid import DIRECTIONS, Flowchart
 
 __all__ = ["build_module_mermaid_chart"]
 
 
-def _outline(call: Call) -> list[Any]:
+def _outline(call: Call, module: Module) -> list[object]:
     """What two calls have in common if they differ only in their weights' values."""
     return [
-        type(call.module),
-        [parameter.shape for parameter in call.module.parameters()],
+        type(module),
+        [parameter.shape for parameter in module.parameters()],
         [(step.name, step.shapes) for step in call.steps()],
     ]
 
@@ -32,28 +32,36 @@ def _operands(call: Call) -> set[Step]:
 
 
 class _ModuleChart:
-    """Draws a trace. Each step belongs to a node, or is left out and hands on its sources."""
+    """Draws a graph. Each step belongs to a node, or is left out and hands on its sources."""
 
     def __init__(
-        self, trace: Trace, direction: str, show_params: bool, show_shapes: bool, collapse: bool
+        self,
+        module: Module,
+        graph: Graph,
+        direction: str,
+        show_params: bool,
+        show_shapes: bool,
+        collapse: bool,
     ) -> None:
         self.chart = Flowchart(direction)
-        self._trace = trace
+        self._root, self._modules = graph.root, dict(module.named_modules())
+        self._inputs = [value.maker for value in graph.inputs if value.maker is not None]
+        self._outputs = [Step("output", [value], [value.shape], 0, "") for value in graph.outputs]
         self._show_params, self._show_shapes, self._collapse = show_params, show_shapes, collapse
         self._nodes: dict[Step, list[str]] = {}
         self._readers: dict[Step, set[Step]] = {}
-        for step in (*trace.root.steps(), *trace.outputs):
+        for step in (*graph.root.steps(), *self._outputs):
             for source in step.sources:
                 self._readers.setdefault(source, set()).add(step)
 
     def draw(self, depth: int) -> None:
-        root = self._trace.root
-        self._ends("data", self._trace.inputs)
+        root = self._root
+        self._ends("data", self._inputs)
         if depth and root.calls:
             self._parts(root, depth)
         else:
             self._call([root], "", 0)
-        self._ends("result", self._trace.outputs)
+        self._ends("result", self._outputs)
 
     def _shapes(self, shapes: Sequence[Shape]) -> str:
         return shapes_text(shapes) if self._show_shapes else ""
@@ -101,9 +109,12 @@ class _ModuleChart:
         if run:
             yield run
 
+    def _are_alike(self, one: Call, other: Call) -> bool:
+        return _outline(one, self._modules[one.path]) == _outline(other, self._modules[other.path])
+
     def _continues(self, run: list[Call], call: Call) -> bool:
         """Whether the call repeats the run's last on its result, hiding no other connection."""
-        if not self._collapse or _outline(call) != _outline(run[-1]):
+        if not self._collapse or not self._are_alike(call, run[-1]):
             return False
         last, operands = set(run[-1].steps()), _operands(call)
         readers = {reader for step in last for reader in self._readers.get(step, ())}
@@ -116,8 +127,10 @@ class _ModuleChart:
     def _call(self, run: list[Call], prefix: str, depth: int) -> None:
         first, last = run[0], run[-1]
         name = " … ".join(dict.fromkeys(call.path.removeprefix(prefix) for call in (first, last)))
-        kind = type(first.module).__name__ + (f" × {len(run)}" if len(run) > 1 else "")
-        sizes = {id(each): each.size for call in run for each in call.module.parameters()}
+        kind = type(self._modules[first.path]).__name__ + (f" × {len(run)}" if len(run) > 1 else "")
+        sizes = {
+            id(each): each.size for call in run for each in self._modules[call.path].parameters()
+        }
         count = f"{sum(sizes.values()):,} parameters" if self._show_params and sizes else ""
         if depth and first.calls:
             with self.chart.group(", ".join(filter(None, [f"{name} ({kind})", count]))):
@@ -131,7 +144,7 @@ class _ModuleChart:
             self._nodes[repeated] = self._nodes.get(drawn, [])
 
 
-def _argument(value: Any) -> Any:
+def _argument(value: object) -> object:
     # A copy, since a module may write to its input.
     is_data = isinstance(value, Tensor | np.ndarray)
     return as_tensor("inputs", value).detach() if is_data else value
@@ -139,7 +152,7 @@ def _argument(value: Any) -> Any:
 
 def build_module_mermaid_chart(
     module: Module,
-    input_shape: Sequence[int] | Sequence[Sequence[int]] | None = None,
+    input_shape: InputShape | None = None,
     inputs: Tensor | Array | Sequence[object] | Mapping[str, object] | None = None,
     depth: int = 2,
     direction: str = "LR",
@@ -164,13 +177,15 @@ def build_module_mermaid_chart(
         came = "neither" if inputs is None else "both"
         raise ValueError(f"either input_shape or inputs must be given, got {came}")
     if inputs is None:
-        trace = Trace(module, zeros_for(module, input_shape), {})
+        graph = capture_module(module, zeros_for(module, input_shape), {})
     elif isinstance(inputs, Mapping):
-        trace = Trace(module, (), {name: _argument(value) for name, value in inputs.items()})
+        graph = capture_module(
+            module, (), {name: _argument(value) for name, value in inputs.items()}
+        )
     else:
         # A named tuple, such as a packed sequence, is one argument.
         args = inputs if type(inputs) in (tuple, list) else [inputs]
-        trace = Trace(module, [_argument(value) for value in args], {})
-    drawing = _ModuleChart(trace, direction, show_params, show_shapes, collapse_repeats)
+        graph = capture_module(module, [_argument(value) for value in args], {})
+    drawing = _ModuleChart(module, graph, direction, show_params, show_shapes, collapse_repeats)
     drawing.draw(depth)
     return drawing.chart.text()

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 
 from lucid._base.checks import check_optional_flag
-from lucid._engine.graph import Node, count_consumers
+from lucid._engine import Node, backward_order
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import Parameter
 from lucid.visual._mermaid import Flowchart
@@ -18,13 +18,12 @@ def _add(chart: Flowchart, node: Node, is_root: bool) -> str:
         is_weight = isinstance(node.tensor(), Parameter)
         kind, name = ("weights", "Parameter") if is_weight else ("data", "Tensor")
         return chart.node(kind, name, f"{node.shape} {node.dtype}")
-    first = node.edges[0]
-    name = "result" if first is not None and first.shape is None else node.name
+    name = "result" if node.position >= 0 else node.name
     return chart.node("result" if is_root else "op", name, str(node.shape))
 
 
 def _add_graph(chart: Flowchart, root: Node) -> None:
-    names = {node: _add(chart, node, node is root) for node in reversed(count_consumers([root]))}
+    names = {node: _add(chart, node, node is root) for node in reversed(backward_order([root]))}
     for node, name in names.items():
         for edge in node.edges:
             if edge is not None:

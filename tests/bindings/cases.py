@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import numpy as np
 
 from lucid import _kernels as k
-from lucid._tensor.core import apply
 
 CASES = {}
 # Cases that may refuse a layout, mostly because they write to an argument.
@@ -81,23 +80,8 @@ def copy_into(s):
 
 
 @case
-def writes(s):
-    def call(x):
-        before = k.write_clock.now
-        k.stamp([x])
-        return k.written_since([k.owner_of(x)], before) is None
-
-    return call, s.floats(*s.shape())
-
-
-@case
-def recording(s):
-    def call(x):
-        node = k.Node("leaf", None, (), (x,), x.shape, x.dtype, None)
-        assert isinstance(apply, k.Recorder)
-        return node.saved, apply(lambda needs, values: (values, None, ()), x).data
-
-    return call, s.floats(*s.shape())
+def owner_of(s):
+    return (lambda x: k.owner_of(x[...]) is k.owner_of(x)), s.floats(*s.shape())
 
 
 def refuse(*operands):

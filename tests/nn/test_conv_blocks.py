@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lucid import Tensor, nn
-from lucid._base.modes import watching
+from lucid._engine import watching
 from lucid.nn import functional as F
 from lucid.nn._fusion import conv_norm, run_in_turn
 from tests.support import assert_close, leaf, noise

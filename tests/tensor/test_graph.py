@@ -10,7 +10,7 @@ import pytest
 
 import lucid
 from lucid import autograd, linalg
-from lucid._engine.graph import at_end_of_pass
+from lucid._engine import at_end_of_pass
 from tests.support import assert_close, check_gradients, leaf, noise, run_python
 
 

@@ -8,7 +8,7 @@ import operator
 import pkgutil
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
+from types import GetSetDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import lucid
@@ -51,7 +51,7 @@ def _is_class(value: Any) -> bool:
 
 
 def _is_property(value: Any) -> bool:
-    return isinstance(value, property | functools.cached_property)
+    return isinstance(value, property | functools.cached_property | GetSetDescriptorType)
 
 
 def _is_special(name: str) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._base.dtypes import default_float
+from lucid._base.modes import modes
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
 from lucid.nn import init
@@ -134,7 +135,7 @@ class _TrackingNorm(_ImageNorm):
         out = tracking_norm(
             layer, input_, mean, variance, self.weight, self.bias, *settings, residual, relu
         )
-        if self.training and mean is not None and input_.data.size:
+        if self.training and mean is not None and input_.data.size and not modes.recomputing:
             self._count.data[()] += 1
         return out
 

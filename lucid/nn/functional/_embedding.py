@@ -8,6 +8,7 @@ from lucid import _kernels
 from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_number
 from lucid._base.dtypes import DTypeLike, numpy_dtype
+from lucid._engine import stamp
 from lucid._ops import embedding as rules
 from lucid._tensor import Tensor, apply, check_tensor, wrap
 from lucid.nn.functional._indices import as_indices
@@ -35,7 +36,7 @@ def _limit_norms(table: Array, indices: Array, max_norm: float, norm_type: float
     too_long = norms > max_norm
     if too_long.any():
         table[used[too_long]] *= (max_norm / (norms[too_long] + 1e-7))[:, None]
-        _kernels.stamp((table,))
+        stamp((table,))
 
 
 def embedding(

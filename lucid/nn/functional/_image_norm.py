@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from lucid import _kernels
 from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_number, check_optional_flag
+from lucid._base.modes import modes
+from lucid._engine import stamp
 from lucid._ops import image_norm as rules
 from lucid._tensor import Tensor, apply, check_tensor
 
@@ -57,7 +58,7 @@ def _track(running: list[Array], moments: Array, count: int, momentum: float) ->
     running_mean, running_var = running
     running_mean[...] = running_mean * rest + mean * weight
     running_var[...] = running_var * rest + variance * (weight * count / (count - 1))
-    _kernels.stamp(running)
+    stamp(running)
 
 
 def tracking_norm(
@@ -102,7 +103,7 @@ def tracking_norm(
         )
     moments = np.empty((2, samples, shape[1]))
     out = apply(rules.image_norm, *operands, moments=moments, measured=True, eps=eps, relu=relu)
-    if running and samples * count:
+    if running and samples * count and not modes.recomputing:
         _track(running, moments, count, momentum)
     return out
 

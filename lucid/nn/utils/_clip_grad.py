@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from lucid._base.checks import check_number, check_optional_flag
+from lucid._engine import stamp
 from lucid._kernels import Clips, Gradients, measure_norms
 from lucid._tensor import Tensor, wrap
 from lucid.nn.utils._parameter_lists import Parameters, list_parameters
@@ -90,7 +91,7 @@ def clip_grad_norm(
         raise _nonfinite_error(gradients, norm)
     factor = shrink_factor(norm, max_norm, eps)
     if factor != 1:
-        Clips(np.full(len(gradients.arrays), factor)).apply(gradients.arrays)
+        stamp(Clips(np.full(len(gradients.arrays), factor)).apply(gradients.arrays))
     return _as_tensor(norm, gradients)
 
 
@@ -98,4 +99,4 @@ def clip_grad_value(parameters: Parameters, clip_value: float) -> None:
     """Clamp all gradients in place to `[-clip_value, clip_value]`. NaN stays NaN."""
     limit = check_number("clip_value", clip_value, 0)
     gradients = Gradients(*list_parameters("parameters", parameters), writable=True)
-    Clips(bounds=(-limit, limit)).apply(gradients.arrays)
+    stamp(Clips(bounds=(-limit, limit)).apply(gradients.arrays))

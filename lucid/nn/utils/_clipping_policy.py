@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NoReturn, Self
 
 from lucid._base.checks import check_choice, check_flag, check_number
+from lucid._engine import stamp
 from lucid._kernels import Clips, Gradients
 from lucid._tensor import Tensor
 from lucid.nn.utils._clip_grad import check_norm_type
@@ -155,7 +156,7 @@ class GradientClipping:
         tensors, names = list_parameters("parameters", parameters)
         gradients = Gradients(tensors, names, choose(self, tensors, names), writable=True)
         clips, report = examine(self, gradients, names)
-        clips.apply(gradients.arrays)
+        stamp(clips.apply(gradients.arrays))
         return report
 
     def to_dict(self) -> dict[str, Any]:

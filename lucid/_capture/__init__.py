@@ -1,0 +1,1 @@
+"""The record of the ops that a function ran, and what reads it."""

@@ -1,0 +1,16 @@
+"""Compositions, and gradients written with tensors, filed as the ops are. See `table`."""
+
+from lucid._composed import (
+    aliasing,
+    arithmetic,
+    constants,
+    indexing,
+    linear,
+    matmul,
+    reductions,
+    shapes,
+    unary,
+)
+from lucid._composed.table import compositions, gradients, primitives
+
+__all__ = ["compositions", "gradients", "primitives"]

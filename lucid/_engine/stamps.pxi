@@ -1,0 +1,37 @@
+# Which buffers the library has written to, and when. Backward uses this to refuse saved values
+# that have changed.
+
+# Counts the writes made through the library.
+cdef long long write_clock = 0
+
+# The last write to each owner, by address. Entries need no removal: an array that takes over a
+# freed address is saved after that address's last stamp, so it is never refused for it.
+cdef dict stamps = {}
+
+
+cdef inline void *owner_of(cnp.ndarray array) noexcept:
+    """The address of the array that this one is a view of, or its own."""
+    cdef void *owner = <void *>array
+    cdef void *base = cnp.PyArray_BASE(array)
+    while base != NULL and cnp.PyArray_Check(<object>base):
+        owner, base = base, cnp.PyArray_BASE(<cnp.ndarray>base)
+    return owner
+
+
+cpdef stamp(arrays):
+    """Record a write to each of the arrays, and so to every view of the same buffers."""
+    global write_clock
+    write_clock += 1
+    now = write_clock
+    for array in arrays:
+        if not cnp.PyArray_Check(array):
+            raise TypeError(f"arrays must hold arrays, got {type(array).__name__}")
+        stamps[<size_t>owner_of(<cnp.ndarray>array)] = now
+
+
+cdef written_since(values, long long time):
+    """The first array among `values` that was stamped after `time`, or None."""
+    for value in values:
+        if cnp.PyArray_Check(value) and stamps.get(<size_t>owner_of(<cnp.ndarray>value), 0) > time:
+            return value
+    return None

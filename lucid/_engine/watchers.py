@@ -1,0 +1,33 @@
+"""Observing the ops that a thread runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lucid._base.modes import modes
+from lucid._engine._native import TensorBase, count_watchers
+from lucid._ops.record import Op, Rule
+
+__all__ = ["Watcher", "watching"]
+
+
+class Watcher:
+    """Sees each op as it passes `apply`, and each read of a tensor's values outside the ops."""
+
+    def around(self, op: Op, rule: Rule) -> Rule:
+        """Return a rule that does what `rule` does for this one call of `op`."""
+        return rule
+
+    def on_read(self, tensor: TensorBase) -> None:
+        """Called before `item()`, `numpy()`, a user's `.data` and the like."""
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Show `watcher` what this thread does inside the block."""
+    modes.watchers = (*modes.watchers, watcher)
+    count_watchers(1)
+    try:
+        yield
+    finally:
+        count_watchers(-1)
+        modes.watchers = tuple([other for other in modes.watchers if other is not watcher])

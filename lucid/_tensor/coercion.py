@@ -1,0 +1,65 @@
+"""Turning what users pass into arrays and operands."""
+
+from typing import Any
+
+import numpy as np
+
+from lucid._base.arrays import Array, cast
+from lucid._base.checks import check_array
+from lucid._base.dtypes import DTypeLike, check_fit, numpy_dtype
+from lucid._engine import TensorBase, warn_user, wrap
+
+__all__ = ["as_operand", "to_array", "values_of"]
+
+_NUMBERS = frozenset((int, float, bool, complex))
+_PYTHON_TYPES = {"f": float, "c": complex}
+
+
+def _has_own_dtype(data: object) -> bool:
+    """Whether the data is an array, or nested lists that begin with one."""
+    if isinstance(data, np.generic):
+        return True
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return hasattr(data, "__array__") and not isinstance(data, np.generic)
+
+
+def to_array(
+    name: str, data: object, dtype: DTypeLike | None = None, floats: bool = False
+) -> Array:
+    """The array for a new tensor. With `floats`, Python integers become the default float."""
+    if isinstance(data, TensorBase):
+        data = data._lent()
+    array = check_array(name, data)
+    kind = array.dtype.kind
+    if kind not in "biufc":
+        found = f"an array of {array.dtype}" if array.ndim else type(data).__name__
+        raise TypeError(f"{name} must be a tensor, an array, a number or a list, got {found}")
+    if array is not data and isinstance(data, np.ndarray) and np.any(getattr(data, "mask", False)):
+        warn_user(f"a tensor has no mask, so the masked values of {name} count; use its .filled()")
+    if array is data or _has_own_dtype(data):
+        if dtype is None and array.dtype.isbuiltin == 1 and array.dtype.char not in "gG":
+            return array
+        return cast(array, numpy_dtype(array.dtype if dtype is None else dtype, array.dtype))
+    if dtype is None:
+        dtype = _PYTHON_TYPES.get(kind, float if floats else array.dtype)
+    wanted = numpy_dtype(dtype)
+    if kind in "fc":
+        check_fit(name, array, wanted, rounds=True)
+        return cast(array, wanted)
+    with np.errstate(over="ignore"):
+        # From the data again, so that an integer which does not fit is refused.
+        return np.asarray(data if kind in "iu" and wanted != array.dtype else array, wanted)
+
+
+def as_operand(name: str, value: object) -> Any:
+    """Return an argument as a tensor, or as a Python number, which never widens a dtype."""
+    if isinstance(value, TensorBase) or type(value) in _NUMBERS:
+        return value
+    array = to_array(name, value)
+    return array.item() if isinstance(value, np.generic) else wrap(array)
+
+
+def values_of(operand: TensorBase | complex) -> Array | complex:
+    """The array or the Python number in an operand, for a check."""
+    return operand.data if isinstance(operand, TensorBase) else operand
