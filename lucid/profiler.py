@@ -8,6 +8,8 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any, NamedTuple, Self, TypeVar
 
+import numpy as np
+
 from lucid._base.checks import check_choice, check_int
 from lucid._base.table import text_table
 from lucid._engine import Watcher, watching
@@ -45,6 +47,8 @@ class _Timer(Watcher):
         name, run = op.name, self._run
 
         def timed(needs: Needs, *operands: Value | None, **options: object) -> Result:
+            if not any(isinstance(x, np.ndarray) for x in operands):
+                return rule(needs, *operands, **options)  # Making a tensor counts as outside ops.
             out, vjp, saved = run(name, False, lambda: rule(needs, *operands, **options))
             return out, vjp and (lambda grad: run(name, True, lambda: vjp(grad))), saved
 

@@ -89,7 +89,7 @@ class Numeric:
         return f"lucid.{self}"
 
 
-DTypeLike: TypeAlias = "Numeric | type | np.dtype[Any] | str"
+DTypeLike: TypeAlias = Numeric | type | np.dtype[Any] | str
 
 _PUBLIC: dict[np.dtype[Any], Any] = {_BOOL: bool} | {
     numeric.dtype: numeric

@@ -117,7 +117,7 @@ def _in_place(binary: Op, kernel: Elementwise) -> Op:
             copy_into(x, result)
         return x, None, ()
 
-    return Op(f"{binary.name}_", rule, effect=Effect.WRITES)
+    return Op(binary.name, rule, effect=Effect.WRITES)
 
 
 in_place = {

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lucid import Tensor, nn
-from lucid._engine import watching
+from lucid._engine import Watcher, watching
 from lucid.nn import functional as F
 from lucid.nn._fusion import conv_norm, run_in_turn
 from tests.support import assert_close, leaf, noise
@@ -25,7 +25,13 @@ def scrambled(module):
 
 def rules_run_by(call):
     names = []
-    with watching(lambda rule: names.append(rule.__name__) or rule):
+
+    class Namer(Watcher):
+        def around(self, op, rule):
+            names.append(op.name)
+            return rule
+
+    with watching(Namer()):
         call()
     return names
 

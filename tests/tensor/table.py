@@ -127,6 +127,7 @@ method("cube", lambda x: x**3, ANY)
 method("sigmoid", lambda x: 1 / (1 + np.exp(-x)), ANY)
 method("erf", np.vectorize(math.erf, [float]), ANY)
 method("round", lambda x: x.round(1), ANY, 1)
+op("Tensor.__round__", lambda x: round(x, 1), lambda x: x.round(1), ANY)
 method("clone", np.copy, ANY)
 method("detach", np.copy, ANY, differentiable=False)
 for bounds in [(-0.5, 1), (0, None), (None, 0.5), (1, -1)]:

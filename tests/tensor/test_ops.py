@@ -109,7 +109,7 @@ NOT_OPS = """
     allclose arange count_flops empty empty_like eye flops_enabled full full_like get_default_dtype
     get_num_threads grad_enabled linspace ones ones_like set_default_dtype set_num_threads shape
     get_float32_matmul_precision set_float32_matmul_precision
-    show_config tensor to_tensor zeros zeros_like
+    show_config tensor to_tensor zeros zeros_like empty_cache memory_stats
 """
 NOT_OP_METHODS = """
     astype backward bool char device double dtype eval float flops half int is_cpu is_leaf item long
