@@ -1,6 +1,8 @@
 """Checks of what the generators are given."""
 
-from lucid._tensor import Tensor, check_tensor, wrap
+from collections.abc import Sequence
+
+from lucid._tensor import Tensor, as_tensor, check_tensor, wrap
 from lucid.nn.functional._indices import as_indices
 
 __all__ = ["check_images", "check_levels", "check_shape", "per_sample"]
@@ -18,9 +20,11 @@ def check_images(model: str, name: str, images: Tensor, channels: int) -> Tensor
     return images
 
 
-def check_shape(model: str, name: str, value: Tensor, shape: tuple[int, ...]) -> Tensor:
+def check_shape(
+    model: str, name: str, value: Tensor | Sequence[float], shape: tuple[int, ...]
+) -> Tensor:
     """Return `value`, if it has this shape. Broadcasting would hide the mistake."""
-    value = check_tensor(name, value)
+    value = as_tensor(name, value)
     if value.shape != shape:
         raise ValueError(f"{model}: {name} must have shape {shape}, got {value.shape}")
     return value

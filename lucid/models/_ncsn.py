@@ -9,7 +9,7 @@ import numpy as np
 from lucid import nn, random
 from lucid._base.checks import check_choice, check_flag, check_int
 from lucid._base.dtypes import default_float
-from lucid._tensor import Tensor, as_tensor, wrap
+from lucid._tensor import Tensor, wrap
 from lucid.models._blocks import check_count, check_counts, check_scale
 from lucid.models._generator_checks import check_images, check_levels, check_shape, per_sample
 from lucid.models._legacy import State, renamed
@@ -151,7 +151,7 @@ class NCSN(nn.Module):
 
     def set_sigmas(self, sigmas: Tensor | Sequence[float]) -> None:
         """Set the standard deviation of each level's noise, the largest first."""
-        values = check_shape("NCSN", "sigmas", as_tensor("sigmas", sigmas), (self.num_classes,))
+        values = check_shape("NCSN", "sigmas", sigmas, (self.num_classes,))
         listed("sigmas", values.tolist(), check_scale)
         self.sigmas[...] = values.detach()
 

@@ -178,3 +178,16 @@ def test_the_example_runs(capsys):
     main = runpy.run_path(str(ROOT / "examples/reverse_sequences.py"))["main"]
     main(["--steps", "2", "--words", "5"])
     assert capsys.readouterr().out.count(" of 5 exactly right") == 2
+
+
+def test_lucid_dls_names_for_the_masks():
+    model, tgt = small(), SRC % VOCABULARY
+    holes = np.broadcast_to(np.arange(5) == 1, SRC.shape)
+    expected = model(SRC, tgt, src_padding_mask=PADDING, tgt_padding_mask=holes)
+    names = {"src_key_padding_mask": PADDING, "tgt_key_padding_mask": holes}
+    assert_close(model(SRC, tgt, mem_key_padding_mask=PADDING, **names), expected, 0)
+    assert abs(model(SRC, tgt, **names) - expected).max() > 1e-3
+    last = np.broadcast_to(np.arange(5) == 4, SRC.shape)
+    assert_close(model(SRC, tgt, mem_mask=last[:5]), model(SRC, tgt, mem_key_padding_mask=last))
+    both = model(SRC, tgt, tgt_padding_mask=holes, tgt_key_padding_mask=last)
+    assert_close(both, model(SRC, tgt, tgt_padding_mask=holes | last), 0)

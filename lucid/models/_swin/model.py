@@ -98,7 +98,7 @@ class SwinTransformer(TokenClassifier):
         return self.head(self.norm(grid).mean((1, 2)))
 
     def _translate_state(self, state: State) -> State:
-        return from_published(state, self.state_dict(keep_vars=True))
+        return from_published(state, self)
 
 
 class SwinTransformer_V2(SwinTransformer):

@@ -7,6 +7,7 @@ import numpy as np
 
 from lucid.models._legacy import State, has_key, renamed, shape_of
 from lucid.models._windows import relative_index
+from lucid.nn import Module
 
 __all__ = ["from_published"]
 
@@ -17,8 +18,9 @@ _RENAMES = {
     r"swin\.embeddings\.position_embeddings|absolute_pos_embed$": "absolute_pos_emb",
     _BLOCK + r"layernorm_before\.": r"\1norm1.",
     _BLOCK + r"attention\.self\.relative_position_index": r"\1attn.relative_pos_index",
-    _BLOCK + r"attention\.self\.": r"\1attn.",
-    _BLOCK + r"attention\.output\.dense\.": r"\1attn.proj.",
+    _BLOCK + r"attention\.(?:self\.)?([qkv])(?:uery|ey|alue|_proj)\.": r"\1attn.\2.",
+    _BLOCK + r"attention\.(?:self|relative_position_bias)\.": r"\1attn.",
+    _BLOCK + r"attention\.(?:output\.dense|o_proj)\.": r"\1attn.proj.",
     _BLOCK + r"layernorm_after\.": r"\1norm2.",
     _BLOCK + r"intermediate\.dense\.": r"\1mlp.fc1.",
     _BLOCK + r"output\.dense\.": r"\1mlp.fc2.",
@@ -29,14 +31,14 @@ _RENAMES = {
 }
 
 
-def from_published(state: State, own: State) -> State:
-    """A published state under the keys of `own`. Any other comes back as it is."""
+def from_published(state: State, model: Module) -> State:
+    """A published state under the model's keys. Any other comes back as it is."""
     if not has_key(state, r"swin\.|.*\.attn\.relative_position_index"):
         return state
     state = renamed(state, _RENAMES)
-    for key, value in own.items():
+    for key, value in model.state_dict(keep_vars=True).items():
         if found := re.fullmatch(r"(.*\.)qkv(\.\w+)", key):
-            parts = [found[1] + name + found[2] for name in ("query", "key", "value")]
+            parts = [found[1] + name + found[2] for name in "qkv"]
             shapes = {shape_of(state, part) for part in parts}
             if len(shapes) == 1 and all(shapes):
                 state[key] = np.concatenate([state.pop(part) for part in parts])
