@@ -191,14 +191,16 @@ class CrossViT(TokenClassifier):
                         MLP(width, ratios[at], drop),
                     )
                     blocks.append(Block(width, attn, mlp, norm_layer, rate))
-                other = widths[(at + 1) % count], heads[(at + 1) % count]
+                other, its_heads = widths[(at + 1) % count], heads[(at + 1) % count]
                 fusions = [
-                    _Fusion(norm_layer(other[0]), _ClassAttention(*other, *options), rates[-1])
+                    _Fusion(
+                        norm_layer(other), _ClassAttention(other, its_heads, *options), rates[-1]
+                    )
                     for _ in range(max(1, rounds))
                 ]
-                stage.projs.append(bridge(width, other[0]))
+                stage.projs.append(bridge(width, other))
                 stage.fusion.append(nn.ModuleList(fusions) if rounds else fusions[0])
-                stage.revert_projs.append(bridge(other[0], width))
+                stage.revert_projs.append(bridge(other, width))
             self.blocks.append(stage)
         self.norm = nn.ModuleList(map(norm_layer, widths))
         self.head = nn.ModuleList(map(self._new_head, widths))

@@ -52,7 +52,8 @@ _VARIANTS: dict[str, dict[str, Any]] = {
 
 
 def _pvt(variant: str, size: int, classes: int, options: dict[str, Any]) -> PVT:
-    return PVT(size, classes, **{"patch_size": 4} | _USUAL | _VARIANTS[variant] | options)
+    settings: dict[str, Any] = {"patch_size": 4, **_USUAL, **_VARIANTS[variant], **options}
+    return PVT(size, classes, **settings)
 
 
 def _pvt_v2(
