@@ -1,7 +1,7 @@
 """Random tensors, from the library's own generator.
 
 The same generator drives initialisation, dropout, shuffling and transforms. NumPy's global
-stream is neither used nor changed.
+stream is neither used nor changed. Each function also takes a `Generator` to draw from instead.
 """
 
 from __future__ import annotations
@@ -19,12 +19,14 @@ from lucid._base.dtypes import (
     floating,
     numpy_dtype,
 )
-from lucid._base.generator import current_seed, generator, reseed
+from lucid._base.generator import Generator, State, current_seed, draw_from, reseed, restore
+from lucid._base.generator import generator as _library_generator
 from lucid._ops import draws
 from lucid._tensor import Tensor, apply, as_tensor
 from lucid._tensor.fields import Operand
 
 __all__ = [
+    "Generator",
     "bernoulli",
     "get_seed",
     "get_state",
@@ -50,19 +52,14 @@ def get_seed() -> int | None:
     return current_seed()
 
 
-def get_state() -> dict[str, Any]:
+def get_state() -> State:
     """Return the generator's state, as a dict of plain values that a checkpoint can hold."""
-    return dict(generator().bit_generator.state)
+    return dict(_library_generator().bit_generator.state)
 
 
-def set_state(state: dict[str, Any]) -> None:
+def set_state(state: State) -> None:
     """Continue the stream from a state that `get_state` gave."""
-    trial = type(generator().bit_generator)(0)
-    try:
-        trial.state = state
-    except (TypeError, ValueError, KeyError, OverflowError) as error:
-        raise ValueError(f"state must come from get_state(), got {state!r}") from error
-    generator().bit_generator.state = trial.state
+    restore(_library_generator(), state)
 
 
 def _float_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
@@ -72,7 +69,7 @@ def _float_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
     return chosen
 
 
-def _finite(name: str, value: Any, minimum: float = -np.inf) -> float:
+def _finite(name: str, value: object, minimum: float = -np.inf) -> float:
     return check_number(name, value, minimum, open_low=minimum == -np.inf, open_high=True)
 
 
@@ -94,9 +91,12 @@ def rand(
     keep_grad: bool = False,
     device: str = "cpu",
     dtype: DTypeLike | None = None,
+    generator: Generator | None = None,
 ) -> Tensor:
     """Draw from [0, 1), as `rand(2, 3)` or `rand((2, 3))`."""
-    return uniform(0, 1, unpacked(args), requires_grad, keep_grad, device, dtype=dtype)
+    return uniform(
+        0, 1, unpacked(args), requires_grad, keep_grad, device, dtype=dtype, generator=generator
+    )
 
 
 def randn(
@@ -105,9 +105,12 @@ def randn(
     keep_grad: bool = False,
     device: str = "cpu",
     dtype: DTypeLike | None = None,
+    generator: Generator | None = None,
 ) -> Tensor:
     """Draw from the standard normal distribution, as `randn(2, 3)` or `randn((2, 3))`."""
-    return normal(0, 1, unpacked(args), requires_grad, keep_grad, device, dtype=dtype)
+    return normal(
+        0, 1, unpacked(args), requires_grad, keep_grad, device, dtype=dtype, generator=generator
+    )
 
 
 def uniform(
@@ -119,6 +122,7 @@ def uniform(
     device: str = "cpu",
     *,
     dtype: DTypeLike | None = None,
+    generator: Generator | None = None,
 ) -> Tensor:
     """Draw from [low, high)."""
     _check_settings(requires_grad, keep_grad, device)
@@ -126,7 +130,9 @@ def uniform(
     high = _finite("high", high, low)
     _check_bound("low", low, chosen)
     _check_bound("high", high, chosen)
-    values = apply(draws.uniform, low=low, high=high, shape=shape, dtype=chosen)
+    values = draw_from(
+        generator, apply, draws.uniform, low=low, high=high, shape=shape, dtype=chosen
+    )
     return values._configured(requires_grad, keep_grad, device)
 
 
@@ -139,6 +145,7 @@ def normal(
     device: str = "cpu",
     *,
     dtype: DTypeLike | None = None,
+    generator: Generator | None = None,
 ) -> Tensor:
     """Draw from a normal distribution.
 
@@ -156,7 +163,9 @@ def normal(
     else:
         operands, shape = [_finite("mean", mean), _finite("std", std, 0)], (1,)
     shape = shape if size is None else check_shape(size, "size")
-    values = apply(draws.normal, *operands, shape=shape, dtype=_float_dtype(dtype))
+    values = draw_from(
+        generator, apply, draws.normal, *operands, shape=shape, dtype=_float_dtype(dtype)
+    )
     return values._configured(requires_grad, keep_grad, device)
 
 
@@ -167,6 +176,8 @@ def randint(
     requires_grad: bool = False,
     keep_grad: bool = False,
     device: str = "cpu",
+    *,
+    generator: Generator | None = None,
 ) -> Tensor:
     """Draw int64 values from [low, high), or from [0, low) if `high` is None."""
     if high is None:
@@ -174,7 +185,7 @@ def randint(
     _check_settings(requires_grad, keep_grad, device)
     low = check_int("low", low)
     high, shape = check_int("high", high, low + 1), check_shape(size, "size")
-    return apply(draws.randint, low=low, high=high, shape=shape)._configured(
+    return draw_from(generator, apply, draws.randint, low=low, high=high, shape=shape)._configured(
         requires_grad, keep_grad, device
     )
 
@@ -185,6 +196,8 @@ def permutation(
     requires_grad: bool = False,
     keep_grad: bool = False,
     device: str = "cpu",
+    *,
+    generator: Generator | None = None,
 ) -> Tensor:
     """Return 0 to n - 1 in a random order."""
     _check_settings(requires_grad, keep_grad, device)
@@ -193,23 +206,34 @@ def permutation(
     if chosen.kind in "fc" and n - 1 > 2 ** (np.finfo(chosen).nmant + 1):
         raise ValueError(f"n - 1 must fit dtype {chosen}, got {n - 1}")
     return (
-        apply(draws.permutation, count=n)
+        draw_from(generator, apply, draws.permutation, count=n)
         .astype(chosen)
         ._configured(requires_grad, keep_grad, device)
     )
 
 
 def bernoulli(
-    probs: Operand, requires_grad: bool = False, keep_grad: bool = False, device: str = "cpu"
+    probs: Operand,
+    requires_grad: bool = False,
+    keep_grad: bool = False,
+    device: str = "cpu",
+    *,
+    generator: Generator | None = None,
 ) -> Tensor:
     """Draw a float one with each of the probabilities, and otherwise a zero."""
     _check_settings(requires_grad, keep_grad, device)
-    return apply(draws.bernoulli, as_tensor("probs", probs))._configured(
+    return draw_from(generator, apply, draws.bernoulli, as_tensor("probs", probs))._configured(
         requires_grad, keep_grad, device
     )
 
 
-def multinomial(probs: Operand, num_samples: int = 1, replacement: bool = False) -> Tensor:
+def multinomial(
+    probs: Operand,
+    num_samples: int = 1,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
     """Draw indices with the given weights, which need not add up to one.
 
     Weights of shape (n,) give (num_samples,), and (rows, n) give (rows, num_samples).
@@ -218,4 +242,6 @@ def multinomial(probs: Operand, num_samples: int = 1, replacement: bool = False)
     if weights.ndim not in (1, 2):
         raise ValueError(f"probs must have shape (n,) or (rows, n), got {weights.shape}")
     replacement = check_optional_flag("replacement", replacement)
-    return apply(draws.multinomial, weights, count=count, replacement=replacement)
+    return draw_from(
+        generator, apply, draws.multinomial, weights, count=count, replacement=replacement
+    )

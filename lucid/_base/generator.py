@@ -5,13 +5,28 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
 
-__all__ = ["Stream", "current_seed", "generator", "reseed", "share_stream"]
+from lucid._base.checks import check_int
+
+__all__ = [
+    "Generator",
+    "State",
+    "Stream",
+    "check_generator",
+    "current_seed",
+    "draw_from",
+    "generator",
+    "reseed",
+    "restore",
+    "share_stream",
+]
 
 _T = TypeVar("_T")
+_P = ParamSpec("_P")
+State = dict[str, Any]
 
 
 class Stream:
@@ -31,6 +46,74 @@ class Stream:
             return function(*args)
         finally:
             _thread.stream = outer
+
+
+class Generator:
+    """A random stream of its own, for the `generator=` of random functions and samplers.
+
+    It gives the numbers that follow `lucid.random.seed(seed)`, and leaves the library's stream
+    where it is. Without a seed, it takes one from the operating system. A copy goes on by itself.
+    """
+
+    __module__ = "lucid.random"
+
+    def __init__(self, seed: int | None = None) -> None:
+        self.manual_seed(int.from_bytes(os.urandom(8)) >> 1 if seed is None else seed)
+
+    def manual_seed(self, seed: int) -> Self:
+        """Start again from a non-negative integer, and return this generator."""
+        self._seed = check_int("seed", seed, 0)
+        self._numbers = np.random.default_rng(self._seed)
+        return self
+
+    def initial_seed(self) -> int:
+        """Return the seed that the stream last started from."""
+        return self._seed
+
+    def get_state(self) -> State:
+        """Return the state, as a dict of plain values that a checkpoint can hold."""
+        return dict(self._numbers.bit_generator.state)
+
+    def set_state(self, state: State) -> Self:
+        """Continue from a state that this or `lucid.random.get_state` gave. Returns itself."""
+        restore(self._numbers, state)
+        return self
+
+    def __getstate__(self) -> tuple[int, State]:
+        return self._seed, self.get_state()
+
+    def __setstate__(self, saved: tuple[int, State]) -> None:
+        self.manual_seed(saved[0]).set_state(saved[1])
+
+    def __repr__(self) -> str:
+        return f"Generator(seed={self._seed})"
+
+
+def check_generator(value: Generator | None) -> Generator | None:
+    """Return a `generator` argument, if it is a generator or None."""
+    if value is not None and not isinstance(value, Generator):
+        raise TypeError(f"generator must be a lucid.random.Generator or None, got {value!r}")
+    return value
+
+
+def draw_from(
+    source: Generator | None, function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs
+) -> _T:
+    """Call a function whose draws come from `source`, a user's `generator` argument."""
+    if (source := check_generator(source)) is None:
+        return function(*args, **kwargs)
+    numbers = source._numbers
+    return Stream(lambda: numbers).run(lambda: function(*args, **kwargs))
+
+
+def restore(numbers: np.random.Generator, state: State) -> None:
+    """Give a generator a saved state. One that is refused changes nothing."""
+    trial = type(numbers.bit_generator)(0)
+    try:
+        trial.state = state
+    except (TypeError, ValueError, KeyError, OverflowError) as error:
+        raise ValueError(f"state must come from get_state(), got {state!r}") from error
+    numbers.bit_generator.state = trial.state
 
 
 class _Thread(threading.local):

@@ -17,9 +17,11 @@ from numpy.typing import ArrayLike
 import lucid
 from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_number
-from lucid._base.generator import generator
+from lucid._base.generator import Generator, draw_from
+from lucid._base.generator import generator as library_generator
 from lucid._tensor import Tensor
 from lucid.data._collate import default_collate, map_fields
+from lucid.data._seeding import check_seed
 from lucid.nn.functional._image_checks import listed
 
 __all__ = [
@@ -250,16 +252,22 @@ def _split_sizes(lengths: Sequence[float], total: int) -> list[int]:
 
 
 def random_split(
-    dataset: Dataset, lengths: Sequence[float], seed: int | None = None
+    dataset: Dataset,
+    lengths: Sequence[float],
+    seed: int | None = None,
+    *,
+    generator: Generator | None = None,
 ) -> tuple[Subset, ...]:
     """Split at random into parts of the given sizes, or fractions that add up to 1.
 
-    What rounding leaves over goes to the first parts. Without `seed`, `lucid.random.seed` decides.
+    What rounding leaves over goes to the first parts. Without `seed` or `generator`,
+    `lucid.random.seed` decides.
     """
     if (listed_lengths := listed(lengths)) is None:
         raise TypeError(f"lengths must be a sequence of sizes or fractions, got {lengths!r}")
     sizes = _split_sizes(listed_lengths, len(dataset))
-    random = generator() if seed is None else np.random.default_rng(check_int("seed", seed, 0))
+    seed = check_seed(seed, generator)
+    random = draw_from(generator if seed is None else Generator(seed), library_generator)
     order = random.permutation(len(dataset)).tolist()
     ends = itertools.accumulate(sizes)
     return tuple(Subset(dataset, order[end - n : end]) for n, end in zip(sizes, ends, strict=True))

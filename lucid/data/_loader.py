@@ -15,6 +15,7 @@ from lucid._base.checks import (
     check_number,
     check_optional_flag,
 )
+from lucid._base.generator import Generator
 from lucid.data._collate import default_collate
 from lucid.data._datasets import Indexable, IterableDataset, fetch_batch
 from lucid.data._samplers import (
@@ -113,6 +114,7 @@ class DataLoader(EpochSeeds):
         timeout: the seconds to wait for a worker's batch; 0 waits for ever.
         worker_init_fn: is called in each worker with its number.
         multiprocessing_context: a start method such as "spawn", or a context.
+        generator: gives each epoch its order and random transforms, in place of `seed`.
     """
 
     default_collate = staticmethod(default_collate)
@@ -133,6 +135,7 @@ class DataLoader(EpochSeeds):
         timeout: float = 0,
         worker_init_fn: Callable[[int], None] | None = None,
         multiprocessing_context: str | BaseContext | None = None,
+        generator: Generator | None = None,
     ) -> None:
         self.dataset: Any = dataset
         self.shuffle = check_optional_flag("shuffle", shuffle)
@@ -141,7 +144,7 @@ class DataLoader(EpochSeeds):
         self.num_workers = check_int("num_workers", num_workers, 0, _MAX_WORKERS)
         self.prefetch_factor = check_int("prefetch_factor", prefetch_factor, 1, _MAX_PREFETCH)
         self.timeout = check_number("timeout", timeout, 0, open_high=True)
-        self._set_seed(seed)
+        self._set_seed(seed, generator)
         for name, function in (("collate_fn", collate_fn), ("worker_init_fn", worker_init_fn)):
             if function is not None and not callable(function):
                 raise TypeError(f"{name} must be callable, got {function!r}")

@@ -12,6 +12,7 @@ import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._base.checks import check_flag, check_int
+from lucid._base.generator import Generator
 from lucid._tensor import Tensor
 from lucid.data._datasets import check_indices
 from lucid.data._seeding import EpochSeeds
@@ -53,7 +54,8 @@ class Sampler(EpochSeeds, ABC):
     """Yields indices, or lists of them if it is a batch sampler. Any iterable serves as well.
 
     A random sampler fixes its order when `iter` is called. With a `seed`, the order depends on
-    that and the epoch alone, so several processes agree on it.
+    that and the epoch alone, so several processes agree on it. With a `generator`, each pass
+    draws from that in place of the library's.
     """
 
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
@@ -91,10 +93,11 @@ class RandomSampler(Sampler):
         num_samples: int | None = None,
         *,
         seed: int | None = None,
+        generator: Generator | None = None,
     ) -> None:
         self.data_source, self.replacement = data_source, check_flag("replacement", replacement)
         self.num_samples = None if num_samples is None else check_int("num_samples", num_samples, 0)
-        self._set_seed(seed)
+        self._set_seed(seed, generator)
 
     def __iter__(self) -> Iterator[int]:
         random, size, count = self._next_generator(), len(self.data_source), len(self)
@@ -115,9 +118,11 @@ class RandomSampler(Sampler):
 class SubsetRandomSampler(Sampler):
     """The given indices, in a new order each pass."""
 
-    def __init__(self, indices: Sequence[int], *, seed: int | None = None) -> None:
+    def __init__(
+        self, indices: Sequence[int], *, seed: int | None = None, generator: Generator | None = None
+    ) -> None:
         self.indices = check_indices("indices", indices)
-        self._set_seed(seed)
+        self._set_seed(seed, generator)
 
     def __iter__(self) -> Iterator[int]:
         return _in_turn([self._next_generator().permutation(self.indices)])
@@ -136,6 +141,7 @@ class WeightedRandomSampler(Sampler):
         replacement: bool = True,
         *,
         seed: int | None = None,
+        generator: Generator | None = None,
     ) -> None:
         self.weights = np.array(weights.data if isinstance(weights, Tensor) else weights, float)
         if self.weights.ndim != 1 or not (
@@ -148,7 +154,7 @@ class WeightedRandomSampler(Sampler):
         self.replacement = check_flag("replacement", replacement)
         available = None if replacement else int(np.count_nonzero(self.weights))
         self.num_samples = check_int("num_samples", num_samples, 0, available)
-        self._set_seed(seed)
+        self._set_seed(seed, generator)
 
     def __iter__(self) -> Iterator[int]:
         random, chances = self._next_generator(), self.weights / self.weights.sum()
@@ -215,6 +221,7 @@ class LengthBucketSampler(Sampler):
         *,
         bucket_batches: int = 50,
         seed: int | None = None,
+        generator: Generator | None = None,
     ) -> None:
         self.lengths = check_indices("lengths", lengths)
         check_int("lengths", self.lengths.min(initial=0), 0)
@@ -222,7 +229,7 @@ class LengthBucketSampler(Sampler):
         self.bucket_batches = check_int("bucket_batches", bucket_batches, 1)
         self.shuffle = check_flag("shuffle", shuffle)
         self.drop_last = check_flag("drop_last", drop_last)
-        self._set_seed(seed)
+        self._set_seed(seed, generator)
 
     def __iter__(self) -> Iterator[list[int]]:
         random, size = self._next_generator(), len(self.lengths)

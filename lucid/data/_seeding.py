@@ -6,9 +6,9 @@ from typing import TypeVar, cast
 import numpy as np
 
 from lucid._base.checks import check_int
-from lucid._base.generator import Stream, generator
+from lucid._base.generator import Generator, Stream, check_generator, draw_from, generator
 
-__all__ = ["EpochSeeds", "SideStreams"]
+__all__ = ["EpochSeeds", "SideStreams", "check_seed"]
 
 _T = TypeVar("_T")
 
@@ -16,14 +16,22 @@ _T = TypeVar("_T")
 _STREAM_SPACING = 0x9E3779B97F4A7C15F39CC0605CEDC835
 
 
+def check_seed(seed: int | None, generator: Generator | None) -> int | None:
+    """Return the seed, of a call that may give a seed or a generator."""
+    if check_generator(generator) is not None and seed is not None:
+        raise ValueError(f"give only one of seed and generator, got {seed!r} and {generator!r}")
+    return None if seed is None else check_int("seed", seed, 0)
+
+
 class EpochSeeds:
-    """Gives each pass a seed: from `seed` and the epoch, or else from the library's generator."""
+    """Gives each pass a seed: from `seed` and the epoch, or else from a generator."""
 
     seed: int | None = None
+    generator: Generator | None = None
     epoch: int = 0
 
-    def _set_seed(self, seed: int | None) -> None:
-        self.seed = None if seed is None else check_int("seed", seed, 0)
+    def _set_seed(self, seed: int | None, generator: Generator | None = None) -> None:
+        self.seed, self.generator = check_seed(seed, generator), generator
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass epoch `epoch`. Passes count from 0 by themselves; use it to resume."""
@@ -32,7 +40,7 @@ class EpochSeeds:
     def _next_seed(self) -> tuple[int, ...]:
         self.epoch += 1
         if self.seed is None:
-            return (int(generator().integers(2**63)),)
+            return (int(draw_from(self.generator, generator).integers(2**63)),)
         return self.seed, self.epoch - 1
 
 

@@ -1,7 +1,7 @@
 """Functions that fill a tensor in place with initial values, and return None.
 
-They record nothing, and draw from the library's generator in the tensor's own precision. The fans
-of a weight of shape (out, in, *kernel) are `in` and `out`, each times the kernel's size.
+They record nothing, and draw from `generator` or the library's, in the tensor's own precision.
+The fans of a weight of shape (out, in, *kernel) are `in` and `out`, each times the kernel's size.
 """
 
 import math
@@ -14,7 +14,8 @@ import numpy as np
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_number
 from lucid._base.dtypes import compute_dtype
-from lucid._base.generator import generator
+from lucid._base.generator import Generator, draw_from
+from lucid._base.generator import generator as _numbers
 from lucid._engine import stamp
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn.functional._borders import check_fill
@@ -101,7 +102,9 @@ def constant(tensor: Tensor, val: float) -> None:
     stamp((array,))
 
 
-def normal(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> None:
+def normal(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
+) -> None:
     """Fill the tensor from a normal distribution."""
     array = _float_array(tensor)
     mean, std = _finite("mean", mean), _finite("std", std, 0)
@@ -109,14 +112,16 @@ def normal(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> None:
     check_fill("std", std, array.dtype)
 
     def draw(values: Array) -> None:
-        generator().standard_normal(dtype=values.dtype, out=values)
+        _numbers().standard_normal(dtype=values.dtype, out=values)
         values *= std
         values += mean
 
-    _fill(array, draw)
+    draw_from(generator, _fill, array, draw)
 
 
-def uniform(tensor: Tensor, a: float = 0, b: float = 1) -> None:
+def uniform(
+    tensor: Tensor, a: float = 0, b: float = 1, *, generator: Generator | None = None
+) -> None:
     """Fill the tensor from the uniform distribution on [a, b)."""
     array = _float_array(tensor)
     largest = float(np.finfo(array.dtype).max)
@@ -130,12 +135,12 @@ def uniform(tensor: Tensor, a: float = 0, b: float = 1) -> None:
         high = np.nextafter(high, low)
 
     def draw(values: Array) -> None:
-        generator().random(dtype=values.dtype, out=values)
+        _numbers().random(dtype=values.dtype, out=values)
         values *= b - a
         values += a
         values.clip(low, high, out=values)
 
-    _fill(array, draw)
+    draw_from(generator, _fill, array, draw)
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -165,38 +170,50 @@ def _kaiming_std(tensor: Tensor, mode: str, a: float, nonlinearity: str) -> floa
     return calculate_gain(nonlinearity, a) / math.sqrt(fans[check_choice("mode", mode, fans)])
 
 
-def _uniform_with_std(tensor: Tensor, std: float) -> None:
-    uniform(tensor, -math.sqrt(3) * std, math.sqrt(3) * std)
+def _uniform_with_std(tensor: Tensor, std: float, generator: Generator | None) -> None:
+    uniform(tensor, -math.sqrt(3) * std, math.sqrt(3) * std, generator=generator)
 
 
-def xavier_normal(tensor: Tensor, gain: float = 1.0) -> None:
+def xavier_normal(tensor: Tensor, gain: float = 1.0, *, generator: Generator | None = None) -> None:
     """Fill a weight from a normal distribution of variance 2 gain² / (fan_in + fan_out)."""
-    normal(tensor, 0.0, _xavier_std(tensor, gain))
+    normal(tensor, 0.0, _xavier_std(tensor, gain), generator=generator)
 
 
-def xavier_uniform(tensor: Tensor, gain: float = 1.0) -> None:
+def xavier_uniform(
+    tensor: Tensor, gain: float = 1.0, *, generator: Generator | None = None
+) -> None:
     """Fill a weight uniformly in ±gain sqrt(6 / (fan_in + fan_out))."""
-    _uniform_with_std(tensor, _xavier_std(tensor, gain))
+    _uniform_with_std(tensor, _xavier_std(tensor, gain), generator)
 
 
 def kaiming_normal(
-    tensor: Tensor, mode: str = "fan_in", *, a: float = 0.0, nonlinearity: str = "leaky_relu"
+    tensor: Tensor,
+    mode: str = "fan_in",
+    *,
+    a: float = 0.0,
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
 ) -> None:
     """Fill a weight from a normal distribution of variance gain² / fan, by default 2 / fan.
 
     `mode` is "fan_in" or "fan_out", and the gain is `calculate_gain(nonlinearity, a)`.
     """
-    normal(tensor, 0.0, _kaiming_std(tensor, mode, a, nonlinearity))
+    normal(tensor, 0.0, _kaiming_std(tensor, mode, a, nonlinearity), generator=generator)
 
 
 def kaiming_uniform(
-    tensor: Tensor, mode: str = "fan_in", *, a: float = 0.0, nonlinearity: str = "leaky_relu"
+    tensor: Tensor,
+    mode: str = "fan_in",
+    *,
+    a: float = 0.0,
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
 ) -> None:
     """Fill a weight uniformly, with the variance of `kaiming_normal`: by default ±sqrt(6 / fan)."""
-    _uniform_with_std(tensor, _kaiming_std(tensor, mode, a, nonlinearity))
+    _uniform_with_std(tensor, _kaiming_std(tensor, mode, a, nonlinearity), generator)
 
 
-def orthogonal(tensor: Tensor, gain: float = 1.0) -> None:
+def orthogonal(tensor: Tensor, gain: float = 1.0, *, generator: Generator | None = None) -> None:
     """Fill a weight, seen as (out, everything else), with a random orthogonal matrix times `gain`.
 
     The rows are orthogonal, or the columns if they are fewer.
@@ -204,7 +221,8 @@ def orthogonal(tensor: Tensor, gain: float = 1.0) -> None:
     array = _float_array(tensor, 2)
     gain = check_fill("gain", _finite("gain", gain), array.dtype)
     rows, columns = len(array), math.prod(array.shape[1:])
-    q, r = np.linalg.qr(generator().standard_normal((max(rows, columns), min(rows, columns))))
+    numbers = draw_from(generator, _numbers)
+    q, r = np.linalg.qr(numbers.standard_normal((max(rows, columns), min(rows, columns))))
     # QR's own choice of signs would make some orthogonal matrices likelier than others.
     q *= np.copysign(1, r.diagonal()) * gain
     array[...] = (q if rows >= columns else q.T).reshape(array.shape)
