@@ -2,6 +2,7 @@
 
 from lucid.weights._apply import apply
 from lucid.weights._catalog import (
+    DETR_R50_Weights,
     ResNet_18_Weights,
     ResNet_50_Weights,
     Swin_Tiny_Weights,
@@ -37,6 +38,7 @@ from lucid.weights._lucid_dl import (
 
 __all__ = [
     "AlexNet_Weights",
+    "DETR_R50_Weights",
     "DenseNet_121_Weights",
     "DenseNet_169_Weights",
     "DenseNet_201_Weights",

@@ -5,11 +5,13 @@ import functools
 from importlib import resources
 from pathlib import Path
 
+from lucid.weights._coco import WholePicture, coco_classes
 from lucid.weights._download import HUB, WeightEntry, is_offline
 from lucid.weights._preprocessing import Preprocessing
 
 __all__ = [
     "HUB_FILE",
+    "DETR_R50_Weights",
     "ResNet_18_Weights",
     "ResNet_50_Weights",
     "Swin_Tiny_Weights",
@@ -22,6 +24,7 @@ HUB_FILE = "model.safetensors"
 # The commit of each repository that was tested. Its owner may change what a branch serves.
 # This is no part of an entry's value, by which pickles find the entry.
 _REVISIONS = {
+    "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
     "microsoft/swin-tiny-patch4-window7-224": "d00d478bfaf1f417d34a1186673ad4b4be264c51",
@@ -30,6 +33,7 @@ _REVISIONS = {
 
 _TIMM_A1 = Preprocessing(224, 235, "bicubic", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _MICROSOFT_SWIN = _TIMM_A1._replace(short_side=None)
+_FACEBOOK_DETR = WholePicture(800, 1333, _TIMM_A1.mean, _TIMM_A1.std)
 _GOOGLE_VIT = Preprocessing(224, None, "bilinear", (0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 
 
@@ -46,7 +50,9 @@ class Weights(enum.Enum):
     `preprocess(image)` turns a picture into the input that the weights were trained for.
     """
 
-    def __init__(self, repo_id: str, license: str, preprocess: Preprocessing) -> None:
+    def __init__(
+        self, repo_id: str, license: str, preprocess: Preprocessing | WholePicture
+    ) -> None:
         self.repo_id = repo_id
         self.license = license
         self.preprocess = preprocess
@@ -99,6 +105,18 @@ class Weights(enum.Enum):
                 f"The cause was {type(error).__name__}: {error}"
             ) from error
         return Path(path)
+
+
+class DETR_R50_Weights(Weights):
+    """For `detr_r50`: trained by its authors on COCO 2017."""
+
+    COCO = ("facebook/detr-resnet-50", "Apache-2.0", _FACEBOOK_DETR)
+    DEFAULT = COCO
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The name of the class for each `class_id`."""
+        return coco_classes()
 
 
 class ResNet_18_Weights(Weights):

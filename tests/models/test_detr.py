@@ -6,6 +6,7 @@ import pytest
 import lucid
 from lucid import models, nn
 from lucid.models._detr.transformer import sine_positions
+from lucid.weights import DETR_R50_Weights
 from tests.models import detectors
 from tests.support import assert_close, check_gradients, leaf, noise
 
@@ -116,3 +117,61 @@ def test_frozen_norms_stay_frozen(weightless):
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(detectors.detr())
+
+
+@pytest.mark.parametrize(("size", "resized"), [((30, 45), (800, 1200)), ((100, 10), (1333, 133))])
+def test_preprocessing_keeps_the_whole_picture(size, resized):
+    preprocess = DETR_R50_Weights.DEFAULT.preprocess
+    image = preprocess(np.full(size, 255, "uint8"))
+    assert image.shape == (3, *resized)
+    assert_close(image[:, -1, -1], (1 - np.array(preprocess.mean)) / preprocess.std)
+    with pytest.raises(ValueError, match="resize to one shape"):
+        preprocess._replace(short_side=8)([np.zeros(size), np.zeros((5, 5))])
+
+
+@pytest.mark.download
+def test_published_weights_find_the_cat():
+    import skimage.data
+
+    entry, picture = DETR_R50_Weights.DEFAULT, skimage.data.chelsea()
+    image = entry.preprocess(picture)
+    best = models.detr_r50(weights=entry).predict(image[None], k=1)[0][0]
+    assert entry.class_names[best["class_id"]] == "cat" and best["score"] > 0.95
+    assert models.box_iou([best["box"]], [[0, 0, *image.shape[:0:-1]]]).item() > 0.7
+
+
+def detr_of_transformers(torch, transformers, entry):
+    """Its default backbone needs timm, so its own ResNet gets the published one's weights."""
+    resnet = transformers.ResNetConfig(out_features=["stage4"])
+    config = transformers.DetrConfig(backbone_config=resnet, num_labels=91)
+    oracle = transformers.DetrForObjectDetection.from_pretrained(entry.repo_id, config=config)
+    published = lucid.load(entry.download())
+    for key, value in oracle.model.backbone.model.state_dict().items():
+        *place, kind, name = key.split(".")
+        number, layer = "1", "conv" if kind == "convolution" else "bn"
+        if place[0] == "encoder":
+            block = f"layer{int(place[2]) + 1}.{place[4]}."
+            if place[5] == "shortcut":
+                layer, number = f"{block}downsample.", int(layer == "bn")
+            else:
+                layer, number = block + layer, int(place[6]) + 1
+        source = published[f"model.backbone.conv_encoder.model.{layer}{number}.{name}"]
+        value.copy_(torch.tensor(np.asarray(source)))
+    return oracle
+
+
+@pytest.mark.download
+def test_published_weights_agree_with_transformers():
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    import skimage.data
+
+    entry = DETR_R50_Weights.DEFAULT
+    oracle = detr_of_transformers(torch, transformers, entry)
+    image = entry.preprocess._replace(short_side=200)(skimage.data.chelsea())
+    images, mask = lucid.stack([image, image.flip(2)]), np.zeros((2, *image.shape[1:]), bool)
+    mask[1, 150:], mask[1, :, 210:] = True, True
+    with torch.no_grad(), lucid.no_grad():
+        expected = oracle.eval()(torch.tensor(images.data), torch.tensor(~mask))
+        logits, boxes = models.detr_r50(weights=entry).eval()(images, mask)[-1]
+    np.testing.assert_allclose(logits.data, expected.logits, rtol=0, atol=1e-3)
+    np.testing.assert_allclose(boxes.data, expected.pred_boxes, rtol=0, atol=1e-4)

@@ -1,7 +1,7 @@
 """Checks of the images, boxes and labels that detectors are given."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,7 +54,7 @@ def check_size(name: str, value: int | Sequence[int]) -> tuple[int, int]:
     return check_int(name, sides[0], 1), check_int(name, sides[1], 1)
 
 
-def check_images(model: object, name: str, value: Tensor, channels: int | None = None) -> Tensor:
+def check_images(model: object, name: str, value: object, channels: int | None = None) -> Tensor:
     """Return `value` as a tensor, if it is a batch of images, with `channels` where given."""
     images = check_tensor(name, value)
     if images.ndim != 4 or channels not in (None, images.shape[1]) or 0 in images.shape[1:]:
@@ -65,19 +65,19 @@ def check_images(model: object, name: str, value: Tensor, channels: int | None =
     return images
 
 
-def _real_tensor(name: str, value: ArrayLike) -> Tensor:
+def _real_tensor(name: str, value: object) -> Tensor:
     tensor = as_tensor(name, value)
     if tensor.data.dtype.kind not in "iuf":
         raise TypeError(f"{name} must hold real numbers, got {tensor.data.dtype}")
     return tensor
 
 
-def check_reals(name: str, value: ArrayLike) -> Array:
+def check_reals(name: str, value: object) -> Array:
     """Return `value` as an array of integers or floats."""
     return _real_tensor(name, value).data
 
 
-def check_numbers(name: str, value: ArrayLike, shape: tuple[int | None, ...]) -> Array:
+def check_numbers(name: str, value: object, shape: tuple[int | None, ...]) -> Array:
     """Return `value` as a finite float array of `shape`, in which None is any size but zero."""
     array = check_reals(name, value)
     if array.ndim != len(shape) or any(
@@ -157,7 +157,7 @@ def check_labels(name: str, value: ArrayLike, count: int, known: range | None = 
     return labels
 
 
-def one_per_image(name: str, values: object, images: int, noun: str) -> dict[str, object]:
+def one_per_image(name: str, values: object, images: int, noun: str) -> dict[str, Any]:
     """Return a list's items under their names, if there is one `noun` for each image."""
     if isinstance(values, Tensor | np.ndarray) and values.ndim == 3:
         values = list(values)

@@ -18,16 +18,18 @@ def check_transformer(transformer: nn.Transformer) -> nn.Transformer:
     """Return the transformer, if it is made of the layers that this module can run."""
     if not isinstance(transformer, nn.Transformer):
         raise TypeError(f"transformer must be an nn.Transformer, got {type(transformer).__name__}")
-    for stack, kind in (
-        (transformer.encoder, nn.TransformerEncoderLayer),
-        (transformer.decoder, nn.TransformerDecoderLayer),
+    encoder, decoder = transformer.encoder, transformer.decoder
+    if not (
+        isinstance(encoder, nn.TransformerEncoder)
+        and isinstance(decoder, nn.TransformerDecoder)
+        and all(isinstance(layer, nn.TransformerEncoderLayer) for layer in encoder.layers)
+        and all(isinstance(layer, nn.TransformerDecoderLayer) for layer in decoder.layers)
     ):
-        if not all(isinstance(layer, kind) for layer in getattr(stack, "layers", [None])):
-            raise TypeError(f"transformer must be made of {kind.__name__}s, got {stack!r:.80}")
-    if not len(transformer.decoder.layers) or transformer.d_model % 2:
+        raise TypeError("transformer must be made of nn's encoder and decoder layers, got others")
+    if not len(decoder.layers) or transformer.d_model % 2:
         raise ValueError(
             "transformer must have a decoder layer and an even d_model, got "
-            f"{len(transformer.decoder.layers)} and {transformer.d_model}"
+            f"{len(decoder.layers)} and {transformer.d_model}"
         )
     return transformer
 
@@ -60,6 +62,7 @@ def _self_attention(
 def encoded(
     encoder: nn.Module, tokens: Tensor, positions: Tensor, padding: Tensor | None
 ) -> Tensor:
+    assert isinstance(encoder, nn.TransformerEncoder)
     for layer in encoder.layers:
         tokens = _self_attention(layer, tokens, positions, padding)
         tokens = layer._residual(tokens, layer._feed_forward, layer.norm2, layer.dropout2)
@@ -70,6 +73,7 @@ def decoded(
     decoder: nn.Module, queries: Tensor, memory: Tensor, positions: Tensor, padding: Tensor | None
 ) -> list[Tensor]:
     """Each layer's result (N, Q, width), for the learned `queries` (Q, width)."""
+    assert isinstance(decoder, nn.TransformerDecoder)
     keys = memory + positions
     # Zeros that get their batch size from the memory, so that a captured graph leaves it free.
     tokens = memory[:, :1].detach() * wrap(np.zeros(queries.shape, memory.data.dtype))

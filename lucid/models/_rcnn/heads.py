@@ -136,7 +136,7 @@ class RegionDetector(nn.Module):
         self.fc2 = nn.Linear(hidden_dim, hidden_dim)
         self.cls_score, self.bbox_pred = output_layers(hidden_dim, self.num_classes)
 
-    def _check_map(self, maps: Tensor) -> Tensor:
+    def _check_map(self, maps: object) -> Tensor:
         return checks.check_images(self, "the backbone's result", maps, self.feat_channels)
 
     def _check_rois(

@@ -56,7 +56,7 @@ class AnchorScores(NamedTuple):
             rows = np.concatenate(best)
             boxes = clipped(decode(offsets[rows], self.anchors[rows]), *size)
             found = Found(boxes, logits[rows], self.levels[rows])
-            found = found.at((boxes[:, 2:] - boxes[:, :2] >= _LEAST_SIDE).all(1))
+            found = found.at(np.flatnonzero((boxes[:, 2:] - boxes[:, :2] >= _LEAST_SIDE).all(1)))
             results.append(found.boxes[survivors(*found, _SUPPRESSING_IOU, limit=limit)])
         return results
 

@@ -123,7 +123,7 @@ class Grid:
             absent[image] &= ~(best > ignored_iou).reshape(absent.shape[1:])
         return present, absent
 
-    def read(self, name: str, target: ArrayLike, *, log_sizes: bool) -> Goals:
+    def read(self, name: str, target: object, *, log_sizes: bool) -> Goals:
         """The goals in a tensor shaped as `values`. Its sizes are in cells, or logs of ratios."""
         cells = check_cells(name, target, self.values.shape)
         places = np.nonzero(cells[..., 4])
@@ -137,7 +137,7 @@ class Grid:
         return Goals(places, corners(centres, sizes), rows[:, 5:])
 
 
-def check_cells(name: str, target: ArrayLike, shape: tuple[int, ...]) -> Array:
+def check_cells(name: str, target: object, shape: tuple[int, ...]) -> Array:
     """Return a target of `shape` as an array, if the fifth value of each cell is a flag."""
     cells = checks.check_numbers(name, target, shape)
     if (odd := (cells[..., 4] != 0) & (cells[..., 4] != 1)).any():
