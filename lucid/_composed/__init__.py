@@ -8,7 +8,9 @@ from lucid._composed import (
     linear,
     matmul,
     reductions,
+    roi,
     shapes,
+    suppression,
     unary,
 )
 from lucid._composed.table import compositions, gradients, primitives

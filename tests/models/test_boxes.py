@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lucid import models
+from lucid._ops.suppression import survivors
 from lucid.models._detection.boxes import complete_iou, decode, encode, generalized_iou
 from lucid.models._detection.matching import (
     BACKGROUND,
@@ -15,7 +16,6 @@ from lucid.models._detection.matching import (
     cheapest_assignment,
     match,
 )
-from lucid.models._detection.suppression import survivors
 from lucid.models._efficientdet.anchors import anchor_boxes
 from tests.support import assert_close, check_gradients, leaf, noise
 

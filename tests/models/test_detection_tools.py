@@ -3,8 +3,11 @@ import pytest
 
 import lucid
 from lucid import models
+from lucid._capture.recorder import CaptureError
+from lucid._capture.running import capture, replay
 from lucid.models.objdet import util
 from lucid.nn import functional as F
+from tests.models import detectors
 from tests.support import assert_close, check_gradients, leaf, noise
 
 LEFT, RIGHT = [[0, 0, 9, 9]], [[5, 0, 14, 9]]
@@ -161,3 +164,22 @@ def test_selective_search_proposes_the_parts_and_their_union():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("name", ["detr", "yolo_v1", "yolo_v2", "yolo_v3", "yolo_v4"])
+def test_a_forward_pass_is_captured_for_any_batch(name):
+    model = getattr(detectors, name)().eval()
+    one, three = ([lucid.tensor(noise(n, n, 3, 32, 32, dtype="float32"))] for n in (1, 3))
+
+    def last(images):
+        out = model(images)
+        return [out] if isinstance(out, lucid.Tensor) else out[-1] if name == "detr" else out
+
+    (found, *_), (expected, *_) = replay(capture(last, one), three), last(*three)
+    assert_close(found, expected)
+
+
+@pytest.mark.parametrize("name", ["rcnn", "fast_rcnn", "faster_rcnn"])
+def test_proposals_do_not_become_constants_of_a_capture(name):
+    with pytest.raises(CaptureError, match="reads the values"):
+        capture(getattr(detectors, name)().eval(), [lucid.ones(1, 3, 16, 16)])

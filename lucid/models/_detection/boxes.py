@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 import lucid
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice
-from lucid._tensor import Tensor, wrap
+from lucid._tensor import Tensor
 from lucid.models._detection.checks import check_boxes, check_rows
 
 __all__ = [
@@ -142,7 +142,10 @@ def box_iou(boxes1: ArrayLike, boxes2: ArrayLike) -> Tensor:
 
     A box is (left, top, right, bottom). One without area overlaps nothing. No gradient flows.
     """
-    return wrap(overlaps(check_boxes("boxes1", boxes1), check_boxes("boxes2", boxes2)))
+    first, second = check_rows("boxes1", boxes1), check_rows("boxes2", boxes2)
+    check_boxes("boxes1", first)
+    check_boxes("boxes2", second)
+    return paired_iou(first.detach()[:, None], second.detach())
 
 
 def box_convert(boxes: ArrayLike, source: _Format, target: _Format) -> Tensor:

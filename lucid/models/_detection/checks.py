@@ -197,9 +197,9 @@ def check_targets(
             given = entries_of(name, target, "boxes", "labels")
             box_name, label_name = f"{name}['boxes']", f"{name}['labels']"
         else:
-            given = split_table(check_rows(name, as_tensor(name, target), 5).data)
+            given = split_table(check_rows(name, target, 5).numpy())
             box_name, label_name = f"the boxes of {name}", f"the classes of {name}"
-        boxes = check_boxes(box_name, given[0])
+        boxes = check_boxes(box_name, check_rows(box_name, given[0]).numpy())
         if (flat := (boxes[:, :2] == boxes[:, 2:]).any(1)).any():
             raise ValueError(f"{box_name} must each have an area, got {boxes[flat][0].tolist()}")
         objects.append(Objects(boxes, check_labels(label_name, given[1], len(boxes), known)))

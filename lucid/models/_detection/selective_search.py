@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from lucid import _kernels, nn
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_int, check_number
-from lucid._tensor import Tensor, wrap
+from lucid._ops.suppression import survivors
+from lucid._tensor import Tensor, as_tensor, wrap
 from lucid.models._detection.checks import check_boxes, check_numbers, check_positive, check_weight
-from lucid.models._detection.suppression import survivors
 
 __all__ = ["SelectiveSearch", "felzenszwalb_segmentation", "proposals_for"]
 
@@ -26,7 +26,9 @@ _MAX_SIGMA = 100
 
 
 def _check_image(image: ArrayLike) -> Array:
-    return check_numbers("image", image, (None, None, None)).astype(np.float64)
+    return check_numbers("image", as_tensor("image", image).numpy(), (None, None, None)).astype(
+        np.float64
+    )
 
 
 def _check_connectivity(connectivity: int) -> int:

@@ -32,7 +32,7 @@ def check_targets(targets: object, images: int, num_classes: int) -> list[Object
     objects = []
     for name, target in checks.one_per_image("targets", targets, images, "dict").items():
         labels, given = checks.entries_of(name, target, "class_id", "box")
-        boxes = checks.check_rows(f"{name}['box']", given).data
+        boxes = checks.check_rows(f"{name}['box']", given).numpy()
         if (odd := ~((boxes >= 0) & (boxes <= 1 + 1e-5)).all(1)).any():
             raise ValueError(
                 f"{name}['box'] must hold (centre x, centre y, width, height) as fractions of the "
@@ -65,7 +65,7 @@ def matched(
     logits: Tensor, boxes: Tensor, truths: Sequence[Objects], weights: LossWeights
 ) -> list[_Pairs]:
     """The pairs that cost least, by their boxes' losses and the chance of the right class."""
-    checks.refuse_nan(chances := F.softmax(logits.detach()).data, boxes.data)
+    checks.refuse_nan(chances := F.softmax(logits.detach()).numpy(), boxes.data)
     pairs = []
     for own, guesses, (wanted, labels) in zip(chances, boxes.data, truths, strict=True):
         costs = _box_costs(guesses[:, None], wanted, weights) - weights.classes * own[:, labels]

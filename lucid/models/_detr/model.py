@@ -186,7 +186,7 @@ class DETR(nn.Module):
         count, mask = check_int("k", k, 0), self._check_mask(mask, images)
         with inference(self):
             logits, boxes = self._layer_outputs(images, mask)[-1]
-        chances = F.softmax(logits).data[..., :-1]
+        chances = F.softmax(logits).numpy()[..., :-1]
         checks.refuse_nan(chances, boxes.data)
         sides = np.tile(images.shape[:1:-1], (len(images), 1))
         if mask is not None:

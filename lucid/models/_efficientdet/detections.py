@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._ops.suppression import survivors
 from lucid._tensor import Tensor
 from lucid.models._detection.boxes import clipped, decode
 from lucid.models._detection.checks import refuse_nan
-from lucid.models._detection.suppression import Found, best_above, survivors
+from lucid.models._detection.suppression import Found, best_above
 from lucid.nn import functional as F
 
 __all__ = ["detections", "logit"]

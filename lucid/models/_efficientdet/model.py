@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from lucid import nn
@@ -182,8 +183,8 @@ class EfficientDet(nn.Module):
         size = images.shape[2:]
         anchors = anchor_boxes(*size, self.anchor_scale)
         return [
-            detections(logits.data[i], offsets.data[i], anchors, size, *options)
-            for i in range(len(images))
+            detections(*outputs, anchors, size, *options)
+            for outputs in zip(np.asarray(logits), np.asarray(offsets), strict=True)
         ]
 
 

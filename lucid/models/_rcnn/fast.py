@@ -61,7 +61,7 @@ class FastRCNN(RegionDetector):
     def propose(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Return the `rois` (R, 4) and `roi_idx` (R,) that `forward` uses by default."""
         images = checks.check_images(self, "images", images)
-        return self._fractions([self._proposals(image) for image in images.data], images)
+        return self._fractions([self._proposals(image) for image in images.numpy()], images)
 
     def forward(
         self,
@@ -130,7 +130,7 @@ class FastRCNN(RegionDetector):
                 f"(R, {4 * classes}), got {logits.shape} and {deltas.shape}"
             )
         kinds = checks.check_labels("labels", labels, len(logits), range(classes))
-        offsets = checks.check_rows("reg_targets", reg_targets).data
+        offsets = checks.check_rows("reg_targets", reg_targets).numpy()
         if len(offsets) == len(kinds):
             offsets = np.where(kinds[:, None] > 0, offsets, 0)
         checks.check_numbers("reg_targets", offsets, (len(kinds), 4))

@@ -164,7 +164,7 @@ class FasterRCNN(RegionDetector):
         assert given is not None
         boxes, owners = regions.scaled(given[0], *maps[0].shape[2:]), given[1]
         if self.use_fpn:
-            levels = regions.pyramid_levels(boxes.data * regions.FINEST_STRIDE, len(maps))
+            levels = regions.pyramid_levels(boxes.numpy() * regions.FINEST_STRIDE, len(maps))
             on_maps = [boxes / 2**level for level in range(len(maps))]
             pooled = regions.pyramid_align(maps, on_maps, owners, levels, self.pool_size, _SAMPLES)
         else:

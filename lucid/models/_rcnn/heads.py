@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 from lucid import nn
 from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_number
+from lucid._ops.suppression import survivors
 from lucid._tensor import Tensor, wrap
 from lucid.models._detection import checks
 from lucid.models._detection.boxes import clipped, decode, encode, has_area, widened
 from lucid.models._detection.checks import Objects
 from lucid.models._detection.matching import balanced_sample
 from lucid.models._detection.regions import check_owners
-from lucid.models._detection.suppression import Found, survivors
+from lucid.models._detection.suppression import Found
 from lucid.nn import functional as F
 
 __all__ = [
@@ -160,7 +161,7 @@ class RegionDetector(nn.Module):
         return wrap(boxes / sides), wrap(owners)
 
     def _pixels(self, rois: Tensor, images: Tensor) -> Array:
-        return rois.data * np.array(images.shape[:1:-1] * 2, rois.data.dtype)
+        return rois.numpy() * np.array(images.shape[:1:-1] * 2, rois.data.dtype)
 
     def _head(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         hidden = pooled.reshape(-1, self.fc1.in_features)
@@ -199,7 +200,7 @@ class RegionDetector(nn.Module):
         outputs: Sequence[Tensor],
         limits: tuple[float, float, int],
     ) -> list[dict[str, Tensor]]:
-        chances, boxes = F.softmax(outputs[0]).data, self._pixels(regions[0], images)
+        chances, boxes = F.softmax(outputs[0]).numpy(), self._pixels(regions[0], images)
         means, stds = np.array([self.bbox_reg_means, self.bbox_reg_stds], chances.dtype)
         offsets = outputs[1].data.reshape(-1, self.num_classes, 4) * stds + means
         solid = has_area(widened(boxes, self._add_one))

@@ -9,12 +9,13 @@ import numpy as np
 from lucid import nn
 from lucid._base.arrays import Array
 from lucid._functions.joining import concatenate
+from lucid._ops.suppression import survivors
 from lucid._tensor import Tensor, wrap
 from lucid.models._detection.anchors import tiled_anchors
 from lucid.models._detection.boxes import clipped, decode, encode
 from lucid.models._detection.checks import Objects, refuse_nan
 from lucid.models._detection.matching import balanced_sample, match
-from lucid.models._detection.suppression import Found, best_above, survivors
+from lucid.models._detection.suppression import Found, best_above
 from lucid.models._rcnn.heads import box_loss, joined
 from lucid.nn import functional as F
 
@@ -48,10 +49,10 @@ class AnchorScores(NamedTuple):
 
     def proposals(self, size: Sequence[int], candidates: int, limit: int) -> list[Array]:
         """Each image's best `limit` boxes, after suppression among each level's `candidates`."""
-        refuse_nan(self.logits.data, self.offsets.data)
+        refuse_nan(*(outputs := (self.logits.numpy(), self.offsets.numpy())))
         on_levels = [np.flatnonzero(self.levels == level) for level in range(self.levels[-1] + 1)]
         results = []
-        for logits, offsets in zip(self.logits.data, self.offsets.data, strict=True):
+        for logits, offsets in zip(*outputs, strict=True):
             best = [own[best_above(logits[own], -math.inf, candidates)] for own in on_levels]
             rows = np.concatenate(best)
             boxes = clipped(decode(offsets[rows], self.anchors[rows]), *size)

@@ -70,10 +70,13 @@ class RCNN(nn.Module):
 
     def _regions(self, images: Tensor, rois: Sequence[ArrayLike] | None) -> list[Array]:
         if rois is None:
-            found = [proposals_for(self.selective_search, image) for image in images.data]
+            found = [proposals_for(self.selective_search, image) for image in images.numpy()]
             return [widened(boxes, 1 - self.add_one) for boxes in found]
         named = checks.one_per_image("rois", rois, len(images.data), "tensor")
-        return [checks.check_boxes(name, each) for name, each in named.items()]
+        return [
+            checks.check_boxes(name, checks.check_rows(name, each).numpy())
+            for name, each in named.items()
+        ]
 
     def _features(self, images: Tensor, boxes: Array, owners: Array) -> Tensor:
         crops = roi_align(images, boxes, owners, self.warper_output_size, samples=1)
@@ -153,7 +156,7 @@ class RCNN(nn.Module):
         regions = self._regions(images, rois)
         with inference(self):
             logits, deltas = self(images, regions)
-        chances, offsets = F.softmax(logits).data, deltas.data
+        chances, offsets = F.softmax(logits).numpy(), deltas.data
         boxes, owners = heads.joined(regions, offsets[:, 0])
         options = images.shape[2:], float(self.add_one), (self.score_thresh, self.nms_iou_thresh)
         return [

@@ -11,6 +11,7 @@ from lucid import nn
 from lucid._base.arrays import Array
 from lucid._base.checks import check_number
 from lucid._functions.joining import concatenate
+from lucid._ops.suppression import survivors
 from lucid._tensor import Tensor, wrap
 from lucid.models._detection import checks
 from lucid.models._detection.boxes import (
@@ -22,7 +23,7 @@ from lucid.models._detection.boxes import (
     paired_iou,
 )
 from lucid.models._detection.checks import Objects
-from lucid.models._detection.suppression import DetectionDict, Found, best_above, survivors
+from lucid.models._detection.suppression import DetectionDict, Found, best_above
 from lucid.nn import functional as F
 
 __all__ = [
@@ -93,7 +94,7 @@ class Grid:
     def boxes(self) -> Array:
         """Every predicted box, (N, H * W * A, 4)."""
         places = np.indices((1, *self.values.shape[1:4]))
-        boxes = self._decoded(self.values.detach(), list(places)).data
+        boxes = self._decoded(self.values.detach(), list(places)).numpy()
         return boxes.reshape(-1, places[0].size, 4)
 
     def squared_box_error(self, goals: Goals) -> Tensor:
@@ -218,7 +219,7 @@ def detections(
     by_distance: bool = False,
 ) -> list[list[DetectionDict]]:
     """Each image's objects, from `boxes` (N, T, 4) and the `scores` (N, T, C) of their classes."""
-    checks.refuse_nan(boxes, scores.data)
+    checks.refuse_nan(boxes, scores.numpy())
     results = []
     for own, merits in zip(boxes, scores.data, strict=True):
         rows, labels = np.divmod(best_above(merits, thresholds[0], _CANDIDATES), merits.shape[1])

@@ -172,7 +172,7 @@ class YOLO_V1(nn.Module):
         guesses = own[:, :split].reshape(-1, self.num_boxes, 5)
         guessed, true = (
             corners(each[..., :2] / self.split_size, abs(each[..., 2:4]))
-            for each in (guesses.data, wanted[:, None])
+            for each in (guesses.numpy(), wanted[:, None])
         )
         iou = paired_iou(guessed, true)
         # Where no box of the cell overlaps its object, the nearest is responsible for it.

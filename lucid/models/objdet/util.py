@@ -166,7 +166,7 @@ class MultiScaleROIAlign(nn.Module):
         implied = [regions.FINEST_STRIDE * side for side in maps[0].shape[2:]]
         sides = checks.check_size("image_shape", implied if image_shape is None else image_shape)
         canon = self.canonical_level, self.canocical_scale
-        levels = regions.pyramid_levels(regions.scaled(boxes, *sides).data, len(maps), *canon)
+        levels = regions.pyramid_levels(regions.scaled(boxes, *sides).numpy(), len(maps), *canon)
         on_maps = [_corner_to_corner(boxes, each, self.output_size) for each in maps]
         return regions.pyramid_align(maps, on_maps, owners, levels, self.output_size, 1)
 
