@@ -1,10 +1,13 @@
 """Compositions, and gradients written with tensors, filed as the ops are. See `table`."""
 
 from lucid._composed import (
+    activation,
     aliasing,
     arithmetic,
     constants,
+    embedding,
     indexing,
+    linalg,
     linear,
     matmul,
     reductions,

@@ -1,22 +1,17 @@
 """Activation functions. Results and gradients have the memory layout of the input."""
 
-import functools
-
 from lucid import _kernels
 from lucid._base.arrays import Array
 from lucid._ops.record import Grads, Needs, Op, Result, op
 from lucid._ops.staging import computable, memory_order, permuted, restored, stored_as
 
-__all__ = ["activation", "softmax"]
+__all__ = ["activations", "softmax", "straight_grad"]
 
 # Their slope can be read off their result, which the next layer keeps anyway, so the input can go.
 _SLOPE_FROM_RESULT = ("relu", "relu6")
 
 
-@functools.cache
-def activation(name: str) -> Op:
-    """The rule for one of the functions in csrc/kernels/activation.h."""
-
+def _activation(name: str) -> Op:
     def rule(needs: Needs, x: Array, *, a: float = 0.0, b: float = 0.0) -> Result:
         order = memory_order(x)
         values = permuted(computable(x), order)
@@ -28,10 +23,34 @@ def activation(name: str) -> Op:
 
         return stored_as(restored(out, order), x.dtype), vjp, (point,)
 
+    if name in _SLOPE_FROM_RESULT:
+        return Op(name, rule, ignores=(0,), reads_result=True)
     return Op(name, rule)
 
 
-@op(cost=lambda out, x, **options: 5 * out.size)
+# The functions in csrc/kernels/activation.h.
+activations = {
+    name: _activation(name)
+    for name in (
+        *("relu", "relu6", "leaky_relu", "hardsigmoid", "hardswish", "elu", "softplus"),
+        *("silu", "gelu", "gelu_tanh", "mish"),
+    )
+}
+
+
+@op(ignores=(0,))
+def straight_grad(needs: Needs, grad: Array, x: Array, *, name: str, a: float) -> Result:
+    """`grad` times the slope at `x` of an activation that is made of straight pieces."""
+    order = memory_order(x)
+    point = permuted(computable(x), order)
+
+    def sloped(values: Array) -> Array:
+        return restored(_kernels.activate(name, point, permuted(values, order), a, 0.0), order)
+
+    return stored_as(sloped(grad), x.dtype), lambda outer: (sloped(outer), None), (point,)
+
+
+@op(cost=lambda out, x, **options: 5 * out.size, ignores=(0,), reads_result=True)
 def softmax(needs: Needs, x: Array, *, axis: int, logarithm: bool) -> Result:
     """The softmax along a non-negative axis, or its logarithm. A scalar counts as one value."""
     shape, order = x.shape, memory_order(x)

@@ -4,7 +4,6 @@ Rules that are not holomorphic return tuples, and so take their own conjugates.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,12 @@ from lucid._ops.ranges import norm_factors, unit_of, widest, within
 from lucid._ops.record import Grads, Needs, Result, op, per_input_element
 from lucid._ops.reductions import products_of_others
 
-_cubic = op(cost=lambda out, a, *others, **options: a.size * min(a.shape[-2:]))
+
+def _count_cubic(out: object, a: Array, *others: Array, **options: object) -> int:
+    return a.size * min(a.shape[-2:])
+
+
+_cubic = op(cost=_count_cubic)
 _quiet = np.errstate(all="ignore")
 
 
@@ -31,7 +35,7 @@ def _embedded(diagonal: Array) -> Array:
     return np.where(np.eye(diagonal.shape[-1], dtype=bool), diagonal[..., None], 0)
 
 
-def _or_zeros(grads: list[Any], outputs: tuple[Array, ...]) -> list[Array]:
+def _or_zeros(grads: list[Array | None], outputs: tuple[Array, ...]) -> list[Array]:
     return [np.zeros_like(y) if g is None else g for g, y in zip(grads, outputs, strict=True)]
 
 
@@ -40,7 +44,7 @@ def _ratio(top: Array, bottom: Array) -> Array:
     return np.where(top == 0, 0, top / bottom)
 
 
-@_cubic
+@op(cost=_count_cubic, ignores=(0,), reads_result=True)
 @_quiet
 def inv(needs: Needs, a: Array) -> Result:
     out = np.linalg.inv(a)
@@ -81,7 +85,7 @@ def _solved(a: Array, b: Array) -> Array:
     return np.ascontiguousarray(np.moveaxis(x.reshape(moved.shape), last, shared))
 
 
-@_cubic
+@op(cost=_count_cubic, ignores=(1,), reads_result=True)
 @_quiet
 def solve(needs: Needs, a: Array, b: Array) -> Result:
     x = _solved(a, b)
@@ -200,7 +204,7 @@ def eig(needs: Needs, a: Array, *, eps: float) -> Result:
     return (values, vectors), vjp, (values, vectors)
 
 
-@op(cost=per_input_element)
+@op(cost=per_input_element, reads_result=True)
 def vector_norm(needs: Needs, x: Array, *, axes: tuple[int, ...], order: float) -> Result:
     """The norm of real values, with its axes kept. Its gradient at a zero is zero."""
     unit, norm = norm_factors(x, axes, order)

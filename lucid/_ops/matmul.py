@@ -103,7 +103,7 @@ def _of_matrices(needs: Needs, a: Array, b: Array) -> Result:
     return out, vjp, (for_a, for_b)
 
 
-@op(cost=lambda out, a, b: 2 * out.size * a.shape[-1])
+@op(cost=lambda out, a, b: 2 * out.size * a.shape[-1], linear_in=(0, 1))
 def matmul(needs: Needs, a: Array, b: Array) -> Result:
     a_shape, b_shape = a.shape, b.shape
     if not a_shape or not b_shape or a_shape[-1] != b_shape[-2 if len(b_shape) > 1 else 0]:

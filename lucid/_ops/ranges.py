@@ -5,7 +5,6 @@ that is accurate. In the rare case that they did not, it computes again on resca
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ SAFE_SQUARE = {4: 1e24, 8: 1e240}
 LONG_RUN = 1 << 13
 
 
-def scalar(value: float, dtype: np.dtype[Any]) -> Array:
+def scalar(value: float, dtype: np.dtype[np.generic]) -> Array:
     """A 0-d array, which is infinite without a warning if the value does not fit."""
     return np.array(value, dtype) if abs(value) < 3e38 else cast(np.array(value), dtype)
 

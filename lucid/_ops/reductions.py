@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ def _widened(x: Array) -> Array:
     return x if x.dtype.kind == "c" else cast(x, compute_dtype(x.dtype))
 
 
-def _accumulator(x: Array) -> np.dtype[Any]:
+def _accumulator(x: Array) -> np.dtype[np.generic]:
     """The dtype of sums and products of `x`."""
     return x.dtype if x.dtype.kind in "fc" else np.dtype(np.int64)
 
@@ -42,14 +41,14 @@ def _spreader(x: Array) -> Callable[[Array], Array]:
     return lambda grad: copy_into(empty_like(layout, grad.dtype, shape), grad)
 
 
-@op(cost=per_input_element)
+@op(cost=per_input_element, ignores=(0,))
 def sum(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     kept = sum_over(x, axes)
     kept_shape, spread = kept.shape, _spreader(x)
     return _dropped(kept, axes, keepdims), lambda grad: (spread(grad.reshape(kept_shape)),), ()
 
 
-@op(cost=per_input_element)
+@op(cost=per_input_element, ignores=(0,))
 def mean(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     count = _count(x, axes)
     kept = sum_over(cast(x, floating(x.dtype)), axes, count)
@@ -117,12 +116,12 @@ def _extreme(pick: np.ufunc, name: str, x: Array, axes: Axes, keepdims: bool) ->
     return _dropped(kept, axes, keepdims), vjp, (x, kept)
 
 
-@op(cost=per_input_element)
+@op(cost=per_input_element, reads_result=True)
 def amax(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     return _extreme(np.maximum, "max", x, axes, keepdims)
 
 
-@op(cost=per_input_element)
+@op(cost=per_input_element, reads_result=True)
 def amin(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     return _extreme(np.minimum, "min", x, axes, keepdims)
 
@@ -182,7 +181,7 @@ def products_of_others(x: Array) -> Array:
     (before, early), (after, late) = _products_before(x), _products_before(x[..., ::-1])
     if early is None and late is None:
         return before * after[..., ::-1]
-    exponents: Any = (0 if early is None else early) + (0 if late is None else late[..., ::-1])
+    exponents = np.add(0 if early is None else early, 0 if late is None else late[..., ::-1])
     return _shifted(before * after[..., ::-1], exponents)
 
 
@@ -220,7 +219,7 @@ def _sums_from_here(x: Array, axis: int) -> Array:
     return np.flip(_running_sum(np.flip(x, axis), axis), axis)
 
 
-@op()
+@op(ignores=(0,))
 def cumsum(needs: Needs, x: Array, *, axis: int) -> Result:
     return _running_sum(x, axis), lambda grad: (_sums_from_here(grad, axis),), ()
 

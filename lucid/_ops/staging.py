@@ -7,12 +7,13 @@ import numpy as np
 from lucid._base.arrays import Array, cast, contiguous
 from lucid._base.dtypes import compute_dtype
 
-__all__ = ["Order", "computable", "memory_order", "permuted", "restored", "stored_as"]
+__all__ = ["Order", "as_indices", "computable", "memory_order", "permuted", "restored", "stored_as"]
 
 # The axes from the outermost in memory to the innermost; None for C order.
 Order = list[int] | None
 
 _FLOAT16, _FLOAT32, _FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
+_INT64 = np.dtype(np.int64)
 
 
 def computable(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
@@ -23,6 +24,20 @@ def computable(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
     if own.kind not in "fiub":
         raise TypeError(f"this layer takes real numbers, got a tensor of {own}")
     return cast(array, compute_dtype(own if dtype is None else dtype))
+
+
+def as_indices(name: str, values: Array) -> Array:
+    """Integers, or floats that are whole numbers, as int64."""
+    dtype = values.dtype
+    if dtype is _INT64:
+        return values
+    if dtype.kind not in "iuf":
+        raise TypeError(f"{name} must hold integers, got {dtype}")
+    with np.errstate(invalid="ignore"):
+        indices = values.astype(_INT64)
+    if dtype.kind != "i" and (changed := indices != values).any():
+        raise ValueError(f"{name} must hold whole numbers within int64, got {values[changed][0]}")
+    return indices
 
 
 def stored_as(result: Array, dtype: np.dtype[Any]) -> Array:

@@ -1,11 +1,10 @@
 """Activation functions. Each keeps the shape and the memory layout of its input."""
 
-import numpy as np
-
 from lucid._base.axes import check_axis
 from lucid._base.checks import check_choice, check_number
 from lucid._ops import activation as rules
-from lucid._tensor import Tensor, apply, check_tensor, wrap
+from lucid._ops.arithmetic import maximum
+from lucid._tensor import Tensor, apply, check_tensor
 
 __all__ = [
     "elu",
@@ -31,15 +30,15 @@ GELU_FORMS = ("none", "tanh")
 
 
 def _activate(name: str, input_: Tensor, a: float = 0.0, b: float = 0.0) -> Tensor:
-    return apply(rules.activation(name), check_tensor("input_", input_), a=a, b=b)
+    return apply(rules.activations[name], check_tensor("input_", input_), a=a, b=b)
 
 
 def relu(input_: Tensor) -> Tensor:
     """Return `max(x, 0)`. Integers stay integers."""
     input_ = check_tensor("input_", input_)
     if input_.data.dtype.kind in "iu":
-        return wrap(np.asarray(np.maximum(input_.data, 0)))
-    return apply(rules.activation("relu"), input_)
+        return apply(maximum, input_, 0)
+    return apply(rules.activations["relu"], input_)
 
 
 def relu6(input_: Tensor) -> Tensor:

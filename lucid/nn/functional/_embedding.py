@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from lucid import _kernels
-from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_number
 from lucid._base.dtypes import DTypeLike, numpy_dtype
-from lucid._engine import stamp
 from lucid._ops import embedding as rules
-from lucid._tensor import Tensor, apply, check_tensor, wrap
-from lucid.nn.functional._indices import as_indices
+from lucid._tensor import Tensor, apply, check_tensor
 
 __all__ = ["embedding", "one_hot"]
 
@@ -30,15 +24,6 @@ def check_max_norm(max_norm: float | None, norm_type: float) -> None:
         check_number("norm_type", norm_type, 0, open_low=True)
 
 
-def _limit_norms(table: Array, indices: Array, max_norm: float, norm_type: float) -> None:
-    used = np.unique(indices)
-    norms = np.linalg.norm(table[used].astype(np.float64), norm_type, axis=1)
-    too_long = norms > max_norm
-    if too_long.any():
-        table[used[too_long]] *= (max_norm / (norms[too_long] + 1e-7))[:, None]
-        stamp((table,))
-
-
 def embedding(
     input_: Tensor,
     weight: Tensor,
@@ -51,22 +36,15 @@ def embedding(
     Row `padding_idx` gets no gradient. With `max_norm`, each row used whose `norm_type`-norm is
     larger is first scaled down to it, in `weight` itself.
     """
-    indices = as_indices("embedding: input_", check_tensor("input_", input_).data)
-    weight = check_tensor("weight", weight)
-    table = weight.data
-    if table.ndim != 2:
-        raise ValueError(f"embedding: weight must have shape (n, width), got {table.shape}")
-    padding_idx = check_padding_idx(padding_idx, len(table))
-    outside = _kernels.first_index_outside(indices, len(table))
-    if outside is not None:
-        raise IndexError(
-            f"embedding: input_ must hold indices from 0 to {len(table) - 1} for a weight of "
-            f"shape {table.shape}, got {outside}"
-        )
+    input_, weight = check_tensor("input_", input_), check_tensor("weight", weight)
+    shape = weight.shape
+    if len(shape) != 2:
+        raise ValueError(f"embedding: weight must have shape (n, width), got {shape}")
+    padding_idx = check_padding_idx(padding_idx, shape[0])
     if max_norm is not None:
         check_max_norm(max_norm, norm_type)
-        _limit_norms(table, indices, max_norm, norm_type)
-    return apply(rules.embedding, weight, indices=indices, padding_idx=padding_idx)
+        weight = apply(rules.limit_norms, weight, input_, max_norm=max_norm, norm_type=norm_type)
+    return apply(rules.embedding, weight, input_, padding_idx=padding_idx)
 
 
 def one_hot(input_: Tensor, num_classes: int = -1, dtype: DTypeLike | None = None) -> Tensor:
@@ -74,17 +52,6 @@ def one_hot(input_: Tensor, num_classes: int = -1, dtype: DTypeLike | None = Non
 
     By default there is one class more than the largest label, and the result is int64.
     """
-    labels = as_indices("one_hot: input_", check_tensor("input_", input_).data)
-    if check_int("num_classes", num_classes, -1) == -1:
-        if labels.size == 0:
-            raise ValueError("one_hot: num_classes must be given for an empty input_, got -1")
-        num_classes = max(int(labels.max()), 0) + 1
-    outside = _kernels.first_index_outside(labels, num_classes)
-    if outside is not None:
-        raise IndexError(
-            f"one_hot: input_ must hold labels from 0 to {num_classes - 1}, got {outside}"
-        )
+    input_, classes = check_tensor("input_", input_), check_int("num_classes", num_classes, -1)
     stored = numpy_dtype(int if dtype is None else dtype)
-    out = _kernels.zeros((labels.size, num_classes), stored)
-    out[np.arange(labels.size), labels.reshape(-1)] = 1
-    return wrap(out.reshape(*labels.shape, num_classes))
+    return apply(rules.one_hot, input_, classes=classes, dtype=stored)
