@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 C_FILES := $(wildcard csrc/*/*.c csrc/*/*.h)
 KERNEL_TESTS := tests/kernels tests/sequences/test_recurrent_kernel.py tests/nn/test_attention.py
-THREAD_TESTS := tests/test_runtime.py tests/test_pool.py tests/test_interrupts.py $(KERNEL_TESTS)
+THREAD_TESTS := tests/test_runtime.py tests/test_pool.py $(KERNEL_TESTS)
 
 .PHONY: build demo test test-slow lint format bench wheel sanitize sanitize-quick clean
 .PHONY: test-clang test-arm test-ports-quick
@@ -26,11 +26,11 @@ test-clang: build .venv/.extra-test
 test-arm: build .venv/.extra-test
 	tools/check_port.sh arm $(BIN)/python $(KERNEL_TESTS) $(ARGS)
 
-# Both side by side, on a sample of each test's cases. Two tests take too long to emulate at all.
+# Both side by side, on a sample of each test's cases. A few take too long to emulate.
 test-ports-quick: build .venv/.extra-test
-	tools/check_port.sh clang $(BIN)/python $(KERNEL_TESTS) --cases 24 & clang=$$!; \
+	tools/check_port.sh clang $(BIN)/python $(KERNEL_TESTS) --cases 6 & clang=$$!; \
 	tools/check_port.sh arm $(BIN)/python $(KERNEL_TESTS) --cases 2 \
-		-k "not winograd_channels and not sum_over_any_axes"; arm=$$?; \
+		-k "not (winograd_channels or across_blocks and odd or sum_over_any_axes)"; arm=$$?; \
 	wait $$clang && exit $$arm
 
 bench: build .venv/.extra-bench

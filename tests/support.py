@@ -97,6 +97,10 @@ def check_gradients(function, *tensors, step=1e-6, tolerance=1e-6):
 
 def run_python(code, *, cwd=None, timeout=300, **environment):
     """Run code in a fresh interpreter that imports this lucid, and return the finished process."""
+    if "QEMU_CPU" in os.environ:
+        import pytest  # Children import this module, and should start quickly.
+
+        pytest.skip("an emulated Python cannot start another")
     path = os.pathsep.join([str(Path(lucid.__file__).parent.parent), str(ROOT)])
     return subprocess.run(
         [sys.executable, "-P", "-c", textwrap.dedent(code)],

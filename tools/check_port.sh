@@ -30,7 +30,8 @@ clang) compiler=clang runner=("$python") ;;
 arm)
     compiler=aarch64-linux-gnu-gcc
     # A plain core: qemu's default has pointer authentication and SVE, which are slow to emulate.
-    runner=(qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu "$arm_root/bin/python")
+    export QEMU_CPU=cortex-a72
+    runner=(qemu-aarch64 -L /usr/aarch64-linux-gnu "$arm_root/bin/python")
     [[ -e $arm_root/installed ]] || install_arm_python
     ;;
 *) echo "the port must be clang or arm, got $port" >&2 && exit 2 ;;
