@@ -3,8 +3,9 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject_Call
-from cpython.weakref cimport PyWeakref_NewRef
+from cpython.object cimport PyObject, PyObject_Call
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_GetItem, PyTuple_New
 
 import os
 import sys
@@ -20,6 +21,13 @@ from lucid._engine.errors import BackwardError
 from lucid._kernels import empty
 from lucid._ops import aliasing, maps
 from lucid._ops.record import Effect, Sliced
+
+cdef extern from "Python.h":
+    ctypedef object (*newfunc)(void *, object, PyObject *)
+    enum: Py_tp_new
+    void *PyType_GetSlot(void *, int)
+    int PyTuple_SetItem(PyObject *, Py_ssize_t, PyObject *)
+    Py_ssize_t Py_REFCNT(PyObject *)
 
 cnp.import_array()
 

@@ -71,7 +71,7 @@ cdef int pass_on(Visit visit, dict visits) except -1:
     cdef Py_ssize_t position = -1
     for result in results:
         position += 1
-        edge = node.edges[position]
+        edge = item(node.edges, position)
         if edge is None or result is None:
             continue
         source = visits[edge]
@@ -206,7 +206,7 @@ cdef int deliver(Visit visit, bint retain_grad) except -1:
     """Add a complete gradient to the `.grad` of the node's tensor, if that wants it."""
     cdef Node node = visit.node
     tensor = node.tensor()
-    if not isinstance(tensor, TensorBase) or (<TensorBase>tensor).node is not node:
+    if tensor is None:
         return 0
     if node.edges:
         if retain_grad or tensor.keep_grad:

@@ -1,8 +1,12 @@
 # The gate that every op passes.
 
 cdef enum:
-    # The last position that a record's masks have a bit for.
-    LAST_POSITION = 31
+    # The bits of `Op.traits`, after two for the effect.
+    READS_RESULT = 4
+    POSITIONS = 16
+    IGNORED = 3
+    LINEAR = IGNORED + POSITIONS
+    FEW = 6
     # A view of private memory that is this many times smaller is copied for an op, which might save
     # it. For a larger one, it is cheaper to let the next write copy the whole.
     SMALL_VIEW = 4
@@ -19,56 +23,78 @@ def apply(op, /, *operands, **options):
     return run_op(op, operands, options, is_recording())
 
 
+# `needs` for up to `FEW` operands, at the index whose bits are a one and then those of the needs.
+cdef tuple FEW_NEEDS = tuple([
+    tuple([bool(code >> position & 1) for position in range(code.bit_length() - 1)])
+    for code in range(2 << FEW)
+])
+
+
+cdef inline void put(tuple fresh, Py_ssize_t position, value) noexcept:
+    Py_INCREF(value)
+    PyTuple_SetItem(<PyObject *>fresh, position, <PyObject *>value)
+
+
+cdef inline item(tuple values, Py_ssize_t position):
+    return <object>PyTuple_GetItem(values, position)
+
+
 cdef run_op(op, tuple operands, dict options, bint records):
-    cdef list edges = [], needs = []
-    cdef list arguments = [needs]
-    cdef Py_ssize_t needed = 0
-    cdef int effect = op.effect
-    cdef TensorBase tensor
+    cdef Py_ssize_t position, count = len(operands), needed = 0
+    cdef tuple edges = PyTuple_New(count), arguments = PyTuple_New(count + 1)
+    cdef unsigned long long traits = op.traits, code = 1 << min(count, <Py_ssize_t>FEW)
+    cdef int effect = traits & 3
+    cdef TensorBase tensor, source = None
     cdef Node node
-    for operand in operands:
-        node = None
-        if isinstance(operand, TensorBase):
+    for position in range(count):
+        operand, node = item(operands, position), None
+        if type(operand) is tensor_class or isinstance(operand, TensorBase):
             tensor = <TensorBase>operand
             operand = tensor.current()
+            if effect == VIEWS and position == 0:
+                source = tensor
             if records:
                 node = tensor.node
                 if tensor.sharing is not None and tensor.sharing.is_private and not effect:
                     operand = safe_to_save(tensor)
-        arguments.append(operand)
-        edges.append(node)
-        needs.append(node is not None)
-        needed += node is not None
+        put(arguments, position + 1, operand)
+        put(edges, position, node)
+        if node is not None:
+            needed += 1
+            code |= 1 << min(position, <Py_ssize_t>FEW)
+    needs = item(FEW_NEEDS, code) if count <= FEW else [edge is not None for edge in edges]
+    put(arguments, 0, needs)
 
     rule = op.rule
     if watcher_count:
         for watcher in modes.watchers:
             rule = watcher.around(op, rule)
-    out, vjp, saved = PyObject_Call(rule, tuple(arguments), options)
-    if effect == WRITES and out is arguments[1]:
+    out, vjp, saved = PyObject_Call(rule, arguments, options)
+    if effect == WRITES and out is item(arguments, 1):
         stamp((out,))
 
     cdef bint several = type(out) is tuple
     if not several and type(out) is not cnp.ndarray:
         out = np.asarray(out)
     node = None
-    if needed and vjp is not None and (several or is_inexact(out)):
-        node = Node.__new__(Node) if several else node_for(out)
+    if needed and vjp is not None and (several or is_inexact(<cnp.ndarray>out)):
+        node = Node.__new__(Node) if several else node_for(<cnp.ndarray>out)
         node.op, node.options, node.effect, node.edges = op, options, effect, edges
         node.vjp, node.saved = vjp, saved
-        node.operands = kept_operands(op, arguments, edges, needed)
+        node.operands = kept_operands(traits, arguments, edges, needed)
         if several:
             node.outputs = len(out)
         else:
-            node.result = out if op.reads_result else None
-            node.vjp = conjugated(vjp) if cnp.PyArray_ISCOMPLEX(<cnp.ndarray>out) else vjp
+            if traits & READS_RESULT:
+                node.result = out
+            if cnp.PyArray_ISCOMPLEX(<cnp.ndarray>out):
+                node.vjp = conjugated(vjp)
 
-    source = operands[0] if effect == VIEWS and isinstance(operands[0], TensorBase) else None
     if not several:
-        return result_for(out, node, source)
+        return result_for(<cnp.ndarray>out, node, source)
     cdef list results = []
     for each in <tuple>out:
-        each = np.asarray(each)
+        each = each if type(each) is cnp.ndarray else np.asarray(each)
         is_recorded = node is not None and is_inexact(each)
         own = output_node(node, len(results), each) if is_recorded else None
         results.append(result_for(each, own, source))
@@ -98,20 +124,22 @@ cdef inline Dropped dropped(cnp.ndarray array):
     return blank
 
 
-cdef list kept_operands(op, list arguments, list edges, Py_ssize_t needed):
+cdef tuple kept_operands(unsigned long long traits, tuple arguments, tuple edges, Py_ssize_t needed):
     """The operands, without the arrays that no derivative depends on."""
-    cdef unsigned long ignored = op.ignored, linear = op.linear, bit
-    cdef list kept = arguments[1:]
-    cdef Py_ssize_t position
-    if ignored or linear:
-        for position in range(len(kept)):
-            bit = 1UL << min(position, <Py_ssize_t>LAST_POSITION)
-            edge, operand = edges[position], kept[position]
-            if edge is not None:
-                if ignored & bit or (linear & bit and needed == 1):
-                    kept[position] = edge
-            elif ignored & bit and cnp.PyArray_Check(operand):
-                kept[position] = dropped(operand)
+    cdef Py_ssize_t position, count = len(edges)
+    cdef unsigned long long ignored = traits >> IGNORED, linear = traits >> LINEAR, bit
+    if needed == count and not ~ignored & ((1ULL << min(count, <Py_ssize_t>POSITIONS)) - 1):
+        return edges
+    cdef tuple kept = PyTuple_New(count)
+    for position in range(count):
+        bit = 1ULL << min(position, <Py_ssize_t>POSITIONS - 1)
+        edge, operand = item(edges, position), item(arguments, position + 1)
+        if edge is not None:
+            if ignored & bit or (linear & bit and needed == 1):
+                operand = edge
+        elif ignored & bit and cnp.PyArray_Check(operand):
+            operand = dropped(operand)
+        put(kept, position, operand)
     return kept
 
 

@@ -1,4 +1,4 @@
-# The nodes of the graph. They point to nodes and hold their tensors weakly, so a graph has no
+# The nodes of the graph. They point to nodes and do not hold their tensors, so a graph has no
 # cycles and frees itself.
 
 cdef enum:
@@ -10,10 +10,6 @@ cdef int release_depth = 0
 cdef long long node_count = 0
 
 cdef int VIEWS = Effect.VIEWS, WRITES = Effect.WRITES
-
-
-def no_tensor():
-    """Stands in for the weak reference of a node that has no tensor."""
 
 
 @cython.final
@@ -35,9 +31,11 @@ cdef class Node:
     """
 
     cdef readonly object op, options, result, saved, shape, dtype
-    cdef readonly list edges, operands
+    cdef readonly tuple edges, operands
     cdef readonly Py_ssize_t position, outputs
-    cdef public object vjp, tensor
+    cdef public object vjp
+    # Not counted as a reference: the tensor clears it when it dies or leaves this node.
+    cdef PyObject *owner
     cdef public tuple hooks, listeners
     cdef readonly long long serial
     cdef long long time
@@ -46,9 +44,8 @@ cdef class Node:
     def __cinit__(self):
         global node_count
         node_count += 1
-        self.edges, self.serial = NO_EDGES, node_count
-        self.saved = self.hooks = self.listeners = ()
-        self.position, self.time, self.tensor = -1, write_clock, NO_TENSOR
+        self.edges = self.saved = self.hooks = self.listeners = ()
+        self.position, self.time, self.serial = -1, write_clock, node_count
 
     def __dealloc__(self):
         global release_depth
@@ -67,6 +64,10 @@ cdef class Node:
     def name(self):
         """The name of the op, or "leaf"."""
         return "leaf" if self.op is None else self.op.name
+
+    cpdef tensor(self):
+        """The tensor whose node this is, or None if there is none any more."""
+        return None if self.owner == NULL or not Py_REFCNT(self.owner) else <object>self.owner
 
     def check(self, bint kept_too=False):
         """Raise if the gradient can no longer be computed."""
@@ -98,10 +99,6 @@ cdef class Node:
             self.saved = ()
 
 
-cdef list NO_EDGES = []
-cdef object NO_TENSOR = no_tensor
-
-
 cdef inline Node node_for(cnp.ndarray array):
     cdef Node node = Node.__new__(Node)
     node.shape, node.dtype = (<object>array).shape, array.descr
@@ -113,5 +110,5 @@ cpdef Node output_node(Node joint, Py_ssize_t position, cnp.ndarray array):
     if joint is None or array is None or not 0 <= position < joint.outputs:
         raise ValueError("position must be that of one of the joint node's results")
     cdef Node node = node_for(array)
-    node.op, node.edges, node.position = joint.op, [joint], position
+    node.op, node.edges, node.position = joint.op, (joint,), position
     return node

@@ -8,7 +8,7 @@ cdef class Visit:
     cdef Node node
     cdef Py_ssize_t waiting
     # The node's edges and hooks, unless it lies on the pass's boundary.
-    cdef list edges
+    cdef tuple edges
     cdef bint is_inside
     # Whether it passes a gradient on, and whether it wants one for itself.
     cdef bint runs, is_target
@@ -20,13 +20,13 @@ cdef class Visit:
 cdef inline Visit new_visit(dict visits, Node node, boundary):
     cdef Visit visit = Visit.__new__(Visit)
     visit.node, visit.is_inside = node, boundary is None or node not in boundary
-    visit.edges = node.edges if visit.is_inside else NO_EDGES
+    visit.edges = node.edges if visit.is_inside else ()
     visit.runs = len(visit.edges) > 0
     visit.is_target = not visit.runs
     visits[node] = visit
     if not node.edges:
         tensor = node.tensor()
-        if isinstance(tensor, TensorBase):
+        if tensor is not None:
             # A leaf outlives many graphs, and its data may have been replaced meanwhile.
             array = (<TensorBase>tensor).current()
             node.shape, node.dtype = (<object>array).shape, array.descr

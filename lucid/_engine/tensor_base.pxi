@@ -4,7 +4,8 @@
 # How many watchers all threads have together. While it is zero, none is looked for.
 cdef Py_ssize_t watcher_count = 0
 
-cdef object tensor_class = None, new_tensor = None, array_for = None
+cdef object tensor_class = TensorBase, array_for = None
+cdef newfunc new_tensor = <newfunc>PyType_GetSlot(<void *>TensorBase, Py_tp_new)
 
 
 def count_watchers(Py_ssize_t change):
@@ -15,10 +16,10 @@ def count_watchers(Py_ssize_t change):
 
 def define_tensor(cls, to_array):
     """Name the class of ops' results, and the function `(name, value)` that converts `.data`."""
-    global tensor_class, new_tensor, array_for
+    global tensor_class, array_for
     if not issubclass(cls, TensorBase):
         raise TypeError(f"cls must derive from TensorBase, got {cls!r}")
-    tensor_class, new_tensor, array_for = cls, TensorBase.__new__, to_array
+    tensor_class, array_for = cls, to_array
 
 
 cdef bint called_by_user() except -1:
@@ -42,6 +43,7 @@ cdef class Sharing:
     cdef bint is_private
 
 
+@cython.no_gc_clear
 cdef class TensorBase:
     """The array, the gradient and the node of a tensor, and its ties to its base or its views."""
 
@@ -54,6 +56,9 @@ cdef class TensorBase:
     cdef cnp.ndarray origin
     cdef Py_ssize_t writes_seen
     cdef bint base_was_recorded
+
+    def __dealloc__(self):
+        self.take_node(None)
 
     cdef inline cnp.ndarray current(self):
         if self.base is not None and self.writes_seen != self.sharing.writes:
@@ -79,11 +84,12 @@ cdef class TensorBase:
         self.origin, self.base_was_recorded = array, node is not None
         self.writes_seen = self.sharing.writes
 
-    cdef int take_node(self, Node node) except -1:
-        self.node = node
+    cdef inline void take_node(self, Node node) noexcept:
+        if self.node is not None and self.node.owner == <PyObject *>self:
+            self.node.owner = NULL
         if node is not None:
-            node.tensor = PyWeakref_NewRef(self, None)
-        return 0
+            node.owner = <PyObject *>self
+        self.node = node
 
     cdef inline TensorBase holder(self):
         return self if self.base is None or self.base.sharing is not self.sharing else self.base
@@ -99,7 +105,8 @@ cdef class TensorBase:
         """Tie this result to `source`, if it shares that tensor's memory."""
         if owner_of(self.array) == owner_of(source.array) and cnp.PyArray_SIZE(self.array):
             self.base = source.holder()
-            self.base.become_base()
+            if self.base.sharing is None or self.base.base is not None:
+                self.base.become_base()
             self.sharing = self.base.sharing
             self.note_base(self.base.array, self.base.node)
         return 0
@@ -164,7 +171,7 @@ cdef class TensorBase:
             # Kept, so that a frozen leaf's hooks are back when it requires a gradient again.
             if self.node is not None and not self.node.edges:
                 self.frozen_node = self.node
-            self.node = None
+            self.take_node(None)
         elif self.node is None:
             if not is_inexact(array):
                 raise TypeError(f"requires_grad needs a float or complex tensor, got {array.dtype}")
@@ -234,7 +241,7 @@ cdef class TensorBase:
 
 cpdef TensorBase wrap(cnp.ndarray array):
     """A tensor around an array, with no checks, no copy and no gradient."""
-    cdef TensorBase tensor = new_tensor(tensor_class)
+    cdef TensorBase tensor = <TensorBase>new_tensor(<void *>tensor_class, (), NULL)
     tensor.array = array
     return tensor
 

@@ -1,6 +1,6 @@
 """Functions that combine several tensors into one, or into a grid."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from lucid._base.axes import check_axis
 from lucid._base.checks import check_choice
@@ -8,10 +8,16 @@ from lucid._ops import shapes
 from lucid._tensor import Tensor, apply, as_tensor
 
 
-def _tensors(arr: Iterable[Tensor]) -> list[Tensor]:
+def _tensors(arr: Iterable[Tensor]) -> Sequence[Tensor]:
+    if (type(arr) is list or type(arr) is tuple) and arr:
+        for item in arr:
+            if not isinstance(item, Tensor):
+                break
+        else:
+            return arr
     if not hasattr(arr, "__iter__"):
         raise TypeError(f"arr must be a sequence of tensors, got {type(arr).__name__}")
-    tensors = [x if type(x) is Tensor else as_tensor("each item of arr", x) for x in arr]
+    tensors = [as_tensor("each item of arr", item) for item in arr]
     if not tensors:
         raise ValueError("arr must hold at least one tensor, got none")
     return tensors

@@ -1,6 +1,7 @@
 # Arrays in permuted memory layouts, such as channels-last, and copies between layouts.
 
 from libc.stdlib cimport labs
+from libc.string cimport memcpy
 
 cdef extern from "kernels/copy.h" nogil:
     enum:
@@ -243,6 +244,52 @@ def owner_of(cnp.ndarray array not None):
     while cnp.PyArray_BASE(array) != NULL and cnp.PyArray_Check(<object>cnp.PyArray_BASE(array)):
         array = <cnp.ndarray>cnp.PyArray_BASE(array)
     return array
+
+
+def join_small(tuple arrays not None, int axis, ptrdiff_t limit):
+    """`np.concatenate` of C-ordered arrays of one dtype that have fewer than `limit` values.
+
+    Returns the result and each array's size along the axis, or None for any other arrays.
+    """
+    cdef cnp.ndarray array, first = None
+    cdef cnp.npy_intp[WALK_AXES] shape
+    cdef ptrdiff_t rows = 1, row, width
+    cdef int each
+    cdef list sizes = []
+    for item in arrays:
+        if type(item) is not cnp.ndarray:
+            return None
+        array = <cnp.ndarray>item
+        if first is None:
+            if not (0 <= axis < array.ndim <= WALK_AXES and cnp.PyArray_ISNUMBER(array)):
+                return None
+            first, shape[axis] = array, 0
+        limit -= cnp.PyArray_SIZE(array) or limit
+        if limit <= 0 or array.descr is not first.descr or array.ndim != first.ndim:
+            return None
+        for each in range(first.ndim):
+            if each != axis:
+                shape[each] = array.shape[each]
+                if shape[each] != first.shape[each]:
+                    return None
+        if not cnp.PyArray_IS_C_CONTIGUOUS(array):
+            return None
+        shape[axis] += array.shape[axis]
+        sizes.append(array.shape[axis])
+    if first is None:
+        return None
+    for each in range(axis):
+        rows *= shape[each]
+    cdef cnp.ndarray out = new_array(first.ndim, shape, first.descr)
+    cdef char *target = <char *>address(out)
+    cdef ptrdiff_t stride = cnp.PyArray_NBYTES(out) // rows
+    for item in arrays:
+        array = <cnp.ndarray>item
+        width = cnp.PyArray_NBYTES(array) // rows
+        for row in range(rows):
+            memcpy(target + row * stride, <char *>address(array) + row * width, width)
+        target += width
+    return out, sizes
 
 
 def call_with_cache(function, *arguments):

@@ -70,7 +70,7 @@ Rule = Callable[..., Result]
 Cost = Callable[..., int]
 
 # Operands past the last of these positions count as the last.
-EVERY_OPERAND = range(32)
+EVERY_OPERAND = range(16)
 
 
 class Effect(IntEnum):
@@ -114,16 +114,15 @@ class Traits(TypedDict, total=False):
 class Op:
     """An op's record. Calling it runs the rule on arrays, unseen by the graph."""
 
-    __slots__ = ("cost", "effect", "ignored", "linear", "name", "reads_result", "rule")
+    __slots__ = ("cost", "name", "rule", "traits")
 
     def __init__(self, name: str, rule: Rule, **traits: Unpack[Traits]) -> None:
         self.name, self.rule = name, rule
         self.cost = traits.get("cost", per_output_element)
-        self.effect = int(traits.get("effect", Effect.NONE))
-        self.reads_result = traits.get("reads_result", False)
-        # A bit for each position.
-        self.ignored = sum(1 << position for position in traits.get("ignores", ()))
-        self.linear = sum(1 << position for position in traits.get("linear_in", ()))
+        # In one integer, as the gate reads them at every call.
+        self.traits = int(traits.get("effect", 0)) | traits.get("reads_result", False) << 2
+        self.traits |= sum(1 << (3 + position) for position in traits.get("ignores", ()))
+        self.traits |= sum(1 << (19 + position) for position in traits.get("linear_in", ()))
 
     def __call__(
         self, needs: Needs, *operands: Value | None, **options: object

@@ -10,6 +10,7 @@ import numpy as np
 
 from lucid._base.arrays import Array, broadcast_view, cast, contiguous, copy_into, empty_like
 from lucid._base.dtypes import result_dtype
+from lucid._kernels import join_small
 from lucid._ops.record import EVERY_OPERAND, Effect, Grads, Needs, Result, Sliced, moves_only, op
 
 Ints = tuple[int, ...]
@@ -20,6 +21,7 @@ _LARGE = 16384
 
 _rearranges = op(cost=moves_only, ignores=EVERY_OPERAND)
 _views = op(cost=moves_only, ignores=(0,), effect=Effect.VIEWS)
+_ALL = slice(None)
 _size_of = attrgetter("size")
 
 
@@ -86,8 +88,7 @@ def squeeze(needs: Needs, x: Array, *, axes: Ints) -> Result:
 
 @_views
 def unsqueeze(needs: Needs, x: Array, *, axis: int) -> Result:
-    shape = x.shape
-    return x.reshape(shape[:axis] + (1,) + shape[axis:]), lambda grad: (grad.squeeze(axis),), ()
+    return x[(_ALL,) * axis + (None, ...)], lambda grad: (grad.squeeze(axis),), ()
 
 
 @_views
@@ -175,26 +176,13 @@ def _check_joinable(arrays: Sequence[Array], axis: int) -> None:
             )
 
 
-def _joined_if_plain(arrays: Sequence[Array], axis: int) -> Array | None:
-    """What NumPy makes of small C-ordered arrays of one dtype; None for any others."""
-    total = 0
-    for x in arrays:
-        total += x.size
-    if total < _LARGE and arrays[0].flags.c_contiguous:
-        try:
-            return np.concatenate(arrays, axis, casting="no")
-        except (ValueError, TypeError):
-            pass
-    return None
-
-
 @_rearranges
 def concatenate(needs: Needs, *arrays: Array, axis: int) -> Result:
-    out = _joined_if_plain(arrays, axis)
-    if out is None:
+    joined = join_small(arrays, axis, _LARGE)
+    if joined is None:
         _check_joinable(arrays, axis)
-        out = _joined(arrays, axis)
-    sizes = [x.shape[axis] for x in arrays]
+        joined = _joined(arrays, axis), [x.shape[axis] for x in arrays]
+    out, sizes = joined
     return out, lambda grad: [grad[piece] for piece in _pieces(sizes, axis)], ()
 
 
@@ -205,9 +193,9 @@ def stack(needs: Needs, *arrays: Array, axis: int) -> Result:
     def vjp(grad: Array) -> Grads:
         return [grad[_along(axis, position)] for position in range(count)]
 
-    slices = [x[new_axis] for x in arrays]
-    out = _joined_if_plain(slices, axis)
-    return _joined(slices, axis) if out is None else out, vjp, ()
+    slices = tuple([x[new_axis] for x in arrays])
+    small = join_small(slices, axis, _LARGE)
+    return _joined(slices, axis) if small is None else small[0], vjp, ()
 
 
 def _cut(x: Array, pieces: list[_Index]) -> Result:

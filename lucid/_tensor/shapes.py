@@ -45,7 +45,10 @@ class Shapes(Conversions[TensorT]):
 
     def reshape(self, *shape: Sizes) -> TensorT:
         """Give the elements a new shape, in which one size may be -1."""
-        return apply(shapes.reshape, self, shape=check_ints("shape", unpacked(shape), -1))
+        for size in shape:
+            if type(size) is not int or size < -1:
+                return apply(shapes.reshape, self, shape=check_ints("shape", unpacked(shape), -1))
+        return apply(shapes.reshape, self, shape=shape)
 
     def flatten(self, start_axis: int = 0, end_axis: int = -1) -> TensorT:
         """Merge the axes from `start_axis` to `end_axis`, both included."""

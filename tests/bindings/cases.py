@@ -80,6 +80,16 @@ def copy_into(s):
 
 
 @case
+def join_small(s):
+    def call(*arrays):
+        joined = k.join_small(arrays, 0, 10**6)
+        return np.concatenate(arrays) if joined is None else joined[0]
+
+    shape = (2, *s.shape())
+    return call, s.floats(*shape), s.floats(*shape)
+
+
+@case
 def owner_of(s):
     return (lambda x: k.owner_of(x[...]) is k.owner_of(x)), s.floats(*s.shape())
 
