@@ -13,7 +13,7 @@ def differentiate(leaves, loss):
     return [loss, *(leaf.grad for leaf in leaves)]
 
 
-@pytest.mark.row("150 ops on 8x8 tensors, forward and backward", target=1)
+@pytest.mark.row("150 ops on 8x8 tensors, forward and backward", target=1.8)
 def test_chain(lib, measure):
     x, w, b = leaves = [lib.tensor(noise(seed, 8, 8), requires_grad=True) for seed in range(3)]
 
@@ -26,7 +26,9 @@ def test_chain(lib, measure):
     measure(step)
 
 
-@pytest.mark.row("MLP 784-128-10 step, batch 64", target=2, peers=["torch:fused", "torch:foreach"])
+@pytest.mark.row(
+    "MLP 784-128-10 step, batch 64", target=3.5, peers=["torch:fused", "torch:foreach"]
+)
 def test_mlp_step(lib, measure):
     nn = lib.nn
     model = lib.fill(nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10)))
@@ -45,6 +47,57 @@ def test_mlp_step(lib, measure):
         return loss
 
     measure(step)
+
+
+@pytest.mark.row(
+    "MLP 1-32-32-1 step with a loss on its second derivative, batch 128",
+    target=1.5,
+    peers=["torch:fused", "torch:foreach"],
+)
+def test_second_derivative_step(lib, measure):
+    nn = lib.nn
+    layers = nn.Linear(1, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 1)
+    model = lib.fill(nn.Sequential(*layers))
+    settings = {lib.variant: True} if lib.variant else {}
+    optimizer = lib.module.optim.Adam(model.parameters(), lr=1e-7, **settings)
+    x = lib.tensor(noise(9, 128, 1), requires_grad=True)
+
+    def slope(values):
+        found = lib.module.autograd.grad(values.sum(), x, create_graph=True)
+        return found if lib.is_lucid else found[0]
+
+    def step():
+        optimizer.zero_grad()
+        u = model(x)
+        loss = ((slope(slope(u)) + u - 1) ** 2).mean()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    measure(step)
+
+
+TINY = {
+    "reshape": lambda x, join: x.reshape(4, 16),
+    "x[i]": lambda x, join: x[2],
+    "unsqueeze": lambda x, join: x.unsqueeze(0),
+    "concatenate": lambda x, join: join([x, x]),
+    "cast": lambda x, join: x.double(),
+}
+
+
+@pytest.mark.row("100 calls on an 8x8 tensor that needs a gradient", target=1)
+@pytest.mark.parametrize("case", TINY)
+def test_tiny(lib, measure, case):
+    x, call = lib.tensor(noise(0, 8, 8), requires_grad=True), TINY[case]
+    join = lib.module.concatenate if lib.is_lucid else lib.module.cat
+
+    def calls():
+        for _ in range(100):
+            out = call(x, join)
+        return out
+
+    measure(calls)
 
 
 # The second operand's shape, if there is one, and the expression.

@@ -13,7 +13,6 @@ __all__ = [
     "Numeric",
     "UnknownDeviceError",
     "check_device",
-    "check_fit",
     "compute_dtype",
     "default_float",
     "floating",
@@ -207,27 +206,6 @@ def _combined(*grouped: tuple[int, np.dtype[Any]]) -> np.dtype[Any]:
         elif _RANKS[dtype.kind] > _RANKS[result.kind]:
             result = dtype
     return result
-
-
-def check_fit(name: str, values: object, dtype: np.dtype[Any], *, rounds: bool = False) -> None:
-    """Refuse values that would wrap around in `dtype`, or lose a fraction or an imaginary part.
-
-    With `rounds`, a fraction may go.
-    """
-    if dtype.kind in "bc" or (dtype.kind == "f" and type(values) in (int, float)):
-        return
-    array = np.asarray(values)
-    if np.can_cast(array.dtype, dtype) or (dtype.kind == "f" and array.dtype.kind != "c"):
-        return
-    fits = np.asarray(array.imag == 0)
-    if dtype.kind != "f":
-        real, limits = array.real, np.iinfo(dtype)
-        if real.dtype.kind == "f":
-            whole = np.trunc(real, dtype=_FLOAT64)
-            real, fits = whole, fits if rounds else fits & (whole == real)
-        fits = fits & (real >= limits.min) & (real < limits.max + 1)
-    if not fits.all():
-        raise ValueError(f"{name} must fit dtype {dtype}, got {array[~fits].flat[0]}")
 
 
 class UnknownDeviceError(ValueError):

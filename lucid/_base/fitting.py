@@ -1,4 +1,4 @@
-"""Casting saved values without changing what they mean."""
+"""Whether values keep their meaning in another dtype."""
 
 from typing import Any
 
@@ -6,22 +6,52 @@ import numpy as np
 
 from lucid._base.arrays import Array
 
-__all__ = ["fitted"]
+__all__ = ["check_fit", "fitted"]
+
+
+def _misfits(array: Array, dtype: np.dtype[Any], rounds: bool, overflows: bool) -> Array:
+    """The values that would change by more than a float's rounding."""
+    if np.can_cast(array.dtype, dtype) or (
+        overflows and np.can_cast(array.dtype, dtype, "same_kind") and dtype.kind in "fc"
+    ):
+        return np.empty(0)
+    changed = np.asarray(array.imag != 0) if dtype.kind != "c" else np.False_
+    if dtype.kind in "fc":
+        if not overflows:
+            with np.errstate(all="ignore"):
+                narrow = (array if dtype.kind == "c" else array.real).astype(dtype)
+                changed = changed | (np.isinf(narrow) & (abs(array) < np.inf))
+        return array[np.broadcast_to(changed, array.shape)]
+    real = whole = array.real
+    if real.dtype.kind == "f":
+        whole = np.trunc(real, dtype=np.float64)
+        changed = changed if rounds else changed | (whole != real)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return array[changed | ~np.asarray((whole >= low) & (whole < high + 1))]
+
+
+def check_fit(
+    name: str, values: object, dtype: np.dtype[Any], *, rounds: bool = False, overflows: bool = True
+) -> None:
+    """Refuse values that would wrap around in `dtype`, or lose a fraction or an imaginary part.
+
+    With `rounds`, a fraction may go. With `overflows`, a float may become infinite, as the fill of
+    a mask may. Anything fits `bool`, as true or false.
+    """
+    if dtype.kind == "b" or (overflows and dtype.kind in "fc" and type(values) in (int, float)):
+        return
+    misfits = _misfits(np.asarray(values), dtype, rounds, overflows)
+    if misfits.size:
+        raise ValueError(f"{name} must fit dtype {dtype}, got {misfits[0]}")
 
 
 def fitted(array: Array, dtype: np.dtype[Any]) -> Array:
-    """Return the array in `dtype`. A float may be rounded; any other change is a ValueError."""
-    if array.dtype == dtype:
-        return array
-    with np.errstate(all="ignore"):
-        narrow = array.astype(dtype)
-        if dtype.kind in "fc":
-            changed = np.isfinite(array) & ~np.isfinite(narrow)
-        else:
-            changed = narrow != array
-            if array.dtype.kind == "f" and dtype.kind != "b":
-                # Some processors clamp this value to the one below, which compares equal to it.
-                changed |= array >= np.float64(np.iinfo(dtype).max + 1)
-    if np.any(changed):
-        raise ValueError(f"must hold values that fit {dtype}, got {array[changed][0]}")
-    return narrow
+    """Return saved values in `dtype`. A float may be rounded; any other change is a ValueError."""
+    misfits = _misfits(array, dtype, False, False)
+    if misfits.size:
+        raise ValueError(f"must hold values that fit {dtype}, got {misfits[0]}")
+    return (
+        array
+        if array.dtype == dtype
+        else (array if dtype.kind == "c" else array.real).astype(dtype)
+    )

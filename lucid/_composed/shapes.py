@@ -36,7 +36,7 @@ def _unsqueeze(x: Tensor, *, axis: int) -> Tensor:
 
 @gradient(ops.transpose)
 def _transpose(needs: Needs, grad: Tensor, result: None, x: Tensor, *, axes: Ints) -> Gradients:
-    return (grad.transpose(sorted(range(len(axes)), key=axes.__getitem__)),)
+    return (grad.transpose(ops.inverse_order(axes)),)
 
 
 @gradient(ops.broadcast_to)

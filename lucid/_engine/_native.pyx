@@ -24,7 +24,14 @@ from lucid._ops.record import Effect, Sliced
 
 cdef extern from "Python.h":
     ctypedef object (*newfunc)(void *, object, PyObject *)
-    enum: Py_tp_new
+    ctypedef void *PyCFunction
+    ctypedef struct PyMethodDef:
+        const char *ml_name
+        PyCFunction ml_meth
+        int ml_flags
+        const char *ml_doc
+    enum: Py_tp_new, METH_FASTCALL, METH_KEYWORDS
+    object PyCFunction_NewEx(PyMethodDef *, PyObject *, object)
     void *PyType_GetSlot(void *, int)
     int PyTuple_SetItem(PyObject *, Py_ssize_t, PyObject *)
     Py_ssize_t Py_REFCNT(PyObject *)

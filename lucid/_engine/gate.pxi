@@ -12,15 +12,35 @@ cdef enum:
     SMALL_VIEW = 4
 
 cdef object is_recording = recording.get
+cdef dict NO_OPTIONS = {}
 
 
-def apply(op, /, *operands, **options):
-    """Run an op on the operands' arrays, and record it if one of them needs a gradient.
+cdef fast_apply(PyObject *module, PyObject **given, Py_ssize_t count, PyObject *names):
+    if count < 1:
+        raise TypeError("apply needs an op")
+    cdef dict options = NO_OPTIONS
+    cdef Py_ssize_t position
+    if names != NULL:
+        options = {}
+        for position in range(len(<tuple>names)):
+            options[item(<tuple>names, position)] = <object>given[count + position]
+    return run_op(<object>given[0], given + 1, count - 1, options, is_recording())
 
-    Operands that are not tensors, such as None, reach the rule as they are. The result is a
-    tensor, or a tuple of tensors if the rule returns a tuple.
-    """
-    return run_op(op, operands, options, is_recording())
+
+# By hand, since under the limited API a `def` would copy its arguments twice.
+cdef PyMethodDef APPLY = PyMethodDef(
+    b"apply",
+    <PyCFunction><void *>fast_apply,
+    METH_FASTCALL | METH_KEYWORDS,
+    b"""apply(op, /, *operands, **options)
+--
+
+Run an op on the operands' arrays, and record it if one of them needs a gradient.
+
+Operands that are not tensors, such as None, reach the rule as they are. The result is a tensor, or
+a tuple of tensors if the rule returns a tuple.""",
+)
+apply = PyCFunction_NewEx(&APPLY, NULL, __name__)
 
 
 # `needs` for up to `FEW` operands, at the index whose bits are a one and then those of the needs.
@@ -39,15 +59,15 @@ cdef inline item(tuple values, Py_ssize_t position):
     return <object>PyTuple_GetItem(values, position)
 
 
-cdef run_op(op, tuple operands, dict options, bint records):
-    cdef Py_ssize_t position, count = len(operands), needed = 0
+cdef run_op(op, PyObject **operands, Py_ssize_t count, dict options, bint records):
+    cdef Py_ssize_t position, needed = 0
     cdef tuple edges = PyTuple_New(count), arguments = PyTuple_New(count + 1)
     cdef unsigned long long traits = op.traits, code = 1 << min(count, <Py_ssize_t>FEW)
     cdef int effect = traits & 3
     cdef TensorBase tensor, source = None
     cdef Node node
     for position in range(count):
-        operand, node = item(operands, position), None
+        operand, node = <object>operands[position], None
         if type(operand) is tensor_class or isinstance(operand, TensorBase):
             tensor = <TensorBase>operand
             operand = tensor.current()
@@ -69,7 +89,10 @@ cdef run_op(op, tuple operands, dict options, bint records):
     if watcher_count:
         for watcher in modes.watchers:
             rule = watcher.around(op, rule)
-    out, vjp, saved = PyObject_Call(rule, arguments, options)
+    returned = PyObject_Call(rule, arguments, options)
+    if type(returned) is not tuple or len(<tuple>returned) != 3:
+        raise TypeError(f"the rule of {op.name} must return three things")
+    out, vjp, saved = item(<tuple>returned, 0), item(<tuple>returned, 1), item(<tuple>returned, 2)
     if effect == WRITES and out is item(arguments, 1):
         stamp((out,))
 

@@ -13,6 +13,7 @@ cdef int VIEWS = Effect.VIEWS, WRITES = Effect.WRITES
 
 
 @cython.final
+@cython.no_gc
 cdef class Dropped:
     """What a node knows of an array that it has not kept."""
 

@@ -2,6 +2,7 @@
 # since other threads and nested passes may be on their way through the same ones.
 
 @cython.final
+@cython.no_gc
 cdef class Visit:
     """What one pass knows of one node."""
 

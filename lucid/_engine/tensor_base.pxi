@@ -72,7 +72,8 @@ cdef class TensorBase:
         cdef TensorBase written = wrap(sharing.array)
         written.node = sharing.node
         options = {"window": aliasing.Window.between(self.origin, self.array)}
-        cdef TensorBase moved = run_op(aliasing.read_view, (written,), options, True)
+        cdef PyObject *operand = <PyObject *>written
+        cdef TensorBase moved = run_op(aliasing.read_view, &operand, 1, options, True)
         # A view that was cut off from the graph, or made a leaf, stays so.
         if not (self.base_was_recorded if self.node is None else not self.node.edges):
             self.take_node(moved.node)

@@ -12,7 +12,8 @@ from lucid._base.arrays import Array, cast
 from lucid._base.arrays import empty_like as empty_array_like
 from lucid._base.axes import Sizes, check_shape, unpacked
 from lucid._base.checks import check_array, check_int, check_number, check_optional_flag
-from lucid._base.dtypes import DTypeLike, check_fit, numpy_dtype
+from lucid._base.dtypes import DTypeLike, numpy_dtype
+from lucid._base.fitting import check_fit
 from lucid._base.modes import grad_enabled
 from lucid._engine import warn_user, wrap
 from lucid._ops import indexing, unary
@@ -47,9 +48,7 @@ def _fill_value(value: Operand, dtype: DTypeLike | None, floats: bool = False) -
         fill, exact = given if dtype is None else given.astype(dtype), given.data
     else:
         fill, exact = wrap(to_array("fill_value", value, dtype, floats)), given
-    check_fit("fill_value", exact, fill.data.dtype)
-    if fill.data.dtype.kind == "f" and np.any(np.isinf(fill.data) & np.isfinite(exact)):
-        raise ValueError(f"fill_value must fit dtype {fill.data.dtype}, got {value!r}")
+    check_fit("fill_value", exact, fill.data.dtype, overflows=False)
     return fill
 
 

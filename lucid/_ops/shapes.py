@@ -1,5 +1,6 @@
 """Ops that rearrange, join and cut. Axes arrive checked and counted from the front."""
 
+import functools
 import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -91,12 +92,15 @@ def unsqueeze(needs: Needs, x: Array, *, axis: int) -> Result:
     return x[(_ALL,) * axis + (None, ...)], lambda grad: (grad.squeeze(axis),), ()
 
 
+@functools.lru_cache(maxsize=256)
+def inverse_order(axes: Ints) -> Ints:
+    """The permutation that undoes another."""
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
+
+
 @_views
 def transpose(needs: Needs, x: Array, *, axes: Ints) -> Result:
-    def vjp(grad: Array) -> Grads:
-        return (grad.transpose(sorted(range(len(axes)), key=axes.__getitem__)),)
-
-    return x.transpose(axes), vjp, ()
+    return x.transpose(axes), lambda grad: (grad.transpose(inverse_order(axes)),), ()
 
 
 @_rearranges

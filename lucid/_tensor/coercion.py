@@ -6,7 +6,9 @@ import numpy as np
 
 from lucid._base.arrays import Array, cast
 from lucid._base.checks import check_array
-from lucid._base.dtypes import DTypeLike, check_fit, numpy_dtype
+from lucid._base.dtypes import DTypeLike, numpy_dtype
+from lucid._base.fitting import check_fit
+from lucid._base.foreign import from_foreign
 from lucid._engine import TensorBase, warn_user, wrap
 
 __all__ = ["as_operand", "to_array", "values_of"]
@@ -30,8 +32,12 @@ def to_array(
     """The array for a new tensor. With `floats`, Python integers become the default float."""
     if isinstance(data, TensorBase):
         data = data._lent()
+    elif getattr(data, "is_floating_point", None):
+        data = from_foreign(data)
     array = check_array(name, data)
     kind = array.dtype.kind
+    if kind == "V" and (array := from_foreign(array)).dtype.kind == "f":
+        return to_array(name, array, dtype)
     if kind not in "biufc":
         found = f"an array of {array.dtype}" if array.ndim else type(data).__name__
         raise TypeError(f"{name} must be a tensor, an array, a number or a list, got {found}")

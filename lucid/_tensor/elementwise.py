@@ -3,7 +3,7 @@
 import numpy as np
 
 from lucid._base.checks import check_int, check_optional_flag
-from lucid._base.dtypes import check_fit
+from lucid._base.fitting import check_fit
 from lucid._engine import apply, wrap
 from lucid._ops import arithmetic, logic, unary
 from lucid._tensor.coercion import as_operand, to_array, values_of

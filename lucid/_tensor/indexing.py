@@ -9,7 +9,7 @@ import numpy as np
 from lucid._base.arrays import Array
 from lucid._base.axes import check_axis
 from lucid._base.checks import check_array, check_choice, check_int, check_optional_flag
-from lucid._base.dtypes import check_fit
+from lucid._base.fitting import check_fit
 from lucid._engine import TensorBase, apply, wrap
 from lucid._ops import indexing, searching
 from lucid._ops.record import Op

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Self
 
 from lucid._base.checks import check_optional_flag
-from lucid._base.dtypes import check_fit
+from lucid._base.fitting import check_fit
 from lucid._base.modes import grad_enabled
 from lucid._engine import TensorBase, apply
 from lucid._ops import aliasing, arithmetic, indexing

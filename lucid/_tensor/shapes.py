@@ -35,7 +35,7 @@ class Shapes(Conversions[TensorT]):
     @property
     def T(self) -> TensorT:
         """The tensor with its axes reversed."""
-        return self.transpose()
+        return apply(shapes.transpose, self, axes=tuple(range(self.ndim - 1, -1, -1)))
 
     @property
     def mT(self) -> TensorT:

@@ -150,4 +150,4 @@ def test_every_binding_has_a_case():
     tree = ast.parse(inspect.getsource(cases))
     used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
     # The instances of these two come from other bindings.
-    assert set(bindings).union(*methods) - used == {"Packing", "WriteClock"}
+    assert set(bindings).union(*methods) - used == {"Packing"}

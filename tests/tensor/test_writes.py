@@ -1,5 +1,7 @@
 """In-place operators and item assignment, with and without a graph."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -189,3 +191,43 @@ def test_logical_operators_write_in_place():
     row ^= True
     row |= True
     assert masks.tolist() == [[True, True], [True, False]]
+
+
+def decode(weight, steps):
+    """Fill a buffer row by row, from the rows before, and keep the views that were read."""
+    buffer, rows = lucid.zeros(steps, len(weight), dtype=weight.dtype), []
+    for step in range(steps):
+        rows.append(buffer[step - 1])
+        buffer[step] = (rows[-1] * weight + 1).tanh()
+        buffer[step, :1] *= weight[1:2]
+    return buffer, lucid.stack(rows)
+
+
+def test_a_decoder_gets_the_gradient_of_each_row_as_it_was_read():
+    weight = leaf(noise(1, 2))
+    check_gradients(lambda: decode(weight, 12), weight)
+    buffer, rows = decode(weight, 12)
+    assert_close(rows, buffer.roll(1, 0))
+
+
+@pytest.mark.unsanitized
+def test_a_decoder_takes_memory_in_step_with_its_length():
+    weight = leaf(noise(1, 64))
+    tracemalloc.start()
+    try:
+        sum(out.sum() for out in decode(weight, 400)).backward()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 40 * 400 * 64 * 8
+
+
+@pytest.mark.parametrize(
+    "keep", [lambda x: x.data, np.asarray, lucid.tensor, lambda x: x.broadcast_to(2)]
+)
+def test_what_shared_the_memory_keeps_its_values_after_a_recorded_write(keep):
+    x, buffer = leaf(3.0), lucid.zeros(2)
+    buffer[0] = x
+    kept = keep(buffer)
+    buffer[1] = x
+    assert kept.tolist() == [3, 0] and buffer.tolist() == [3, 3]
