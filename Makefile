@@ -36,13 +36,16 @@ test-ports-quick: build .venv/.extra-test
 bench: build .venv/.extra-bench
 	$(BIN)/python -m bench $(ARGS)
 
-lint: .venv/.extra-lint
+lint: build .venv/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint lucid/*/*.pyx lucid/*/*.pxi
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --concise --mypy-config-file pyproject.toml \
+		--allowlist tools/stubtest_allowlist.txt lucid._kernels lucid._engine._native
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python tools/check_cycles.py
 
 format: .venv/.extra-lint
 	$(BIN)/ruff check --fix-only .

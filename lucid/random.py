@@ -15,10 +15,10 @@ from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._base.dtypes import (
     DTypeLike,
     check_device,
-    check_fit,
     floating,
     numpy_dtype,
 )
+from lucid._base.fitting import check_fit
 from lucid._base.generator import Generator, State, current_seed, draw_from, reseed, restore
 from lucid._base.generator import generator as _library_generator
 from lucid._ops import draws

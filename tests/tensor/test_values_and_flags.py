@@ -33,6 +33,7 @@ def test_a_value_that_does_not_fit_is_refused_by_every_write(dtype, value):
     assert x.tolist() == [1, 1]
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered")
 def test_values_that_fit_are_taken():
     x = lucid.zeros(3, dtype="uint8")
     x[:] = [255.0, 0.0, 7.0]
