@@ -10,6 +10,7 @@ enum {
 
 typedef struct {
     const Attention *job;
+    NarrowFormat format;
     ptrdiff_t parts; /* Each head's blocks of queries are dealt out to this many tasks. */
     _Atomic ptrdiff_t *next_task;
 } Plan;
@@ -139,11 +140,12 @@ static Status run_tasks(const void *context, __attribute__((unused)) Worker work
                          .k = k,
                          .out = rows_of(&job->out, at),
                          .scores = {scores, SCORE_STRIDE},
-                         .values = {v.data, v.stride, 1}};
+                         .values = {v.data, v.stride, 1, NARROW_NONE}};
         if (pack_keys)
-            head.packed_keys = packed(key_space, transposed(k), job->width, job->keys);
+            head.packed_keys = packed(key_space, transposed(k), job->width, job->keys, NARROW_NONE);
         if (pack_values)
-            head.values = packed(value_space, as_matrix(v), job->keys, job->value_width);
+            head.values =
+                packed(value_space, as_matrix(v), job->keys, job->value_width, plan->format);
         for (ptrdiff_t query = task % plan->parts * QUERY_BLOCK; query < job->queries;
              query += plan->parts * QUERY_BLOCK)
             attend_block(job, &head, (Range){query, min_size(query + QUERY_BLOCK, job->queries)});
@@ -163,7 +165,7 @@ Status KERNEL(attention)(const void *arguments) {
         parts++;
     _Atomic ptrdiff_t next_task = 0;
     FloatMode mode = flush_subnormals();
-    Status status = pool_run(threads, run_tasks, &(Plan){job, parts, &next_task});
+    Status status = pool_run(threads, run_tasks, &(Plan){job, format_of(job), parts, &next_task});
     float_mode_set(mode);
     return status;
 }

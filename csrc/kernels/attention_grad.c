@@ -9,6 +9,7 @@
 
 typedef struct {
     const AttentionGrad *job;
+    NarrowFormat format;
     _Atomic ptrdiff_t *next_task;
 } Plan;
 
@@ -81,8 +82,9 @@ static void differentiate_block(const AttentionGrad *job, const Operands *head, 
     const ptrdiff_t rows = queries.end - queries.begin;
     const ptrdiff_t width = forward->width, value_width = forward->value_width;
     const Rows q = from_row(head->q, queries.begin), grad = from_row(head->grad, queries.begin);
-    const Panels packed_q = packed(head->query_space, as_matrix(q), rows, width);
-    const Panels packed_grad = packed(head->grad_space, as_matrix(grad), rows, value_width);
+    const Panels packed_q = packed(head->query_space, as_matrix(q), rows, width, head->keys.format);
+    const Panels packed_grad =
+        packed(head->grad_space, as_matrix(grad), rows, value_width, head->keys.format);
     real along_out[GRAD_QUERY_BLOCK];
     for (ptrdiff_t i = 0; i < rows; i++)
         along_out[i] =
@@ -127,7 +129,8 @@ static void clear(Rows matrix, ptrdiff_t rows, ptrdiff_t cols) {
 }
 
 /* `own` is the head's place in the results. */
-static void differentiate_part(const AttentionGrad *job, Head own, ptrdiff_t part, real *scratch) {
+static void differentiate_part(const Plan *plan, Head own, ptrdiff_t part, real *scratch) {
+    const AttentionGrad *job = plan->job;
     const Attention *forward = &job->forward;
     const ptrdiff_t keys = forward->keys, width = forward->width;
     const ptrdiff_t value_width = forward->value_width;
@@ -145,12 +148,13 @@ static void differentiate_part(const AttentionGrad *job, Head own, ptrdiff_t par
                      .grad_v = rows_of(&job->grad_v, share)};
     if (job->grad_scores.data)
         head.grad_scores = rows_of(&job->grad_scores, own);
-    head.keys = packed(carve(&scratch, packed_size(keys, width)), as_matrix(k), keys, width);
+    head.keys =
+        packed(carve(&scratch, packed_size(keys, width)), as_matrix(k), keys, width, plan->format);
     if (forward->queries > FEW_QUERIES)
-        head.keys_transposed =
-            packed(carve(&scratch, packed_size(width, keys)), transposed(k), width, keys);
-    head.values_transposed =
-        packed(carve(&scratch, packed_size(value_width, keys)), transposed(v), value_width, keys);
+        head.keys_transposed = packed(carve(&scratch, packed_size(width, keys)), transposed(k),
+                                      width, keys, NARROW_NONE);
+    head.values_transposed = packed(carve(&scratch, packed_size(value_width, keys)), transposed(v),
+                                    value_width, keys, plan->format);
     head.weights = (Rows){carve(&scratch, block * SCORE_STRIDE), SCORE_STRIDE};
     head.slopes = (Rows){carve(&scratch, block * SCORE_STRIDE), SCORE_STRIDE};
     head.query_space = carve(&scratch, packed_size(block, width));
@@ -176,8 +180,8 @@ static Status run_tasks(const void *context, __attribute__((unused)) Worker work
     const ptrdiff_t parts = plan->job->parts, heads = plan->job->heads;
     const ptrdiff_t tasks = plan->job->samples * heads * parts;
     for (ptrdiff_t task; (task = atomic_fetch_add(plan->next_task, 1)) < tasks && !interrupted();)
-        differentiate_part(plan->job, (Head){task / parts / heads, task / parts % heads},
-                           task % parts, scratch);
+        differentiate_part(plan, (Head){task / parts / heads, task / parts % heads}, task % parts,
+                           scratch);
     buffer_give(scratch);
     return STATUS_OK;
 }
@@ -186,7 +190,8 @@ Status KERNEL(attention_grad)(const void *arguments) {
     const AttentionGrad *job = arguments;
     _Atomic ptrdiff_t next_task = 0;
     FloatMode mode = flush_subnormals();
-    Status status = pool_run(attention_threads(&job->forward), run_tasks, &(Plan){job, &next_task});
+    Status status = pool_run(attention_threads(&job->forward), run_tasks,
+                             &(Plan){job, format_of(&job->forward), &next_task});
     float_mode_set(mode);
     return status;
 }

@@ -5,7 +5,7 @@
 
 #include "kernels/attention.h"
 #include "kernels/gemm.h"
-#include "kernels/tile.h"
+#include "kernels/narrow.h"
 #include "simd/random.h"
 #include "simd/rows.h"
 
@@ -57,20 +57,33 @@ INLINE Matrix transposed(Rows rows) {
 }
 
 /* The right-hand side of a product: row k of the tile at column j is at data + k * row_step +
- * j * panel_step. */
+ * j * panel_step. In bfloat16 a row is a pair of terms. */
 typedef struct {
     const real *data;
     ptrdiff_t row_step, panel_step;
+    NarrowFormat format;
 } Panels;
 
-INLINE Panels packed(real *space, Matrix b, ptrdiff_t depth, ptrdiff_t cols) {
-    pack_panels(space, b.data, depth, cols, b.row_stride, b.col_stride);
-    return (Panels){space, TILE_COLS, depth};
+/* The format of every product but that of queries and keys, whose errors the exponential would
+ * multiply by the size of the scores. */
+INLINE NarrowFormat format_of(const Attention *job) {
+    if (job->value_width > KEY_BLOCK)
+        return NARROW_NONE;
+    /* The weights are rounded while they are in the nearest cache, at a third the usual cost. */
+    return bfloat16_if_faster(job->queries, 3 * min_size(job->width, job->value_width), job->keys);
 }
 
-/* The part from row `k` and column `j` on, where `j` is a multiple of TILE_COLS. */
+INLINE Panels packed(real *space, Matrix b, ptrdiff_t depth, ptrdiff_t cols, NarrowFormat format) {
+    pack_panels(space, b.data, depth, cols, b.row_stride, b.col_stride);
+    if (IS_NARROW(format))
+        narrow_in_place(space, depth * TILE_COLS, depth, cols);
+    return (Panels){space, TILE_COLS, depth, format};
+}
+
+/* The part from row `k` and column `j` on, where `k` is even and `j` a multiple of TILE_COLS. */
 INLINE Panels panels_from(Panels b, ptrdiff_t k, ptrdiff_t j) {
-    return (Panels){b.data + k * b.row_step + j * b.panel_step, b.row_step, b.panel_step};
+    b.data += (IS_NARROW(b.format) ? k / 2 : k) * b.row_step + j * b.panel_step;
+    return b;
 }
 
 /* Cuts the next `count` values off aligned scratch memory, which stays aligned. */
@@ -80,9 +93,9 @@ INLINE real *carve(real **scratch, ptrdiff_t count) {
     return piece;
 }
 
-/* c (rows, cols) = (accumulate ? c : 0) + a (rows, depth) b */
-static inline void multiply(Rows c, Matrix a, Panels b, ptrdiff_t rows, ptrdiff_t cols,
-                            ptrdiff_t depth, bool accumulate) {
+/* `multiply`, for an a that is in the format of b. */
+static inline void multiply_tiles(Rows c, Matrix a, Panels b, ptrdiff_t rows, ptrdiff_t cols,
+                                  ptrdiff_t depth, bool accumulate) {
     const real *a_rows[TILE_ROWS];
     real *c_rows[TILE_ROWS];
     Tile tile = {.cols = cols,
@@ -94,7 +107,8 @@ static inline void multiply(Rows c, Matrix a, Panels b, ptrdiff_t rows, ptrdiff_
                  .b_step = b.row_step,
                  .panel_step = b.panel_step * TILE_COLS,
                  .c = c_rows,
-                 .accumulate = accumulate};
+                 .accumulate = accumulate,
+                 .format = b.format};
     for (ptrdiff_t row = 0; row < rows; row += tile.rows) {
         tile.rows = next_tile_rows(rows - row);
         for (int i = 0; i < tile.rows; i++) {
@@ -102,6 +116,31 @@ static inline void multiply(Rows c, Matrix a, Panels b, ptrdiff_t rows, ptrdiff_
             c_rows[i] = row_at(c, row + i);
         }
         tile_multiply(&tile);
+    }
+}
+
+/* c (rows, cols) = (accumulate ? c : 0) + a (rows, depth) b. In bfloat16, depth <= KEY_BLOCK. */
+static inline void multiply(Rows c, Matrix a, Panels b, ptrdiff_t rows, ptrdiff_t cols,
+                            ptrdiff_t depth, bool accumulate) {
+    if (!IS_NARROW(b.format)) {
+        multiply_tiles(c, a, b, rows, cols, depth, accumulate);
+        return;
+    }
+    _Alignas(CACHE_LINE) real pairs[STRIP_ROWS * KEY_BLOCK / 2];
+    const Narrowing how = {b.format, .depth = depth};
+    for (ptrdiff_t row = 0; row < rows; row += STRIP_ROWS) {
+        const ptrdiff_t height = min_size(STRIP_ROWS, rows - row);
+        const real *first = (const real *)a.data + row * a.row_stride;
+        Matrix strip = {pairs, KEY_BLOCK / 2, 1};
+        if (a.col_stride == 1) {
+            for (ptrdiff_t i = 0; i < height; i++)
+                narrow_line(&how, pairs + i * strip.row_stride, first + i * a.row_stride);
+        } else {
+            strip = (Matrix){pairs, 1, STRIP_ROWS};
+            narrow_columns(&how, pairs, (Layout){STRIP_ROWS, TILE_COLS}, first,
+                           (Layout){a.col_stride, TILE_COLS}, height);
+        }
+        multiply_tiles(from_row(c, row), strip, b, height, cols, pair_count(depth), accumulate);
     }
 }
 

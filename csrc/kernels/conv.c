@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "generic/regions.h"
+#include "kernels/conv_unfolded.h"
 #include "kernels/tile.h"
 #include "kernels/transpose.h"
 #include "kernels/winograd.h"
@@ -316,7 +317,10 @@ Status KERNEL(conv)(const void *arguments) {
     const ConvShape *shape = &conv->shape;
     if (suits_depthwise(shape))
         return depthwise(conv);
-    if (suits_winograd(shape, conv->transposed))
+    const bool by_winograd = suits_winograd(shape, conv->transposed);
+    if (suits_unfolding(shape, !by_winograd))
+        return conv_unfolded(conv);
+    if (by_winograd)
         return winograd(conv);
     Job job = {.conv = conv,
                .terms = conv->transposed ? shape->group_outputs : shape->group_inputs,

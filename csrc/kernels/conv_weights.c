@@ -6,6 +6,7 @@
 #include "generic/regions.h"
 #include "kernels/conv.h"
 #include "kernels/conv_partials.h"
+#include "kernels/conv_unfolded.h"
 #include "kernels/partial_sums.h"
 #include "kernels/tile.h"
 #include "kernels/transpose.h"
@@ -306,7 +307,10 @@ Status KERNEL(conv_weight_grad)(const void *arguments) {
     const ConvShape *shape = &call->shape;
     if (suits_depthwise(shape))
         return depthwise_weight_grad(call);
-    if (suits_winograd(shape, false))
+    const bool by_winograd = suits_winograd(shape, false);
+    if (suits_unfolding(shape, !by_winograd))
+        return unfolded_weight_grad(call);
+    if (by_winograd)
         return winograd_weight_grad(call);
     Job job = {.call = call};
     if (plan_regions(&job.plan, &shape->windows, false) != STATUS_OK)

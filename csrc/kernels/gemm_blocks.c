@@ -2,35 +2,12 @@
  * float32 they are read where they lie, unless they are transposed. */
 #include "kernels/gemm_blocks.h"
 
-#include <string.h>
+#include "kernels/transpose.h"
 
 enum { ROWS_PER_CHECK = 64 * TILE_ROWS };
 
 static const real *element(Matrix matrix, ptrdiff_t row, ptrdiff_t col) {
     return (const real *)matrix.data + row * matrix.row_stride + col * matrix.col_stride;
-}
-
-/* Copies a strip of a into tiles of (depth, TILE_ROWS). */
-static void pack_strip(real *restrict strip, Matrix a, Range rows, Range terms) {
-    /* Columns are read a group at a time, so that each tile is written in whole cache lines. */
-    enum { GROUP = 8 };
-    ptrdiff_t height = rows.end - rows.begin, depth = terms.end - terms.begin;
-    for (ptrdiff_t first = 0; first < depth; first += GROUP) {
-        ptrdiff_t count = min_size(GROUP, depth - first);
-        for (ptrdiff_t row = 0; row < height; row += TILE_ROWS) {
-            const real *from = element(a, rows.begin + row, terms.begin + first);
-            real *to = strip + row * TILE_DEPTH + first * TILE_ROWS;
-            if (a.row_stride == 1 && count == GROUP && row + TILE_ROWS <= height) {
-                UNROLLED for (int k = 0; k < GROUP; k++) {
-                    memcpy(to + k * TILE_ROWS, from + k * a.col_stride, TILE_ROWS * sizeof(real));
-                }
-                continue;
-            }
-            for (ptrdiff_t k = 0; k < count; k++)
-                for (ptrdiff_t i = 0; i < min_size(TILE_ROWS, height - row); i++)
-                    to[k * TILE_ROWS + i] = from[k * a.col_stride + i * a.row_stride];
-        }
-    }
 }
 
 /* A part of an operand that is needed soon: `count` contiguous runs of `length` values. */
@@ -85,53 +62,44 @@ typedef struct {
     bool a_is_cached;
 } Block;
 
-/* The rows of a that are ready for tiles. Row i of tile t starts at data + t * tile_step +
- * i * row_step. */
+/* Some rows of a, each contiguous and in the format of the product. */
 typedef struct {
     const real *data;
-    ptrdiff_t tile_step, row_step, term_step;
+    ptrdiff_t stride;
     real scales[STRIP_ROWS];
 } Strip;
 
-static void narrow_strip(Strip *strip, Matrix a, Range rows, const Block *block, Workspace *space) {
+/* Transposed rows are rounded where they lie. */
+static void narrow_strip(Strip *strip, ptrdiff_t rows, const Block *block, Workspace *space) {
     /* Each row is rounded once for each block of columns, but must count only once. */
     const bool counts = block->cols.begin == 0;
     const bool weighs = counts || space->format == NARROW_INT16;
     Narrowing how = {space->format, length_of(block->terms),
                      weighs ? space->weights.of_a + block->terms.begin : NULL, strip->scales};
-    const real *first = element(a, rows.begin, block->terms.begin);
+    const ptrdiff_t stride = scratch_stride(pair_count(how.depth));
     double squares = 0;
-    if (a.col_stride == 1) {
-        strip->row_step = scratch_stride(pair_count(how.depth));
-        for (ptrdiff_t i = 0; i < length_of(rows); i++, how.scales++)
-            squares +=
-                narrow_line(&how, space->strip + i * strip->row_step, first + i * a.row_stride);
-    } else {
-        strip->row_step = 1;
-        strip->term_step = STRIP_ROWS;
-        squares = narrow_columns(&how, space->strip, (Layout){STRIP_ROWS, TILE_COLS}, first,
-                                 (Layout){a.col_stride, TILE_COLS}, length_of(rows));
-    }
-    strip->tile_step = TILE_ROWS * strip->row_step;
-    space->squares.uncancelled += counts ? squares : 0;
+    for (ptrdiff_t i = 0; i < rows; i++, how.scales++)
+        squares += narrow_line(&how, space->strip + i * stride, strip->data + i * strip->stride);
+    strip->data = space->strip;
+    strip->stride = stride;
+    space->uncancelled += counts ? squares : 0;
 }
 
-static void fill_strip(Strip *strip, const Gemm *product, Range rows, const Block *block,
-                       Workspace *space) {
-    strip->data = space->strip;
-    strip->term_step = 1;
-    if (IS_NARROW(space->format)) {
-        narrow_strip(strip, product->a, rows, block, space);
-    } else if (product->a.col_stride != 1 && product->k > 1) {
-        pack_strip(space->strip, product->a, rows, block->terms);
-        strip->tile_step = TILE_ROWS * TILE_DEPTH;
-        strip->row_step = 1;
-        strip->term_step = TILE_ROWS;
-    } else {
-        strip->data = element(product->a, rows.begin, block->terms.begin);
-        strip->row_step = product->a.row_stride;
-        strip->tile_step = TILE_ROWS * strip->row_step;
-    }
+static void fill_strip(Strip *strip, Matrix a, Range rows, const Block *block, Workspace *space) {
+    const ptrdiff_t depth = length_of(block->terms);
+    const real *first = element(a, rows.begin, block->terms.begin);
+    const bool in_place = a.col_stride == 1 || depth <= 1;
+    strip->data = in_place ? first : space->strip;
+    strip->stride = in_place ? a.row_stride : scratch_stride(depth);
+    if (!in_place && a.row_stride == 1)
+        transpose_strip(space->strip, strip->stride, first, a.col_stride, depth, length_of(rows),
+                        NULL);
+    else if (!in_place)
+        for (ptrdiff_t i = 0; i < length_of(rows); i++)
+            for (ptrdiff_t k = 0; k < depth; k++)
+                space->strip[i * strip->stride + k] = first[i * a.row_stride + k * a.col_stride];
+    if (IS_NARROW(space->format))
+        narrow_strip(strip, length_of(rows), block, space);
 }
 
 static void multiply_block(const Gemm *product, Range rows, const Block *block, Workspace *space) {
@@ -142,6 +110,7 @@ static void multiply_block(const Gemm *product, Range rows, const Block *block, 
     Tile tile = {.segments = 1,
                  .depth = narrow ? pair_count(length_of(block->terms)) : length_of(block->terms),
                  .a = a,
+                 .a_step = 1,
                  .b_step = block->row_step,
                  .panel_step = block->panel_step * TILE_COLS,
                  .c = c,
@@ -153,17 +122,16 @@ static void multiply_block(const Gemm *product, Range rows, const Block *block, 
         if ((row - rows.begin) % ROWS_PER_CHECK == ROWS_PER_CHECK - TILE_ROWS && interrupted())
             return;
         if (in_strip == 0) {
-            fill_strip(&strip, product, (Range){row, min_size(row + height, rows.end)}, block,
+            fill_strip(&strip, product->a, (Range){row, min_size(row + height, rows.end)}, block,
                        space);
             Range ahead = {row + height, min_size(row + 2 * height, rows.end)};
             if (!block->a_is_cached)
                 next_a = runs_of(product->a, ahead, block->terms);
         }
         tile.rows = (int)min_size(TILE_ROWS, rows.end - row);
-        tile.a_step = strip.term_step;
         tile.row_scales = strip.scales + in_strip;
         for (int i = 0; i < tile.rows; i++)
-            a[i] = strip.data + in_strip / TILE_ROWS * strip.tile_step + i * strip.row_step;
+            a[i] = strip.data + (in_strip + i) * strip.stride;
         for (ptrdiff_t col = block->cols.begin; col < block->cols.end; col += tile.cols) {
             fetch_some(&tile, next_a.count > 0 && next_a.length > 0 ? &next_a : &next_b);
             tile.cols = block->cols.end - col;
@@ -176,10 +144,6 @@ static void multiply_block(const Gemm *product, Range rows, const Block *block, 
                 c[i] = (real *)product->c + (row + i) * product->c_stride + col;
             tile_multiply(&tile);
         }
-        for (int i = 0; narrow && block->terms.end == product->k && i < tile.rows; i++)
-            space->squares.actual += sum_of_squares(
-                (real *)product->c + (row + i) * product->c_stride + block->cols.begin,
-                length_of(block->cols));
         in_strip = in_strip + TILE_ROWS == height ? 0 : in_strip + TILE_ROWS;
     }
 }
@@ -230,7 +194,9 @@ static Block pack_block(Matrix b, Range terms, Range cols, Workspace *space) {
 void multiply_rectangle(const Gemm *product, Range rows, Range cols, Workspace *space) {
     const Matrix b = product->b;
     const bool narrow = IS_NARROW(space->format);
-    const ptrdiff_t steps = even_block(narrow ? pair_count(product->k) : product->k, TILE_DEPTH);
+    /* Transposed rows pass through the strip in float32. */
+    const ptrdiff_t most_steps = narrow && product->a.col_stride != 1 ? TILE_DEPTH / 2 : TILE_DEPTH;
+    const ptrdiff_t steps = even_block(narrow ? pair_count(product->k) : product->k, most_steps);
     const ptrdiff_t depth = narrow ? 2 * steps : steps;
     const ptrdiff_t most_panels = block_capacity() / ((steps + narrow) * TILE_COLS);
     const bool in_place = product->m <= FEW_ROWS && b.col_stride == 1;

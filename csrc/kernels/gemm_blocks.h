@@ -6,7 +6,7 @@
 #include "kernels/narrow.h"
 
 enum {
-    STRIP_SIZE = STRIP_ROWS * TILE_DEPTH,
+    STRIP_SIZE = STRIP_ROWS * (TILE_DEPTH + CACHE_LINE / sizeof(real)),
     /* With so few rows, b is read too few times to repay packing. */
     FEW_ROWS = TILE_ROWS,
 };
@@ -15,12 +15,6 @@ enum {
 static inline ptrdiff_t block_capacity(void) {
     return max_size(l2_cache_bytes() / 2 / (ptrdiff_t)sizeof(real), (TILE_DEPTH + 1) * TILE_COLS);
 }
-
-/* What tells whether 16 bits held a product: its squared norm, and what that would be if no terms
- * cancelled. The squared error of rounding is in proportion to the second. */
-typedef struct {
-    double actual, uncancelled;
-} Squares;
 
 typedef struct {
     NarrowFormat format;
@@ -31,7 +25,9 @@ typedef struct {
     Crew crew;
     real *blocks[2];
     int turn;
-    Squares squares; /* In a narrow format, the rectangle's part is added. */
+    /* In a narrow format, the rectangle adds its part of what the product's squared norm would be
+     * if no terms cancelled. The squared error of rounding is in proportion to that. */
+    double uncancelled;
 } Workspace;
 
 /* Neither range is empty. */

@@ -216,3 +216,9 @@ double narrow_columns(const Narrowing *how, real *pairs, Layout to, const real *
     }
     return total;
 }
+
+void narrow_in_place(real *panels, ptrdiff_t panel_step, ptrdiff_t depth, ptrdiff_t cols) {
+    for (ptrdiff_t col = 0; col < cols; col += TILE_COLS, panels += panel_step)
+        round_columns(NARROW_BFLOAT16, panels, packed_layout(0), panels, packed_layout(0), NULL,
+                      NULL, depth, min_size(TILE_COLS, cols - col));
+}

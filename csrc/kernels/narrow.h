@@ -26,9 +26,10 @@ static inline NarrowFormat format_if_faster(NarrowFormat format, ptrdiff_t m, pt
     if (!IS_NARROW(format) || m == 0 || n == 0 || k == 0)
         return NARROW_NONE;
     /* The cost of a value of b, of a and of c, in the multiply-adds that it takes to save as much.
-     * Fitted to timings of sizes from 32 to 2048 on Zen 4. */
-    static const float costs[][3] = {[NARROW_BFLOAT16] = {36, 28, 28}, {64, 56, 48}};
-    const float *cost = costs[format];
+     * For bfloat16, and integers with and without VNNI. Fitted to timings of sizes from 32 to 2048
+     * on Zen 4. */
+    static const float costs[][3] = {{36, 20, 20}, {48, 28, 28}, {80, 48, 40}};
+    const float *cost = costs[format == NARROW_BFLOAT16 ? 0 : PAIRS_ON_AVX512 ? 1 : 2];
     return cost[0] / m + cost[1] / n + cost[2] / k < 1 ? format : NARROW_NONE;
 }
 
@@ -59,7 +60,8 @@ typedef struct {
 /* Both functions return the sum of the squares of the weighted terms, or 0 without weights. It is
  * NaN if integers do not hold a line: one that is not finite, or too small to have a scale. */
 
-/* One line whose terms are contiguous. `pairs` must have room for a whole number of vectors. */
+/* One line whose terms are contiguous. `pairs` must have room for a whole number of vectors, and
+ * may be `line`. */
 #define narrow_line KERNEL(narrow_line)
 double narrow_line(const Narrowing *how, real *pairs, const real *line);
 
@@ -73,10 +75,21 @@ static inline Layout packed_layout(ptrdiff_t depth) {
     return (Layout){TILE_COLS, depth * TILE_COLS};
 }
 
-/* The columns of a matrix. Zeros fill `pairs` and the scales up to a whole vector of columns. */
+/* The columns of a matrix. Zeros fill `pairs` and the scales up to a whole vector of columns.
+ * `pairs` may be `matrix`, in the same layout. */
 #define narrow_columns KERNEL(narrow_columns)
 double narrow_columns(const Narrowing *how, real *pairs, Layout to, const real *matrix, Layout from,
                       ptrdiff_t cols);
+
+/* Rounds each of a packed matrix's panels to bfloat16, into the first half of its own memory. */
+#define narrow_in_place KERNEL(narrow_in_place)
+void narrow_in_place(real *panels, ptrdiff_t panel_step, ptrdiff_t depth, ptrdiff_t cols);
+
+/* For a kernel that has no use for integers, whose scales would cost it more than they save. */
+static inline NarrowFormat bfloat16_if_faster(ptrdiff_t m, ptrdiff_t n, ptrdiff_t k) {
+    return narrow_format() == NARROW_BFLOAT16 ? format_if_faster(NARROW_BFLOAT16, m, n, k)
+                                              : NARROW_NONE;
+}
 
 /* The sum of squares of `count` values, in double precision throughout. */
 #define sum_of_squares KERNEL(sum_of_squares)

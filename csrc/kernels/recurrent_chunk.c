@@ -2,6 +2,8 @@
  * by its neighbours does not hold up the others. */
 #include "kernels/recurrent_chunk.h"
 
+#include "kernels/transpose.h"
+
 enum { TASK_ROWS = 8 * TILE_ROWS };
 
 static Packed as_deep_as(const Chunk *chunk, Packed inputs) {
@@ -64,34 +66,9 @@ typedef struct {
     vec sums[STRIP_ROWS / LANES];
 } Strip;
 
-INLINE vec transpose_square(real *to, ptrdiff_t to_stride, const real *from, ptrdiff_t from_stride,
-                            ptrdiff_t height, ptrdiff_t width) {
-    vec square[LANES], sum = vec_zero();
-    UNROLLED for (int i = 0; i < LANES; i++) {
-        square[i] = i < height ? vec_load_part(from + i * from_stride, width) : vec_zero();
-        sum += square[i];
-    }
-    vec_transpose(square);
-    UNROLLED for (int i = 0; i < LANES; i++) {
-        vec_store(to + i * to_stride, square[i]);
-    }
-    return sum;
-}
-
 static void fill_strip(Strip *strip, const real *gradients, ptrdiff_t stride) {
-    const ptrdiff_t depth = strip->chunk->rows, width = length_of(strip->cols);
-    for (ptrdiff_t j = 0; j < width; j += LANES)
-        strip->sums[j / LANES] = vec_zero();
-    for (ptrdiff_t k = 0; k < depth; k += LANES) {
-        for (ptrdiff_t j = 0; j < width; j += LANES) {
-            const real *from = gradients + k * stride + strip->cols.begin + j;
-            real *to = strip->rows + j * strip->stride + k;
-            strip->sums[j / LANES] +=
-                k + LANES <= depth && j + LANES <= width
-                    ? transpose_square(to, strip->stride, from, stride, LANES, LANES)
-                    : transpose_square(to, strip->stride, from, stride, depth - k, width - j);
-        }
-    }
+    transpose_strip(strip->rows, strip->stride, gradients + strip->cols.begin, stride,
+                    strip->chunk->rows, length_of(strip->cols), strip->sums);
 }
 
 /* Adds the strip's part to the gradients of a weight (..., inputs) and of its bias. */

@@ -109,8 +109,6 @@ INLINE void multiply(const Tile *tile, ptrdiff_t col, NarrowFormat format, int r
                 add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, 1, TILE_COLS, false);
             else if (tile->a_step == 1)
                 add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, 1, TILE_COLS, true);
-            else if (rows == TILE_ROWS && tile->a_step == STRIP_ROWS)
-                add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, STRIP_ROWS, TILE_COLS, true);
             else if (rows == TILE_ROWS && tile->a_step == TILE_ROWS && format == NARROW_NONE)
                 add_terms(sums, rows, vecs, &at, end, TILE_STREAMS, TILE_ROWS, TILE_COLS, true);
         }

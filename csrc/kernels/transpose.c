@@ -46,3 +46,34 @@ void gather_columns(real *restrict to, const real *restrict from, const ptrdiff_
             }
         }
 }
+
+INLINE vec transpose_square(real *to, ptrdiff_t to_stride, const real *from, ptrdiff_t from_stride,
+                            ptrdiff_t height, ptrdiff_t width) {
+    vec square[LANES], sum = vec_zero();
+    UNROLLED for (int i = 0; i < LANES; i++) {
+        square[i] = i < height ? vec_load_part(from + i * from_stride, width) : vec_zero();
+        sum += square[i];
+    }
+    vec_transpose(square);
+    UNROLLED for (int i = 0; i < LANES; i++) {
+        vec_store(to + i * to_stride, square[i]);
+    }
+    return sum;
+}
+
+void transpose_strip(real *restrict to, ptrdiff_t to_stride, const real *restrict from,
+                     ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t cols, vec *sums) {
+    for (ptrdiff_t j = 0; sums && j < cols; j += LANES)
+        sums[j / LANES] = vec_zero();
+    for (ptrdiff_t i = 0; i < rows; i += LANES)
+        for (ptrdiff_t j = 0; j < cols; j += LANES) {
+            const real *square = from + i * from_stride + j;
+            real *out = to + j * to_stride + i;
+            vec sum =
+                i + LANES <= rows && j + LANES <= cols
+                    ? transpose_square(out, to_stride, square, from_stride, LANES, LANES)
+                    : transpose_square(out, to_stride, square, from_stride, rows - i, cols - j);
+            if (sums)
+                sums[j / LANES] += sum;
+        }
+}

@@ -1,4 +1,4 @@
-/* Transposes between the stored layout of filters and a packed one, tap by tap. */
+/* Transposes between the stored layout of an operand and the one that tiles read. */
 #pragma once
 
 #include "runtime/kernel.h"
@@ -15,3 +15,9 @@ void scatter_columns(real *restrict to, const ptrdiff_t *places, const real *res
 #define gather_columns KERNEL(gather_columns)
 void gather_columns(real *restrict to, const real *restrict from, const ptrdiff_t *places,
                     ptrdiff_t rows, ptrdiff_t cols);
+
+/* to[j * to_stride + i] = from[i * from_stride + j], for i < rows and j < cols. Zeros fill both up
+ * to a whole vector. Unless `sums` is NULL, it gets the sum of each column. */
+#define transpose_strip KERNEL(transpose_strip)
+void transpose_strip(real *restrict to, ptrdiff_t to_stride, const real *restrict from,
+                     ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t cols, vec *sums);

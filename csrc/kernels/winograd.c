@@ -22,7 +22,8 @@ typedef struct {
     PatchGrid grid;
     ptrdiff_t terms, cols; /* Source and target channels. */
     ptrdiff_t block_patches;
-    real *filters; /* Panels in the order of their use: by strip, then point, then column. */
+    NarrowFormat format; /* In bfloat16, sources and filters are rounded where they lie. */
+    real *filters;       /* Panels in the order of their use: by strip, then point, then column. */
     Barrier *filters_ready;
     _Atomic ptrdiff_t *next_patch;
 } Job;
@@ -49,8 +50,9 @@ bool suits_winograd(const ConvShape *shape, bool transposed) {
         direct *= 3.0 * (double)min_size(axis->input, axis->output) - 2 * (axis->padding == 1);
     }
     /* In products for each pair of channels. The transforms are bound by moving bytes, so they
-     * weigh more beside wider vectors. Fitted to timings of 16 to 512 channels on AVX2. */
-    const double filter_cost = 0.75 * sizeof(vec), channel_cost = 5 + sizeof(vec) / 8.0;
+     * weigh more beside wider vectors. Fitted to timings of 16 to 512 channels on Zen 3 and 4. */
+    const double weight = (double)min_size(sizeof(vec), 40);
+    const double filter_cost = 0.75 * weight, channel_cost = 5 + weight / 8;
     const double patch_cost = 1 + channel_cost / inputs + channel_cost / outputs;
     double patches = (double)patch_grid(&shape->windows, transposed).count;
     return POINTS * (patches * patch_cost + filter_cost) < direct;
@@ -126,6 +128,13 @@ static void transform_filters(const Job *job, Worker worker) {
     }
 }
 
+static void narrow_filters(const Job *job, Worker worker) {
+    const Range own =
+        share_of(POINTS * round_up(job->cols, TILE_COLS), TILE_COLS, worker.rank, worker.size);
+    narrow_in_place(job->filters + own.begin * job->terms, job->terms * TILE_COLS, job->terms,
+                    length_of(own));
+}
+
 static void transform_block(const Job *job, const Block *block) {
     const ptrdiff_t terms = job->terms, step = block->source_step;
     real *to = block->sources;
@@ -138,7 +147,15 @@ static void transform_block(const Job *job, const Block *block) {
             transform_sources(to + c, step, pixels, c, LANES);
         if (c < terms)
             transform_sources(to + c, step, pixels, c, terms - c);
+        for (int point = 0; IS_NARROW(job->format) && point < POINTS; point++)
+            narrow_line(&(Narrowing){job->format, .depth = terms}, to + point * step,
+                        to + point * step);
     }
+}
+
+/* Where one of TILE_VECS parts of the filters starts that lie `size` after the tile's. */
+INLINE const real *next_filters(const Job *job, const Tile *tile, ptrdiff_t size, ptrdiff_t part) {
+    return tile->b + size + part * size / (IS_NARROW(job->format) ? 2 * TILE_VECS : TILE_VECS);
 }
 
 static void multiply_strip(const Job *job, const Block *block, Range cols) {
@@ -148,18 +165,19 @@ static void multiply_strip(const Job *job, const Block *block, Range cols) {
     real *c[TILE_ROWS];
     Tile tile = {.cols = round_up(cols.end - cols.begin, LANES),
                  .segments = 1,
-                 .depth = job->terms,
+                 .depth = IS_NARROW(job->format) ? pair_count(job->terms) : job->terms,
                  .a = a,
                  .a_step = 1,
                  .b = panel_at(job, cols.begin, 0),
                  .b_step = TILE_COLS,
                  .panel_step = job->terms * TILE_COLS,
-                 .c = c};
+                 .c = c,
+                 .format = job->format};
     for (int point = 0; point < POINTS; point++, tile.b += size)
         for (ptrdiff_t part = 0, row = 0; row < count; part++, row += tile.rows) {
             tile.rows = next_tile_rows(count - row);
             /* The first tiles each fetch a part of the next point's filters. */
-            tile.upcoming = part < TILE_VECS ? tile.b + size + part * size / TILE_VECS : NULL;
+            tile.upcoming = part < TILE_VECS ? next_filters(job, &tile, size, part) : NULL;
             for (int i = 0; i < tile.rows; i++) {
                 a[i] = block->sources + point * block->source_step + (row + i) * block->row_step;
                 c[i] = block->sums + point * block->sum_step + (row + i) * STRIP_COLS;
@@ -212,6 +230,10 @@ static Status run_share(const void *context, Worker worker) {
     const Job *job = context;
     transform_filters(job, worker);
     barrier_wait(job->filters_ready, worker.size);
+    if (IS_NARROW(job->format)) {
+        narrow_filters(job, worker);
+        barrier_wait(job->filters_ready, worker.size);
+    }
 
     Block block = {.row_step = scratch_stride(job->terms),
                    .sum_step = scratch_stride(job->block_patches * STRIP_COLS)};
@@ -260,6 +282,7 @@ Status winograd(const Conv *conv) {
                .next_patch = &next_patch};
     const ptrdiff_t filter_size = POINTS * packed_size(job.terms, job.cols);
     const int threads = threads_for((double)filter_size * (double)job.grid.count, THREAD_GRAIN);
+    job.format = bfloat16_if_faster(job.grid.count, job.cols, job.terms);
     job.block_patches = block_patches(&job, threads);
     job.filters = buffer_take((size_t)filter_size * sizeof(real));
     if (!job.filters)

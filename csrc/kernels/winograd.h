@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kernels/conv.h"
-#include "kernels/tile.h"
+#include "kernels/narrow.h"
 
 enum { POINTS = 16, FILTER_TAPS = 9 };
 

@@ -22,6 +22,7 @@ typedef struct {
     const ConvWeightGrad *call;
     PatchGrid grid;
     ptrdiff_t row_blocks, col_blocks, chunks;
+    NarrowFormat format; /* In bfloat16, each strip is rounded where it lies. */
     PartialGrads partials;
     _Atomic ptrdiff_t *next_task;
 } Job;
@@ -91,25 +92,35 @@ static void transform_patch(const Job *job, const Block *shared, Patch patch, pt
     }
 }
 
-static void multiply_strip(const Block *block, ptrdiff_t depth, bool accumulate) {
+static void multiply_strip(const Block *block, NarrowFormat format, ptrdiff_t depth,
+                           bool accumulate) {
     const ptrdiff_t rows = block->rows.end - block->rows.begin;
     const real *a[TILE_ROWS];
     real *c[TILE_ROWS];
     Tile tile = {.cols = round_up(block->cols.end - block->cols.begin, LANES),
                  .segments = 1,
-                 .depth = depth,
+                 .depth = IS_NARROW(format) ? pair_count(depth) : depth,
                  .a = a,
                  .a_step = block->grad_stride,
                  .b_step = TILE_COLS,
                  .panel_step = STRIP_PATCHES * TILE_COLS,
                  .c = c,
-                 .accumulate = accumulate};
+                 .accumulate = accumulate,
+                 .format = format};
     for (int point = 0; point < POINTS; point++) {
-        tile.b = block->sources + point * block->source_step;
+        real *grads = block->grads + point * block->grad_step;
+        real *sources = block->sources + point * block->source_step;
+        if (IS_NARROW(format)) {
+            const Layout layout = {block->grad_stride, TILE_COLS};
+            narrow_columns(&(Narrowing){format, .depth = depth}, grads, layout, grads, layout,
+                           rows);
+            narrow_in_place(sources, tile.panel_step, depth, tile.cols);
+        }
+        tile.b = sources;
         for (ptrdiff_t row = 0; row < rows; row += tile.rows) {
             tile.rows = next_tile_rows(rows - row);
             for (int i = 0; i < tile.rows; i++) {
-                a[i] = block->grads + point * block->grad_step + row + i;
+                a[i] = grads + row + i;
                 c[i] = block->sums + point * block->sum_step + (row + i) * block->sum_stride;
             }
             tile_multiply(&tile);
@@ -168,7 +179,7 @@ static void run_task(const Job *job, Block *block, ptrdiff_t task) {
         ptrdiff_t depth = min_size(size, patches.end - first);
         for (ptrdiff_t k = 0; k < depth; k++)
             transform_patch(job, block, patch_at(&job->grid, first + k), k);
-        multiply_strip(block, depth, first > patches.begin);
+        multiply_strip(block, job->format, depth, first > patches.begin);
     }
     store_filters(block, job->partials.weight + (filter * inputs + block->cols.begin) * FILTER_TAPS,
                   inputs * FILTER_TAPS);
@@ -206,6 +217,7 @@ Status winograd_weight_grad(const ConvWeightGrad *call) {
                .row_blocks = divide_up(outputs, BLOCK_CHANNELS),
                .col_blocks = divide_up(inputs, BLOCK_CHANNELS),
                .next_task = &next_task};
+    job.format = bfloat16_if_faster(outputs, inputs, job.grid.count);
     job.chunks = chunk_count(
         min_size(ENOUGH_TASKS / (job.row_blocks * job.col_blocks), job.grid.count / CHUNK_PATCHES));
     const int threads = threads_for(2.0 * (double)size * (double)job.grid.count, THREAD_GRAIN);

@@ -106,6 +106,9 @@ SHAPES = {
     "Winograd, blocks": (3, 261, 130, 1, (axis(12, 3, 1, 0), axis(10, 3, 1, 2))),
     "Winograd, chunks": (5, 40, 35, 1, (axis(32, 3, 1, 1), axis(30, 3, 1, 0))),
     "Winograd, two rows": (40, 96, 96, 1, (axis(4, 3, 1, 0), axis(8, 3, 1, 1))),
+    "one frame": (1, 70, 67, 1, (axis(5, 3, 1, 0, 2),)),
+    "one pointwise frame": (2, 130, 90, 2, (axis(1, 1),)),
+    "few windows": (2, 100, 140, 2, (axis(1, 2, 1, 1), axis(4, 3, 2, 1), axis(4, 2, 3))),
     "depthwise 7x7": (1, 97, 97, 97, (axis(7, 7, 1, 3), axis(14, 7, 1, 3))),
 }
 

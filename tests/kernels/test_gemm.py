@@ -47,6 +47,12 @@ def test_products_that_use_several_threads_and_blocks(isa, dtype, shape):
     check_product(*shape, dtype, "columns", "rows", with_bias=False)
 
 
+@pytest.mark.parametrize("shape", [(20, 33, 1024), (7, 9, 9001), (1, 40, 2051)])
+def test_long_sums_are_cut_into_pieces(isa, dtype, shape):
+    check_product(*shape, dtype, "columns", "rows", with_bias=False)
+    check_product(*shape, dtype, "rows", "columns", with_bias=False)
+
+
 @given(
     st.tuples(*[st.integers(0, 70)] * 3),
     st.sampled_from(list(LAYOUTS)),

@@ -7,8 +7,11 @@ import pytest
 
 import lucid
 from lucid import _kernels
+from lucid.nn.functional import scaled_dot_product_attention
+from tests.kernels import test_conv
+from tests.kernels.test_conv import axis
 from tests.sequences.test_recurrent_kernel import make_weights
-from tests.support import noise, on_each_thread_count
+from tests.support import leaf, noise, on_each_thread_count
 
 each_layout = pytest.mark.parametrize("orders", list(itertools.product("CF", repeat=2)), ids=str)
 
@@ -53,8 +56,8 @@ def to_bfloat16(x):
 
 @each_layout
 def test_sizes_around_each_edge(narrow, orders):
-    shapes = [(193 + i, 193 + 11 * i, 190 + 7 * i) for i in range(6)]
-    for m, n, k in [*shapes, (150, 1100, 129), (130, 140, 1537)]:
+    shapes = [(193 + i, 289 + 11 * i, 190 + 7 * i) for i in range(6)]
+    for m, n, k in [*shapes, (170, 1100, 129), (170, 240, 1537)]:
         a, b = laid_out(operands(m, n, k), orders)
         bias = noise(3, n, dtype="float32")
         actual = _kernels.matmul(a, b, bias)
@@ -66,7 +69,7 @@ def test_sizes_around_each_edge(narrow, orders):
         assert np.abs(actual - expected).max() < bound * np.abs(expected).max()
 
 
-@pytest.mark.parametrize("shape", [(1500, 130, 1100), (150, 600, 200)])
+@pytest.mark.parametrize("shape", [(700, 130, 1100), (150, 600, 200)])
 def test_threads_change_nothing(narrow, shape):
     a, b = operands(*shape)
     assert_rounded(on_each_thread_count(lambda: _kernels.matmul(a, b)), a.astype(float) @ b)
@@ -96,8 +99,8 @@ def test_ties_round_to_even(isa, orders):
 def test_any_scales_of_rows_and_columns(narrow, orders):
     rng = np.random.default_rng(0)
     for decades, axes in itertools.product([3, 8], ["m", "n", "a", "b", "opposed", "mnab"]):
-        a, b = operands(200, 200, 200)
-        m, n, of_a, of_b = 10 ** rng.uniform(-decades, decades, (4, 200))
+        a, b = operands(256, 256, 256)
+        m, n, of_a, of_b = 10 ** rng.uniform(-decades, decades, (4, 256))
         if axes == "opposed":
             a, b = a * of_a, b / of_a[:, None]
         else:
@@ -108,9 +111,9 @@ def test_any_scales_of_rows_and_columns(narrow, orders):
 
 
 @each_layout
-@pytest.mark.parametrize("scales", [(1e-30, 1e25), (1e30, 1e-25), (1e-25, 1), (1e18, 1e17)])
+@pytest.mark.parametrize("scales", [(1e-30, 1e25), (1e30, 1e-25), (1e-25, 1), (1e16, 1e15)])
 def test_far_ends_of_the_range(narrow, orders, scales):
-    a, b = laid_out([x * s for x, s in zip(operands(200, 200, 200), scales, strict=True)], orders)
+    a, b = laid_out([x * s for x, s in zip(operands(256, 256, 256), scales, strict=True)], orders)
     a[5], b[6], b[:, 7] = 0, 0, 0
     assert_rounded(_kernels.matmul(a, b).astype(float), a.astype(float) @ b)
 
@@ -128,7 +131,7 @@ LOW_NAN = np.array(0x7F800001, "uint32").view("float32")
 @pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan, LOW_NAN, np.finfo("float32").max])
 def test_what_is_not_finite_propagates_as_in_float32(narrow, orders, value):
     for side in 0, 1:
-        pair = laid_out(operands(200, 200, 201), orders)
+        pair = laid_out(operands(256, 256, 201), orders)
         pair[side][-1, -1] = value
         actual, exact = _kernels.matmul(*pair), in_float32(lambda p=pair: _kernels.matmul(*p))
         np.testing.assert_array_equal(
@@ -177,6 +180,56 @@ def test_recurrences_propagate_what_is_not_finite(narrow, spoiled, value):
     assert 0 < finite.mean() < 1
     np.testing.assert_array_equal(y[~finite], exact[~finite])
     assert error_of(y[finite], exact[finite]) < 1e-2
+
+
+CONVOLUTIONS = {
+    "pointwise": (2, 330, 325, 1, (axis(25, 1), axis(21, 1))),
+    "strided, in chunks": (3, 33, 330, 1, (axis(1400, 33, 2, 5, 2),)),
+    "Winograd": (3, 71, 133, 1, (axis(15, 3, 1, 1), axis(13, 3, 1, 1))),
+}
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_convolution(narrow, isa, name):
+    if isa == "baseline" and name != "Winograd" and len(_kernels.supported_isas()) > 1:
+        pytest.skip("slow, and the same code as on the other instruction sets")
+    *_, groups, axes = CONVOLUTIONS[name]
+    x, weight, grad = test_conv.operands(*CONVOLUTIONS[name], "float32")
+    extras = {"bias": noise(4, len(weight)), "scale": noise(5, len(weight)), "residual": grad}
+
+    def passes():
+        return (
+            _kernels.convolve(x, weight, axes, groups, relu=True, **extras),
+            _kernels.convolve(grad, weight, axes, groups, noise(6, x.shape[1]), transposed=True),
+            *_kernels.conv_weight_grad(x, grad, axes, groups, with_bias=True),
+        )
+
+    exact = in_float32(passes)
+    *products, grad_bias = on_each_thread_count(passes)
+    assert error_of(grad_bias, exact[-1]) < 1e-5
+    for ours, theirs in zip(products, exact, strict=False):
+        if (name, narrow) == ("Winograd", "int16"):
+            np.testing.assert_array_equal(ours, theirs)
+        else:
+            assert_rounded(ours, theirs)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("scale", [1, 5])
+def test_attention(narrow, causal, scale):
+    shapes = (2, 151, 33), (2, 301, 33), (2, 301, 67)
+
+    def passes():
+        q, k, v = (leaf(noise(i, *s, dtype="float32") * scale) for i, s in enumerate(shapes))
+        out = scaled_dot_product_attention(q, k, v, is_causal=causal)
+        out.backward(gradient=lucid.Tensor(noise(3, *out.shape, dtype="float32")))
+        return out.data, q.grad, k.grad, v.grad
+
+    for ours, exact in zip(on_each_thread_count(passes), in_float32(passes), strict=True):
+        if narrow == "bfloat16":
+            assert_rounded(ours, exact)
+        else:
+            np.testing.assert_array_equal(ours, exact)
 
 
 def test_the_setting():

@@ -1,0 +1,16 @@
+/* Convolution as an ordinary matrix product, on a copy of the pixels under each window.
+ *
+ * The copy pays in two cases. A few windows, such as one frame of a stream, take less time to copy
+ * than the weights would to pack. And a large product can then run in 16 bits. */
+#pragma once
+
+#include "kernels/conv.h"
+
+#define suits_unfolding KERNEL(suits_unfolding)
+bool suits_unfolding(const ConvShape *shape, bool may_narrow);
+
+/* `conv` and `conv_weight_grad`, for such shapes. */
+#define conv_unfolded KERNEL(conv_unfolded)
+#define unfolded_weight_grad KERNEL(unfolded_weight_grad)
+Status conv_unfolded(const Conv *conv);
+Status unfolded_weight_grad(const ConvWeightGrad *call);
