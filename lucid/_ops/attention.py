@@ -2,8 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +9,11 @@ from lucid import _kernels
 from lucid._base.arrays import Array, broadcast_view, sum_over
 from lucid._ops import attention_sharing as sharing
 from lucid._ops.attention_repair import RepairedCall
-from lucid._ops.dropout import draw_key
-from lucid._ops.record import Grads, Needs, Result, Vjp, op
+from lucid._ops.dropout import Key
+from lucid._ops.record import Grads, Needs, Result, op, without_gradient
 from lucid._ops.staging import computable, stored_as
 
-__all__ = ["attention", "multi_head_attention"]
+__all__ = ["attention", "attention_mask", "multi_head_attention"]
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -54,18 +52,20 @@ def _by_group(grad: Array, heads: int) -> Array:
 
 
 def _unstacked_gradients(
-    vjp: Vjp, operands: tuple[Array, ...], stack: tuple[int, ...], grad: Array
-) -> Grads:
-    grads: Any = vjp(grad if len(stack) == 2 else grad.reshape(*_grid(stack), *grad.shape[-2:]))
-    return [
+    vjp: sharing.Dense, operands: tuple[Array, ...], stack: tuple[int, ...], grad: Array
+) -> list[Array | None]:
+    grads = vjp(grad if len(stack) == 2 else grad.reshape(*_grid(stack), *grad.shape[-2:]))
+    unstacked = [
         None if each is None else _unstacked(_by_group(each, x.shape[1]), stack)
         for each, x in zip(grads, operands, strict=True)
     ]
+    unstacked.insert(sharing.KEY, None)
+    return unstacked
 
 
 def _with_options(
     needs: Needs, true_ignores: bool, causal: bool, scale: float, dropout: float
-) -> Callable[..., Result]:
+) -> sharing.Attend:
     return functools.partial(
         attention, needs, true_ignores=true_ignores, causal=causal, scale=scale, dropout=dropout
     )
@@ -82,6 +82,7 @@ def attention(
     q: Array,
     k: Array,
     v: Array,
+    key: Key | None,
     *masks: Array,
     stack: tuple[int, ...],
     true_ignores: bool,
@@ -92,12 +93,13 @@ def attention(
     """Attention for matrices whose leading axes broadcast to `stack`.
 
     Along the last of those axes, a key or value may also serve a group of neighbouring queries.
+    `key` is dropout's, of the shape that `sharing.sliced_axes` gives, and None without dropout.
     """
     dtype, counts = q.dtype, None
     is_plain = q.shape[:-2] == k.shape[:-2] == stack and q.ndim == v.ndim == 4
-    if len(stack) > 2 and sharing.are_copied_often((q, k, v, *masks), stack):
+    if len(stack) > 2 and sharing.sliced_axes([x.shape for x in (q, k, v, *masks)], stack):
         attend = _with_options(needs, true_ignores, causal, scale, dropout)
-        return sharing.slice_by_slice(attend, needs, (q, k, v, *masks), stack)
+        return sharing.slice_by_slice(attend, needs, (q, k, v, key, *masks), stack)
     if not dtype is k.dtype is v.dtype is _FLOAT32:
         q, k, v = computable(q), computable(k, dtype), computable(v, dtype)
     if masks:
@@ -119,11 +121,11 @@ def attention(
         attend = _with_options(needs, true_ignores, causal, scale, dropout)
         out, vjp = sharing.with_queries_joined(attend, (q, *operands[1:]), *counts)
     else:
-        key = draw_key() if dropout else 0
-        call: Any = _kernels.AttentionCall(
-            q, k, v, masks, true_ignores, causal, scale, dropout, key
+        bits = 0 if key is None else int(key)
+        call: _kernels.AttentionCall | RepairedCall = _kernels.AttentionCall(
+            q, k, v, masks, true_ignores, causal, scale, dropout, bits
         )
-        settings = true_ignores, causal, scale, dropout, key
+        settings = true_ignores, causal, scale, dropout, bits
         if call.spoiled:
             call = RepairedCall(call.out, operands, settings)
         out, vjp = (
@@ -134,8 +136,21 @@ def attention(
     return result, functools.partial(_unstacked_gradients, vjp, operands, stack), (*operands, out)
 
 
+@without_gradient
+def attention_mask(key: Key, *, shape: tuple[int, ...], p: float) -> Array:
+    """True for the weights that attention's dropout keeps: it gives them for identity values."""
+    keys, (queries, count) = np.asarray(key, np.uint64), shape[-2:]
+    heads = math.prod(shape[keys.ndim : -2])
+    q, k = np.zeros((1, heads, queries, 1), np.float32), np.zeros((1, 1, count, 1), np.float32)
+    v = np.eye(count, dtype=np.float32)[None, None]
+    calls = (_kernels.AttentionCall(q, k, v, (), False, False, 1, p, int(x)) for x in keys.flat)
+    return np.array([call.out != 0 for call in calls]).reshape(shape)
+
+
 @op(cost=_count_flops)
-def multi_head_attention(needs: Needs, *arrays: Array, heads: int, **options: Any) -> Result:
+def multi_head_attention(
+    needs: Needs, q: Array, k: Array, v: Array, *others: Key | None, heads: int, **options: object
+) -> Result:
     """`attention` for (batch, tokens, features) whose features are cut into heads, as views."""
 
     def split(x: Array) -> Array:
@@ -145,11 +160,11 @@ def multi_head_attention(needs: Needs, *arrays: Array, heads: int, **options: An
         return x.swapaxes(1, 2).reshape(len(x), x.shape[2], heads * x.shape[3])
 
     out, split_vjp, saved = attention(
-        needs, *map(split, arrays[:3]), *arrays[3:], stack=(len(arrays[0]), heads), **options
+        needs, split(q), split(k), split(v), *others, stack=(len(q), heads), **options
     )
 
     def vjp(grad: Array) -> Grads:
-        grads: Any = split_vjp(split(grad))
+        grads = split_vjp(split(grad))
         return (*[None if x is None else joined(x) for x in grads[:3]], *grads[3:])
 
     return joined(out), vjp, saved

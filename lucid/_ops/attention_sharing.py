@@ -1,8 +1,7 @@
 """Attention whose samples or heads share keys, values or masks, without a copy for each."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,13 +13,23 @@ from lucid._ops.record import Grads, Needs, Result
 from lucid._ops.staging import computable
 
 __all__ = [
-    "are_copied_often",
+    "KEY",
+    "Attend",
+    "Dense",
     "gradients_of",
     "joinable",
     "slice_by_slice",
+    "sliced_axes",
     "with_queries_joined",
 ]
 
+_Shape = tuple[int, ...]
+# A gradient function that gives whole arrays, and the rule of attention with its options.
+Dense = Callable[[Array], Sequence[Array | None]]
+Attend = Callable[..., tuple[Array, Dense, object]]
+
+# The position of dropout's key among the operands, between the values and the masks.
+KEY = 3
 # So many values may go into copies of a broadcast operand or its gradient, however small it is.
 SPARE_VALUES = 1 << 20
 # From this many queries on, a head repays the packing of its keys and values by itself.
@@ -35,18 +44,27 @@ def _add_summed(total: Array, share: Array) -> None:
     total += sum_over(share, axes) if axes else share
 
 
-def are_copied_often(arrays: tuple[Array, ...], stack: tuple[int, ...]) -> bool:
-    """Whether one axis for all samples would take large copies of what only some of them share."""
+def sliced_axes(shapes: Sequence[_Shape], stack: _Shape) -> _Shape:
+    """The sizes of the first axes that are taken one index at a time, each with a key of its own.
+
+    Those are where one axis for all samples would take large copies of what only some share.
+    """
     samples = math.prod(stack[:-1])
-    shared = [x for x in arrays if 1 < math.prod(x.shape[:-3]) < samples]
-    return any(samples * math.prod(x.shape[-3:]) > SPARE_VALUES for x in shared)
+    shared = [shape for shape in shapes if 1 < math.prod(shape[:-3]) < samples]
+    if all(samples * math.prod(shape[-3:]) <= SPARE_VALUES for shape in shared):
+        return ()
+    return (stack[0], *sliced_axes([shape[-len(stack) - 1 :] for shape in shapes], stack[1:]))
 
 
 def slice_by_slice(
-    attend: Callable[..., Result], needs: Needs, arrays: tuple[Array, ...], stack: tuple[int, ...]
+    attend: Attend, needs: Needs, operands: tuple[Array | int | None, ...], stack: _Shape
 ) -> Result:
     """Attention for each index along the first stacking axis in turn."""
-    full = [x.reshape((1,) * (len(stack) + 2 - x.ndim) + x.shape) for x in arrays]
+    # A key of None becomes a row of one None, which serves every slice.
+    full = [
+        x.reshape((1,) * (len(stack) + 2 - x.ndim) + x.shape) if position != KEY else x
+        for position, x in enumerate([np.asarray([None] if x is None else x) for x in operands])
+    ]
     results = [attend(*[x[i % len(x)] for x in full], stack=stack[1:]) for i in range(stack[0])]
 
     def vjp(grad: Array) -> Grads:
@@ -55,13 +73,12 @@ def slice_by_slice(
             for x, needed in zip(full, needs, strict=True)
         ]
         for i, (_, slice_vjp, _) in enumerate(results):
-            shares: Any = slice_vjp(grad[i])
-            for total, share in zip(totals, shares, strict=True):
-                if total is not None:
+            for total, share in zip(totals, slice_vjp(grad[i]), strict=True):
+                if total is not None and share is not None:
                     _add_summed(total[i % len(total)], share)
         return totals
 
-    return np.stack([out for out, _, _ in results]), vjp, arrays
+    return np.stack([out for out, _, _ in results]), vjp, operands
 
 
 def joinable(q: Array, k: Array, v: Array, masks: tuple[Array, ...]) -> tuple[int, int] | None:
@@ -75,8 +92,8 @@ def joinable(q: Array, k: Array, v: Array, masks: tuple[Array, ...]) -> tuple[in
 
 
 def with_queries_joined(
-    attend: Callable[..., Result], operands: tuple[Array, ...], samples: int, heads: int
-) -> tuple[Array, Callable[[Array], Grads]]:
+    attend: Attend, operands: tuple[Array, ...], samples: int, heads: int
+) -> tuple[Array, Dense]:
     """Attention in which the queries of `joinable` samples and heads count as those of one."""
     shape = operands[0].shape
     stack, queries = (shape[0] // samples, shape[1] // heads), shape[2]
@@ -89,11 +106,13 @@ def with_queries_joined(
         grouped = x.reshape(*stack, samples, heads * queries, x.shape[3])
         return grouped.swapaxes(1, 2).reshape(*shape[:3], x.shape[3])
 
-    out, joined_vjp, _ = attend(joined(operands[0]), *operands[1:], stack=stack)
+    out, joined_vjp, _ = attend(
+        joined(operands[0]), *operands[1:KEY], None, *operands[KEY:], stack=stack
+    )
 
-    def vjp(grad: Array) -> Grads:
-        grads: Any = joined_vjp(joined(grad))
-        return None if grads[0] is None else parted(grads[0]), *grads[1:]
+    def vjp(grad: Array) -> Sequence[Array | None]:
+        grad_q, grad_k, grad_v, _, *grad_masks = joined_vjp(joined(grad))
+        return None if grad_q is None else parted(grad_q), grad_k, grad_v, *grad_masks
 
     return parted(out), vjp
 
@@ -132,17 +151,17 @@ def gradients_of(
     operands: tuple[Array, ...],
     settings: Settings,
     grad: Array,
-) -> Grads:
-    """Each operand's gradient, in its own shape or with every sample and head."""
+) -> Sequence[Array | None]:
+    """The gradient of each operand but the key, in its own shape or with every sample and head."""
     of_scores, dtype = any(needs[3:]), call.out.dtype
 
-    def shares_of(piece: Piece | None) -> list[Any]:
+    def shares_of(piece: Piece | None) -> list[Array | None]:
         nonlocal call
         *grads, scores = call.gradients(grad, of_scores, piece)
         if call.spoiled:
             call = RepairedCall(call.out, operands, settings)
             *grads, scores = call.gradients(grad, of_scores, piece)
-        return grads + [scores] * (len(operands) - 3)
+        return [*grads, *[scores] * (len(operands) - 3)]
 
     pieces = _pieces(call.out, operands, of_scores)
     if not pieces:
@@ -150,10 +169,10 @@ def gradients_of(
     grad = contiguous(computable(grad, dtype))  # Once, and not for each piece.
     totals = [
         _kernels.zeros(x.shape, dtype) if needed else None
-        for x, needed in zip(operands, needs, strict=True)
+        for x, needed in zip(operands, [*needs[:KEY], *needs[KEY + 1 :]], strict=True)
     ]
     for piece in pieces:
         for total, share in zip(totals, shares_of(piece), strict=True):
-            if total is not None:
+            if total is not None and share is not None:
                 _add_piece(total, share, piece, call.out.shape[1])
     return totals

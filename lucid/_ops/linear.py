@@ -7,7 +7,7 @@ import numpy as np
 from lucid import _kernels
 from lucid._base.arrays import Array, sum_over
 from lucid._ops import maps
-from lucid._ops.dropout import draw_key, keep_scale
+from lucid._ops.dropout import Key, keep_scale
 from lucid._ops.matmul import LONG_SUM, long_product
 from lucid._ops.ranges import only_used_rows, within
 from lucid._ops.record import Grads, Needs, Result, op
@@ -25,7 +25,9 @@ def _as_rows(x: Array, weight: Array) -> Array:
     return x if x.ndim == 2 else reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
-@op(cost=lambda out, x, weight, bias: 2 * out.size * weight.shape[1])
+@op(
+    cost=lambda out, x, weight, bias: 2 * out.size * weight.shape[1], linear_in=(0, 1), ignores=(2,)
+)
 def linear(needs: Needs, x: Array, weight: Array, bias: Array | None) -> Result:
     """`x @ weight.T + bias` over the last axis of `x`."""
     shape, rows = x.shape, _as_rows(x, weight)
@@ -50,7 +52,11 @@ def linear(needs: Needs, x: Array, weight: Array, bias: Array | None) -> Result:
     return stored_as(out, weight.dtype), vjp, (kept_rows, weight if needs[0] else None)
 
 
-@op(cost=lambda out, x1, x2, weight, bias: 2 * out.size * weight.shape[1] * (weight.shape[2] + 1))
+def _count_bilinear(out: Array, x1: Array, x2: Array, weight: Array, bias: Array | None) -> int:
+    return 2 * out.size * weight.shape[1] * (weight.shape[2] + 1)
+
+
+@op(cost=_count_bilinear, ignores=(3,))
 def bilinear(needs: Needs, x1: Array, x2: Array, weight: Array, bias: Array | None) -> Result:
     """`x1 @ weight[i] @ x2 + bias[i]` for each `i`, over the last axes of `x1` and `x2`."""
     shape1, shape2 = x1.shape, x2.shape
@@ -106,24 +112,32 @@ def _count_feed_forward(out: Array, x: Array, w1: Array, *others: Array, p: floa
     return math.prod(x.shape[:-1]) * len(w1) * (2 * x.shape[-1] + 2 * out.shape[-1] + 1 + (p > 0))
 
 
-@op(cost=_count_feed_forward)
+@op(cost=_count_feed_forward, ignores=(4,))
 def feed_forward(
-    needs: Needs, x: Array, w1: Array, b1: Array | None, w2: Array, b2: Array | None, *, p: float
+    needs: Needs,
+    x: Array,
+    w1: Array,
+    b1: Array | None,
+    w2: Array,
+    b2: Array | None,
+    key: Key,
+    *,
+    p: float,
 ) -> Result:
     """`linear(dropout(relu(linear(x))))` for float32 or float64 weights.
 
     The wide hidden layer is changed in place, in one pass each way, and is kept only once.
     """
     hidden, first_vjp, first_saved = linear(needs[:3], x, w1, b1)
-    _kernels.gate_and_drop(hidden, hidden, draw_key() if p else 0, p, keep_scale(p))
-    out, second_vjp, second_saved = linear((any(needs[:3]), *needs[3:]), hidden, w2, b2)
+    _kernels.gate_and_drop(hidden, hidden, int(key), p, keep_scale(p))
+    out, second_vjp, second_saved = linear((any(needs[:3]), *needs[3:5]), hidden, w2, b2)
 
     def vjp(grad: Array) -> Grads:
         grad_hidden, *second = second_vjp(grad)
         if not isinstance(grad_hidden, np.ndarray):
-            return None, None, None, *second
+            return None, None, None, *second, None
         # A dropped value is zero in `hidden`, so the gate stands for both masks.
         _kernels.gate_and_drop(grad_hidden, hidden, 0, 0.0, keep_scale(p))
-        return *first_vjp(grad_hidden), *second
+        return *first_vjp(grad_hidden), *second, None
 
     return out, vjp, (*first_saved, *second_saved)

@@ -7,7 +7,7 @@ from lucid import _kernels
 from lucid._base.arrays import Array
 from lucid._base.dtypes import compute_dtype
 from lucid._kernels import Packing, RecurrentPass
-from lucid._ops.dropout import dropout, keep_scale
+from lucid._ops.dropout import draw_key, dropout, keep_scale
 from lucid._ops.record import Grads, Needs, Result, Vjp, op
 from lucid._ops.staging import stored_as
 
@@ -97,7 +97,8 @@ class _Run:
         stack = self.stack
         for layer in range(stack.layers):
             if layer and stack.dropout:
-                x, vjp, _ = dropout((save,), x, p=stack.dropout, scale=keep_scale(stack.dropout))
+                p = stack.dropout
+                x, vjp, _ = dropout((save, False), x, draw_key(), p=p, scale=keep_scale(p))
                 self.dropout_vjps.append(vjp)
             out = y if layer == stack.layers - 1 else self.new_output(packing)
             for index in range(layer * stack.directions, (layer + 1) * stack.directions):

@@ -4,19 +4,21 @@ import numpy as np
 
 from lucid import nn
 from lucid._base.arrays import Array
+from lucid._functions.creation import empty
+from lucid._functions.joining import stack
 from lucid._ops.attention import multi_head_attention
-from lucid._tensor import Tensor, apply, wrap
+from lucid._tensor import Tensor, apply
 
 __all__ = ["CachedLayer"]
 
 _FIRST_CAPACITY = 16
 
 
-def _attend(layer: nn.MultiHeadAttention, x: Tensor, pairs: Array, *ignored: Tensor) -> Tensor:
+def _attend(layer: nn.MultiHeadAttention, x: Tensor, pairs: Tensor, *ignored: Tensor) -> Tensor:
     """Attention from `x` (N, L, width) to projected keys and values (N, 2, S, width)."""
     out = apply(
         multi_head_attention,
-        *(layer.q_proj(x), wrap(pairs[:, 0]), wrap(pairs[:, 1]), *ignored),
+        *(layer.q_proj(x), pairs[:, 0], pairs[:, 1], None, *ignored),
         heads=layer.num_heads,
         true_ignores=True,
         causal=False,
@@ -26,12 +28,12 @@ def _attend(layer: nn.MultiHeadAttention, x: Tensor, pairs: Array, *ignored: Ten
     return layer.out_proj(out)
 
 
-def _keys_and_values(layer: nn.MultiHeadAttention, x: Tensor) -> Array:
-    return np.stack([layer.k_proj(x).data, layer.v_proj(x).data], 1)
+def _keys_and_values(layer: nn.MultiHeadAttention, x: Tensor) -> Tensor:
+    return stack([layer.k_proj(x), layer.v_proj(x)], 1)
 
 
 class CachedLayer:
-    """A decoder layer bound to `memory` (sentences, S, width), for inference only.
+    """A decoder layer bound to `memory` (sentences, S, width), for use under `no_grad`.
 
     `padding` (sentences, S) is True where the memory is to be ignored. A sentence's beams are
     queries to one copy of its memory, and each has its own past.
@@ -43,7 +45,7 @@ class CachedLayer:
         self.layer = layer
         self.memory = _keys_and_values(layer.multihead_attn, memory)
         self.ignored = [] if padding is None else [padding[:, None, None]]
-        self.past = np.empty((len(memory), 2, _FIRST_CAPACITY, layer.d_model), self.memory.dtype)
+        self.past = empty(len(memory), 2, _FIRST_CAPACITY, layer.d_model, dtype=self.memory.dtype)
         self.length = 0
 
     def step(self, x: Tensor) -> Tensor:
@@ -62,8 +64,8 @@ class CachedLayer:
             self.memory = self.memory[sentences]
             self.ignored = [mask[sentences] for mask in self.ignored]
 
-    def _move(self, past: Array, capacity: int) -> None:
-        self.past = np.empty((len(past), 2, capacity, past.shape[3]), past.dtype)
+    def _move(self, past: Tensor, capacity: int) -> None:
+        self.past = empty(len(past), 2, capacity, past.shape[3], dtype=past.dtype)
         self.past[:, :, : self.length] = past
 
     def _look_back(self, x: Tensor) -> Tensor:

@@ -94,7 +94,7 @@ def test_dtype_is_kept_and_an_empty_batch_works(make, shape):
 def test_layout_is_kept_whatever_the_layout_of_the_gradient(layer):
     x = Tensor(laid_out(ones(4, 5, 6, 7), (0, 2, 3, 1)), requires_grad=True)
     out = layer(x)
-    (grad,) = out._node.vjp(ones(4, 5, 6, 7))
+    grad, _ = out._node.vjp(ones(4, 5, 6, 7))
     assert out.data.strides == grad.strides == x.data.strides
     np.testing.assert_array_equal(grad, out.data)
 

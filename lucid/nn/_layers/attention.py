@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lucid._base.checks import check_int, check_number, check_optional_flag
+from lucid._functions.elementwise import where
 from lucid._functions.joining import concatenate
 from lucid._ops import attention as rules
 from lucid._tensor import Tensor, apply, check_tensor, wrap
@@ -15,6 +16,7 @@ from lucid.nn._module import Module
 from lucid.nn._parameter import new_parameter
 from lucid.nn._torch_names import TorchNamed
 from lucid.nn.functional._attention import check_mask
+from lucid.nn.functional._dropout import new_key
 
 __all__ = ["MultiHeadAttention", "ScaledDotProductAttention"]
 
@@ -58,8 +60,8 @@ def _padding_mask(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
     kind = mask.data.dtype.kind
     if kind == "c":
         raise TypeError(f"{_NAME}: key_padding_mask must be real, got {mask.data.dtype}")
-    if kind != "b" and (padding := mask.data > 0).any():
-        mask = mask + wrap(np.where(padding, np.float32(-np.inf), np.float32(0)))
+    if kind != "b":
+        mask = where(mask > 0, -math.inf, mask)
     return mask.reshape(*shape[:-1], 1, 1, shape[-1])
 
 
@@ -175,17 +177,19 @@ class MultiHeadAttention(TorchNamed):
             if is_causal:  # The kernel's own rule would hide the appended keys too.
                 masks.append(wrap(np.arange(keys) > np.arange(queries)[:, None]))
             masks, is_causal = [_with_open_keys(mask, keys, extra) for mask in masks], False
+        dropout = self.dropout if self.training else 0.0
         out = apply(
             rules.multi_head_attention,
             q,
             k,
             v,
+            new_key() if dropout else None,
             *masks,
             heads=self.num_heads,
             true_ignores=True,
             causal=is_causal,
             scale=1 / math.sqrt(self.head_dim),
-            dropout=self.dropout if self.training else 0.0,
+            dropout=dropout,
         )
         return self.out_proj(out[0] if query.ndim == 2 else out)
 

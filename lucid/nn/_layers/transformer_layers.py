@@ -13,6 +13,7 @@ from lucid.nn._layers.dropout import Dropout
 from lucid.nn._layers.layer_norm import LayerNorm
 from lucid.nn._layers.linear import Linear
 from lucid.nn._module import Module
+from lucid.nn.functional._dropout import new_key
 
 __all__ = ["TransformerDecoderLayer", "TransformerEncoderLayer"]
 
@@ -89,7 +90,7 @@ class _TransformerLayer(Module):
         ):
             p = dropout.p if dropout.training else 0.0
             parameters = first.weight, first.bias, second.weight, second.bias
-            return apply(rules.feed_forward, x, *parameters, p=p)
+            return apply(rules.feed_forward, x, *parameters, new_key() if p else 0, p=p)
         return second(dropout(self.activation(first(x))))
 
     def extra_repr(self) -> str:

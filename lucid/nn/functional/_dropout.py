@@ -2,11 +2,10 @@
 
 import math
 
-import numpy as np
-
 from lucid._base.checks import check_int, check_number, check_optional_flag
-from lucid._base.generator import generator
+from lucid._base.modes import modes
 from lucid._ops import dropout as rules
+from lucid._ops.staging import memory_order
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._activation import SELU_ALPHA, SELU_SCALE
 
@@ -24,12 +23,20 @@ __all__ = [
 _SELU_FLOOR = -SELU_ALPHA * SELU_SCALE
 
 
+def new_key(shape: tuple[int, ...] = ()) -> Tensor | int:
+    """The operand from which an op derives its mask: a plain number if nothing is watching."""
+    return apply(rules.random_key, shape=shape) if shape or modes.watchers else rules.draw_key()
+
+
 def dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """Zero each value with probability `p`, and scale the others by `1 / (1 - p)`."""
-    input_, p = check_tensor("input_", input_), check_number("p", p, 0, 1)
-    if not check_optional_flag("training", training) or p == 0:
-        return input_
-    return apply(rules.dropout, input_, p=p, scale=rules.keep_scale(p))
+    # The usual call is spared the checks, which take as long as a small tensor's kernel.
+    if not (type(input_) is Tensor and type(p) is float and 0 < p < 1 and training is True):
+        input_, p = check_tensor("input_", input_), check_number("p", p, 0, 1)
+        if not check_optional_flag("training", training) or p == 0:
+            return input_
+    scale, order = rules.keep_scale(p), memory_order(input_.data)
+    return apply(rules.dropout, input_, new_key(), p=p, scale=scale, order=order)
 
 
 def alpha_dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
@@ -43,13 +50,14 @@ def alpha_dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tens
     scale = math.sqrt(rules.keep_scale(p) / (1 + p * _SELU_FLOOR**2))
     shift = -scale * p * _SELU_FLOOR
     fill = scale * _SELU_FLOOR + shift
-    return apply(rules.dropout, input_, p=p, scale=scale, shift=shift, fill=fill)
+    key, order = new_key(), memory_order(input_.data)
+    return apply(rules.dropout, input_, key, p=p, scale=scale, order=order, shift=shift, fill=fill)
 
 
 def _drop_slices(input_: Tensor, leading_axes: int, p: float, scale: float) -> Tensor:
     """Make one choice for each index of the leading axes."""
-    shape = input_.shape[:leading_axes] + (1,) * (input_.ndim - leading_axes)
-    return apply(rules.apply_mask, input_, factors=(generator().random(shape) >= p) * scale)
+    factors = apply(rules.slice_factors, input_, axes=leading_axes, p=p, scale=scale)
+    return apply(rules.apply_mask, input_, factors)
 
 
 def _drop_channels(input_: Tensor, p: float, training: bool, spatial_axes: int) -> Tensor:
@@ -112,18 +120,5 @@ def drop_block(
         raise ValueError(f"drop_block: input_ must have shape (N, C, H, W), got {input_.shape}")
     if not check_optional_flag("training", training) or p == 0 or input_.data.size == 0:
         return input_
-    batch, channels, height, width = input_.shape
-    tall, wide = min(block_size, height), min(block_size, width)
-    tops, lefts = height - tall + 1, width - wide + 1
-    rate = p * height * width / (tall * wide * tops * lefts)
-    corners = generator().random((batch, channels, tops, lefts), np.float32) < rate
-
-    bars = np.zeros((batch, channels, height, lefts), bool)
-    for down in range(tall):
-        bars[:, :, down : down + tops] |= corners
-    dropped = np.zeros(input_.shape, bool)
-    for right in range(wide):
-        dropped[..., right : right + lefts] |= bars
-    kept_share = 1 - np.count_nonzero(dropped) / dropped.size
-    scale = 1 / (kept_share + eps) if kept_share else 0.0
-    return apply(rules.apply_mask, input_, factors=~dropped * scale)
+    factors = apply(rules.block_factors, input_, size=block_size, p=p, eps=eps)
+    return apply(rules.apply_mask, input_, factors)
