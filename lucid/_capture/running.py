@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lucid._base.arrays import Array
 from lucid._capture.graph import Graph, Step, Value
 from lucid._capture.recorder import CaptureError, Recorder, Values
 from lucid._engine import TensorBase, apply, watching, wrap
@@ -44,7 +45,7 @@ def replay(graph: Graph, inputs: Tensors) -> list[Any]:
     return list(map(tensor_for, graph.outputs))
 
 
-def _fixed_parts(step: Step) -> list[object]:
+def _fixed_parts(step: Step) -> list[Array | complex | None]:
     """What a step holds that is not computed from the inputs."""
     return [x.constant if isinstance(x, Value) else x for x in step.operands]
 

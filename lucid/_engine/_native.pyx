@@ -1,4 +1,5 @@
 # cython: language_level=3, auto_pickle=False, binding=False
+# cython: embedsignature=True, embedsignature.format=clinic
 """The compiled part of autograd, which every op and every step of a backward pass goes through."""
 
 cimport cython

@@ -147,7 +147,9 @@ cdef inline Dropped dropped(cnp.ndarray array):
     return blank
 
 
-cdef tuple kept_operands(unsigned long long traits, tuple arguments, tuple edges, Py_ssize_t needed):
+cdef tuple kept_operands(
+    unsigned long long traits, tuple arguments, tuple edges, Py_ssize_t needed
+):
     """The operands, without the arrays that no derivative depends on."""
     cdef Py_ssize_t position, count = len(edges)
     cdef unsigned long long ignored = traits >> IGNORED, linear = traits >> LINEAR, bit

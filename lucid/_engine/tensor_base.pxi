@@ -226,7 +226,7 @@ cdef class TensorBase:
         return self._pinned()
 
     def _become(self, TensorBase result not None, bint is_private):
-        """Take over the result of a recorded write, which has this base's strides if it has views."""
+        """Take over a recorded write's result, which has this base's strides if it has views."""
         if is_private or self.sharing is not None:
             self.become_base()
             self.sharing.array, self.sharing.node = result.current(), result.node

@@ -26,7 +26,7 @@ def _dtype_or(default: type, dtype: DTypeLike | None) -> np.dtype[Any]:
     return numpy_dtype(default if dtype is None else dtype)
 
 
-def _filled(shape: Sizes, value: Operand, dtype: DTypeLike | None) -> Tensor:
+def _filled(shape: Sizes, value: Tensor | int, dtype: DTypeLike | None) -> Tensor:
     return apply(unary.full, value, shape=check_shape(shape), dtype=_dtype_or(float, dtype))
 
 
@@ -34,7 +34,7 @@ def _dtype_like(model: Tensor, dtype: DTypeLike | None) -> np.dtype[Any]:
     return model.data.dtype if dtype is None else numpy_dtype(dtype, model.data.dtype)
 
 
-def _filled_like(a: Operand | ArrayLike, value: Operand, dtype: DTypeLike | None) -> Tensor:
+def _filled_like(a: Operand | ArrayLike, value: Tensor | int, dtype: DTypeLike | None) -> Tensor:
     model = as_tensor("a", a)
     return apply(unary.full_like, model, value, dtype=_dtype_like(model, dtype))
 

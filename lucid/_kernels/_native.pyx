@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-# cython: auto_pickle=False, binding=False
+# cython: auto_pickle=False, binding=False, embedsignature=True, embedsignature.format=clinic
 """The one gate to the C kernels: it checks arguments, allocates results and releases the GIL."""
 
 cimport numpy as cnp

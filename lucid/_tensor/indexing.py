@@ -35,7 +35,7 @@ def _index_operand(part: object) -> TensorBase | int:
         return wrap(np.empty(tensor.shape, np.intp))
     if tensor.ndim or dtype.kind == "b":
         return tensor
-    return (tensor._inspected() if tensor is part else tensor.data).item()
+    return (part._inspected() if isinstance(part, TensorBase) else tensor.data).item()
 
 
 def parsed_index(idx: object) -> tuple[indexing.Index, list[TensorBase]]:

@@ -46,7 +46,7 @@ _WRITE_FIRST_ARGUMENT = {
 }
 # Functions that write to their first argument if an option has a certain value.
 _WRITE_SWITCHES = {"copy": False, "overwrite_input": True}
-_READ_NO_VALUES = {np.empty_like, np.zeros_like, np.ones_like}
+_READ_NO_VALUES: set[object] = {np.empty_like, np.zeros_like, np.ones_like}
 # The parameters of functions that have no signature before NumPy 2.4.
 _PARAMETERS: dict[object, tuple[str, ...]] = {
     np.dot: ("a", "b", "out"),

@@ -136,4 +136,6 @@ class Operators(Indexing[TensorT]):
 
     def _factor(self, b: Operand) -> TensorT:
         other = as_operand("b", b)
-        return other if isinstance(other, TensorBase) else wrap(np.asarray(other))
+        if not isinstance(other, TensorBase):
+            other = wrap(np.asarray(other))
+        return other

@@ -1,60 +1,21 @@
 """Ops whose gradient the user writes."""
 
-import copy
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
+from weakref import ref
 
 import numpy as np
 
 from lucid._base.arrays import Array, copy_of
 from lucid._base.axes import broadcast_axes
 from lucid._base.modes import no_grad
-from lucid._engine import (
-    BackwardError,
-    Custom,
-    Node,
-    TensorBase,
-    Watcher,
-    attached,
-    call_site,
-    output_node,
-    watching,
-)
+from lucid._engine import BackwardError, Custom, Node
 from lucid._ops.record import Grads, Needs, Result
-from lucid._tensor import Tensor, as_tensor, check_tensor, wrap
-from lucid._tensor.nesting import map_tensors, nested_leaves
+from lucid._tensor import Tensor, as_tensor, wrap
+from lucid.autograd._function_context import FunctionContext
+from lucid.autograd._function_graph import context_in_graph, with_tensors_alone
 from lucid.autograd._recorded_pass import operands_of
-
-
-class FunctionContext:
-    """What a `Function`'s `forward` leaves for its `backward`. Any attribute may be set on it.
-
-    `needs_input_grad[i]` tells whether argument `i` wants a gradient.
-    """
-
-    def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
-        self.needs_input_grad = needs_input_grad
-        self._saved: tuple[Tensor | None, ...] = ()
-        self._constants: tuple[Tensor, ...] = ()
-
-    def save_for_backward(self, *tensors: Tensor | None) -> None:
-        """Keep tensors for `backward`, which refuses to run if one is written to meanwhile."""
-        checked = [None if x is None else check_tensor("a saved value", x) for x in tensors]
-        self._saved = tuple([None if x is None else x._snapshot() for x in checked])
-
-    @property
-    def saved_tensors(self) -> tuple[Tensor | None, ...]:
-        """The tensors that `save_for_backward` was given."""
-        return tuple([None if x is None else x._snapshot() for x in self._saved])
-
-    def mark_non_differentiable(self, *outputs: Tensor) -> None:
-        """Name results of `forward` that have no gradient."""
-        self._constants = outputs
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-        def __setattr__(self, name: str, value: object) -> None: ...
 
 
 class Function:
@@ -88,23 +49,6 @@ class Function:
         return results if call.gave_a_tuple else results[0]
 
 
-class _Escapes(Watcher):
-    """Notes the first line at which the values of a tensor in the graph leave it."""
-
-    def __init__(self) -> None:
-        self.site: str | None = None
-
-    def on_read(self, tensor: TensorBase) -> None:
-        if self.site is None and tensor.requires_grad:
-            self.site = call_site()
-
-
-def _is_inexact(value: object) -> bool:
-    if isinstance(value, Tensor | np.ndarray | np.generic):
-        return (value.data if isinstance(value, Tensor) else value).dtype.kind in "fc"
-    return isinstance(value, float | complex)
-
-
 class _Call(Custom):
     """One call of a `Function`."""
 
@@ -121,8 +65,8 @@ class _Call(Custom):
             wrap(x) if is_tensor else x
             for x, is_tensor in zip(operands, self._are_tensors, strict=True)
         ]
-        ctx, self._args = FunctionContext(tuple(needs)), None
         with no_grad():
+            ctx, self._args = FunctionContext(tuple(needs)), None
             returned = self._function.forward(ctx, *args, **self._kwargs)
         self.gave_a_tuple = isinstance(returned, tuple)
         values = returned if self.gave_a_tuple else (returned,)
@@ -133,11 +77,7 @@ class _Call(Custom):
         self._shapes = [
             x.shape if needed else None for x, needed in zip(operands, needs, strict=True)
         ]
-        # What the context holds of the arguments and the results, by identity.
-        held = {id(x.data) for x in nested_leaves(vars(ctx)) if isinstance(x, Tensor)}
-        self._held_outputs = {id(out): i for i, out in enumerate(outputs) if id(out) in held}
-        self._arguments = {id(x.data): i for i, x in enumerate(args) if isinstance(x, Tensor)}
-        self._arguments = {key: i for key, i in self._arguments.items() if key in held}
+        self._outputs = list(map(ref, outputs))
         return outputs, self._backward, tuple([x.data for x in ctx._saved if x is not None])
 
     def _backward(self, grads: list[Array | None]) -> Grads:
@@ -182,62 +122,18 @@ class _Call(Custom):
                 )
             return value
 
-        ctx = self._context_in_graph(node)
-        given = self._filled([None if grad is None else grad.clone() for grad in grads])
-        returned = self._with_tensors_alone("backward", self._function.backward, ctx, *given)
-        return self._checked(returned, only_tensors)
-
-    def _with_tensors_alone(
-        self, name: str, method: Callable[..., object], *args: object, **kwargs: object
-    ) -> object:
-        with watching(escapes := _Escapes()):
-            returned = method(*args, **kwargs)
-        if escapes.site is not None:
-            raise self._error(
-                f"create_graph needs a {name} that computes with tensors alone, "
-                f"but {escapes.site} takes the values out of one"
-            )
-        return returned
-
-    def _context_in_graph(self, node: Node) -> FunctionContext:
-        """The context, with each tensor that depends on the arguments in its place in the graph."""
-        args = operands_of(node)
         args = [
-            x if is_tensor or not isinstance(x, Tensor) else x.data
-            for x, is_tensor in zip(args, self._are_tensors, strict=True)
+            x.data if isinstance(x, Tensor) and not was_a_tensor else x
+            for x, was_a_tensor in zip(operands_of(node), self._are_tensors, strict=True)
         ]
-        given = {id(x) for x in nested_leaves((node.operands, self._kwargs))}
-        placed = self._arguments.keys() | self._held_outputs.keys() | given
-        held = nested_leaves(vars(self._ctx))
-        if any(
-            _is_inexact(x)
-            and id(x.data if isinstance(x, Tensor) else x) not in placed
-            and id(x) not in given
-            for x in held
-        ):
-            return self._context_again(args, held)
-
-        def in_graph(x: Tensor) -> Tensor:
-            if (position := self._arguments.get(id(x.data))) is not None:
-                return attached(x.data, node.edges[position])
-            position = self._held_outputs.get(id(x.data))
-            if position is None or self.are_constant[position] or not _is_inexact(x):
-                return x
-            return attached(x.data, output_node(node, position, x.data))
-
-        ctx = copy.copy(self._ctx)
-        vars(ctx).update(map_tensors(vars(self._ctx), in_graph))
-        return ctx
-
-    def _context_again(self, args: list[object], held: list[object]) -> FunctionContext:
-        """For a context that holds intermediate values, `forward` has to be recorded too."""
-        ctx = FunctionContext(self._ctx.needs_input_grad)
-        self._with_tensors_alone("forward", self._function.forward, ctx, *args, **self._kwargs)
-        again = nested_leaves(vars(ctx))
-        if len(again) != len(held) or not all(
-            np.array_equal(*[x.data if isinstance(x, Tensor) else x for x in pair], equal_nan=True)
-            for pair in zip(again, held, strict=True)
-            if _is_inexact(pair[1])
-        ):
-            raise self._error("create_graph had to run forward again, which saved other values")
-        return ctx
+        outputs = {
+            position: array
+            for position, alive in enumerate(self._outputs)
+            if (array := alive()) is not None and not self.are_constant[position]
+            if array.dtype.kind in "fc"
+        }
+        forward = partial(self._function.forward, *args, **self._kwargs)
+        ctx = context_in_graph(node, self._ctx, outputs, forward)
+        given = self._filled([None if grad is None else grad.clone() for grad in grads])
+        backward = partial(self._function.backward, ctx, *given)
+        return self._checked(with_tensors_alone(node, "backward", backward), only_tensors)

@@ -78,6 +78,12 @@ def _reaches(tensors: Sequence[Tensor], target: Node) -> bool:
     return bool(backward_order(roots, {target}, {target}))
 
 
+def _are_equal(old: object, new: object) -> bool:
+    if not (isinstance(old, np.ndarray) and isinstance(new, np.ndarray)):
+        return False
+    return np.array_equal(old, new, equal_nan=True)
+
+
 class _Relay(Custom):
     """The identity, with hooks for its gradient function."""
 
@@ -95,7 +101,7 @@ class _Relay(Custom):
     ) -> Sequence[TensorBase | None]:
         arrays = [None if grad is None else grad.data for grad in grads]
         for old, new in zip(arrays, self._vjp(arrays), strict=True):
-            if new is not old and (old is None or not np.array_equal(new, old, equal_nan=True)):
+            if new is not old and not _are_equal(old, new):
                 reason = "a hook changed a gradient as an array, which create_graph cannot follow"
                 raise BackwardError(None, node.name, reason)
         return grads

@@ -176,7 +176,7 @@ def build_module_mermaid_chart(
     if (input_shape is None) == (inputs is None):
         came = "neither" if inputs is None else "both"
         raise ValueError(f"either input_shape or inputs must be given, got {came}")
-    if inputs is None:
+    if input_shape is not None:
         graph = capture_module(module, zeros_for(module, input_shape), {})
     elif isinstance(inputs, Mapping):
         graph = capture_module(

@@ -151,3 +151,15 @@ def test_gradgradcheck_finds_a_backward_that_is_right_only_once():
     assert not gradgradcheck(cut, leaf([0.3]), raise_exception=False)
     with pytest.raises(GradcheckError):
         gradgradcheck(cut, leaf([0.3]), lucid.tensor(np.ones(1)))
+
+
+def test_saved_tensors_are_cut_off_for_an_ordinary_backward():
+    def backward(ctx, g):
+        x = ctx.saved_tensors[0].requires_grad_()
+        with lucid.enable_grad():
+            x.exp().backward(gradient=g)
+        return x.grad
+
+    x = leaf([0.0])
+    function(saving(lambda x, y: x), backward)(x * 2).backward()
+    assert x.grad.tolist() == [2]

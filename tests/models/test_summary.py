@@ -95,3 +95,17 @@ def test_what_a_subclass_does_in_eval_mode_is_undone():
     summarize(model, (1, 2))
     assert model[0].weight.requires_grad
     assert [each.training for each in (model, *model, shared)] == [True, True, False, True, False]
+
+
+def test_truncation_keywords_and_a_trial_of_backward(capsys):
+    class Scaled(nn.Sequential):
+        def forward(self, x, *, times):
+            return super().forward(x).tile((1, times))
+
+    model = Scaled(nn.Linear(2, 3), nn.ReLU(), nn.Linear(3, 4))
+    summarize(model, (1, 2), truncate_from=1, test_backward=True, times=5)
+    text = capsys.readouterr().out
+    assert "2 more" in text and "ReLU" not in text and "(1, 20)" in text
+    assert all(each.grad is None for each in model.parameters())
+    with pytest.raises(ValueError, match="test_backward needs"):
+        summarize(nn.ReLU(), (1,), test_backward=True)
