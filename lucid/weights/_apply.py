@@ -13,6 +13,7 @@ from lucid.nn._module import check_module
 from lucid.nn._state import StateDictError
 from lucid.serialization import load
 from lucid.weights._catalog import Weights
+from lucid.weights._download import WeightEntry, cached_file
 
 __all__ = ["apply"]
 
@@ -26,6 +27,8 @@ def _state_of(weights: object) -> Mapping[str, Any]:
         return weights
     if isinstance(weights, Weights):
         path = weights.download()
+    elif isinstance(weights, WeightEntry):
+        path = cached_file("weights", weights)
     elif isinstance(weights, str | os.PathLike):
         path = Path(weights).expanduser()
     else:
@@ -56,7 +59,10 @@ def _refuse_checkpoint(model: Module, state: Mapping[str, Any]) -> None:
 
 
 def apply(
-    model: _M, weights: Weights | str | os.PathLike[str] | Mapping[str, Any], *, strict: bool = True
+    model: _M,
+    weights: Weights | WeightEntry | str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    strict: bool = True,
 ) -> _M:
     """Load `weights` into the model, and return the model. On an error it stays as it was.
 
