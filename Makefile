@@ -3,8 +3,6 @@ BIN := .venv/bin
 C_FILES := $(wildcard csrc/*/*.c csrc/*/*.h)
 KERNEL_TESTS := tests/kernels tests/sequences/test_recurrent_kernel.py tests/nn/test_attention.py
 THREAD_TESTS := tests/test_runtime.py tests/test_pool.py $(KERNEL_TESTS)
-# A topic's stub has no module of its own; its names are checked as those of lucid._kernels.
-STUBTEST_EXPECTED := ^lucid\._kernels\.\w+ failed to import|\.(Sharing|Visit|recording|__test__) is not
 
 .PHONY: build demo test test-slow lint format bench wheel sanitize sanitize-quick clean
 .PHONY: test-clang test-arm test-ports-quick
@@ -44,8 +42,7 @@ lint: build .venv/.extra-lint
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint lucid/*/*.pyx lucid/*/*.pxi
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/mypy
-	! $(BIN)/python -m mypy.stubtest --concise --mypy-config-file pyproject.toml \
-		lucid._kernels lucid._engine._native 2>&1 | grep -vE '$(STUBTEST_EXPECTED)'
+	$(BIN)/python tools/check_stubs.py
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python tools/check_cycles.py
 

@@ -1,16 +1,17 @@
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self, final
 
 from numpy.typing import NDArray
 
+@final
 class Gradients:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         parameters: Iterable[Any],
         names: Sequence[str] | None = None,
         chosen: Sequence[bool] | None = None,
         writable: bool = False,
-    ) -> None: ...
+    ) -> Self: ...
     @property
     def parameters(self) -> tuple[Any, ...]: ...
     @property

@@ -1,10 +1,13 @@
+from typing import Self, final
+
 from numpy.typing import NDArray
 
+@final
 class AttentionCall:
     out: NDArray
     spoiled: int
-    def __init__(
-        self,
+    def __new__(
+        cls,
         q: NDArray,
         k: NDArray,
         v: NDArray,
@@ -14,7 +17,7 @@ class AttentionCall:
         scale: float,
         dropout: float,
         key: int,
-    ) -> None: ...
+    ) -> Self: ...
     def gradients(
         self, grad: NDArray, of_scores: bool, piece: tuple[slice, slice] | None = None
     ) -> tuple[NDArray, NDArray, NDArray, NDArray | None]: ...

@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self, final
 
 from numpy.typing import NDArray
 
@@ -10,11 +10,12 @@ def measure_norms(
     bounds: tuple[float, float] | None = None,
 ) -> tuple[float, NDArray, NDArray, Any]: ...
 
+@final
 class Clips:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         factors: NDArray | None = None,
         per_unit: bool = False,
         bounds: tuple[float, float] | None = None,
-    ) -> None: ...
+    ) -> Self: ...
     def apply(self, arrays: Iterable[NDArray]) -> tuple[NDArray, ...]: ...

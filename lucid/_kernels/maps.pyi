@@ -1,11 +1,12 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
 
+@final
 class Elementwise:
-    def __init__(self, formula: str | np.ufunc, otherwise: Callable[..., NDArray]) -> None: ...
+    def __new__(cls, formula: str | np.ufunc, otherwise: Callable[..., NDArray]) -> Self: ...
     def __call__(self, *operands: Any) -> NDArray: ...
     def update(self, target: NDArray, other: Any) -> bool: ...
 

@@ -1,5 +1,8 @@
+from typing import final
+
 from numpy.typing import NDArray
 
+@final
 class Packing:
     @property
     def steps(self) -> int: ...

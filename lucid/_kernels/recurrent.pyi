@@ -1,14 +1,16 @@
 from collections.abc import Sequence
+from typing import Self, final
 
 from numpy.typing import NDArray
 
 from lucid._kernels.packing import Packing
 
+@final
 class RecurrentPass:
     h_n: NDArray
     c_n: NDArray | None
-    def __init__(
-        self,
+    def __new__(
+        cls,
         mode: str,
         packing: Packing,
         x: NDArray,
@@ -18,7 +20,7 @@ class RecurrentPass:
         y: NDArray,
         reverse: bool,
         save: bool,
-    ) -> None: ...
+    ) -> Self: ...
     def backward(
         self,
         d_y: NDArray | None,

@@ -1,19 +1,20 @@
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
-from typing import Any
+from typing import Any, Self, final
 
 from numpy.typing import NDArray
 
 from lucid._kernels.array_lists import Gradients
 from lucid._kernels.grad_clip import Clips
 
+@final
 class UpdateRecipe:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         rule: str,
         buffers: Iterable[tuple[str, float] | None],
         counters: Iterable[str],
         advance: Callable[..., tuple[Sequence[Any], float, float, Sequence[float]]],
-    ) -> None: ...
+    ) -> Self: ...
 
 def update_parameters(
     gradients: Gradients,
