@@ -183,8 +183,8 @@ class EfficientDet(nn.Module):
         size = images.shape[2:]
         anchors = anchor_boxes(*size, self.anchor_scale)
         return [
-            detections(*outputs, anchors, size, *options)
-            for outputs in zip(np.asarray(logits), np.asarray(offsets), strict=True)
+            detections(own_logits, own_offsets, anchors, size, *options)
+            for own_logits, own_offsets in zip(np.asarray(logits), np.asarray(offsets), strict=True)
         ]
 
 
