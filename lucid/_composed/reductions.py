@@ -59,17 +59,21 @@ def unit_of(x: Tensor, axes: Axes) -> Tensor:
     return where((largest > 0) & (largest < math.inf), largest, 1)
 
 
+def centred(x: Tensor, axes: Axes) -> Tensor:
+    """`x` less its mean. The second round takes off the rounding error of the first."""
+    x = x - x.detach().mean(axes, True)
+    return x - x.mean(axes, True)
+
+
 @composition(ops.var)
 def _var(x: Tensor, *, axes: Axes, keepdims: bool, correction: float, root: bool) -> Tensor:
-    freedom, centred = max(_count(x, axes) - correction, 0), widened(x)
-    for _ in range(2):  # The second round takes off the rounding error of the first mean.
-        centred = centred - centred.mean(axes, True)
-    real = np.finfo(centred.data.dtype).dtype
+    freedom, gaps = max(_count(x, axes) - correction, 0), centred(widened(x), axes)
+    real = np.finfo(gaps.data.dtype).dtype
     if root:
-        sizes = centred if real == centred.data.dtype else abs(centred)
+        sizes = gaps if real == gaps.data.dtype else abs(gaps)
         kept = apply(linalg.vector_norm, sizes, axes=axes, order=2) / math.sqrt(freedom)
     else:
-        kept = (centred * conjugate(centred)).astype(real).sum(axes, True) / freedom
+        kept = (gaps * conjugate(gaps)).astype(real).sum(axes, True) / freedom
     return _dropped(kept if x.data.dtype.kind == "c" else narrowed(kept, x), axes, keepdims)
 
 

@@ -13,7 +13,7 @@ __all__ = ["focal_loss"]
 
 @op(cost=per_input_element)
 def focal_loss(
-    needs: Needs, logits: Array, *, classes: Array, alpha: float, gamma: float
+    needs: Needs, logits: Array, classes: Array, *, alpha: float, gamma: float
 ) -> Result:
     """The summed sigmoid focal loss of `logits` (..., K) against `classes` (...).
 
@@ -25,6 +25,6 @@ def focal_loss(
     losses, slopes = _kernels.focal_loss(rows, classes.ravel(), alpha, gamma, needs[0])
 
     def vjp(grad: Array) -> Grads:
-        return (maps.multiply(slopes, grad).reshape(shape),)
+        return maps.multiply(slopes, grad).reshape(shape), None
 
     return np.array(losses.sum(dtype=np.float64), losses.dtype), vjp, ()

@@ -17,7 +17,7 @@ __all__ = ["layer_norm", "normalize"]
 _SAFE_SCALES = {size: (bound**-0.5, bound**0.5) for size, bound in SAFE_SQUARE.items()}
 
 
-@op(cost=lambda out, *arrays, centered, **options: (7 if centered else 4) * out.size)
+@op(cost=lambda out, *arrays, centered, **options: (7 if centered else 4) * out.size, ignores=(2,))
 def layer_norm(
     needs: Needs,
     x: Array,
@@ -38,7 +38,10 @@ def layer_norm(
     out, moments = _kernels.layer_norm(rows, weight, bias, eps, centered)
     values, unit, (low, high) = rows, None, _SAFE_SCALES[rows.itemsize]
     if rows.size and not within(moments[:, 2], low, high):
-        values, unit = rescaled_for_norm(rows, (1,), eps)
+        if centered:  # In a constant row `eps` counts, however large the values are.
+            first = rows[:, :1]
+            values = maps.subtract(rows, np.where((rows == first).all(1, keepdims=True), first, 0))
+        values, unit = rescaled_for_norm(values, (1,), eps)
         out, moments = _kernels.layer_norm(values, weight, bias, eps, centered)
         out = cast(out, rows.dtype)
 

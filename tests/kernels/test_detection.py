@@ -3,7 +3,7 @@ import pytest
 
 from lucid import _kernels
 from lucid._ops.focal_loss import focal_loss
-from lucid._tensor import apply
+from lucid._tensor import apply, wrap
 from tests.support import assert_close, check_gradients, leaf, noise, on_each_thread_count
 
 
@@ -44,9 +44,7 @@ def test_focal_loss_of_huge_logits_and_nan(isa, dtype):
 
 def test_focal_rule_gradient():
     logits, classes = leaf(3 * noise(1, 2, 4, 3)), np.array([[0, -1, 2, -2], [1, 1, -1, 0]])
-    check_gradients(
-        lambda: apply(focal_loss, logits, classes=classes, alpha=0.3, gamma=1.5), logits
-    )
+    check_gradients(lambda: apply(focal_loss, logits, wrap(classes), alpha=0.3, gamma=1.5), logits)
 
 
 def test_bindings_take_any_layout():

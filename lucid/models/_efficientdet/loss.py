@@ -44,5 +44,5 @@ def detection_loss(
     goals = wrap(np.concatenate(wanted, dtype=offsets.data.dtype))
     count = max(1, len(goals))
     box_loss = F.huber_loss(offsets[np.nonzero(classes >= 0)], goals, _HUBER_DELTA, "sum")
-    class_loss = apply(focal_loss, logits, classes=classes, alpha=alpha, gamma=gamma)
+    class_loss = apply(focal_loss, logits, wrap(classes), alpha=alpha, gamma=gamma)
     return class_loss / count, box_loss / (4 * count)

@@ -1,14 +1,8 @@
 """Losses of scores for classes."""
 
-import numpy as np
-
-from lucid import _kernels
-from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_int, check_number
 from lucid._ops import class_losses as rules
-from lucid._ops.staging import computable
 from lucid._tensor import Tensor, apply, check_tensor
-from lucid.nn.functional._indices import as_indices
 
 __all__ = ["cross_entropy", "nll_loss"]
 
@@ -35,35 +29,31 @@ def _count_classes(loss: str, shape: tuple[int, ...]) -> int:
     return shape[1] if len(shape) > 1 else shape[0]
 
 
-def _class_weights(loss: str, weight: Tensor | None, shape: tuple[int, ...]) -> Array | None:
+def _class_weights(loss: str, weight: Tensor | None, shape: tuple[int, ...]) -> Tensor | None:
     if weight is None:
         return None
-    values, classes = check_tensor("weight", weight).data, _count_classes(loss, shape)
-    if values.shape != (classes,):
+    weight, classes = check_tensor("weight", weight), _count_classes(loss, shape)
+    if weight.shape != (classes,):
         raise ValueError(
             f"{loss}: weight must have shape ({classes},) for input_ of shape {shape}, "
-            f"got {values.shape}"
+            f"got {weight.shape}"
         )
-    return computable(values)
+    return _constant(weight)
 
 
-def _labels(loss: str, target: Array, shape: tuple[int, ...], ignore_index: int | None) -> Array:
-    """Checked labels for scores of the given shape, negative where they are ignored."""
-    classes = _count_classes(loss, shape)
+def _constant(x: Tensor) -> Tensor:
+    return x.detach() if x.requires_grad else x
+
+
+def _labels(loss: str, target: Tensor, shape: tuple[int, ...]) -> Tensor:
+    _count_classes(loss, shape)
     expected = shape[:1] + shape[2:] if len(shape) > 1 else ()
     if target.shape != expected:
         raise ValueError(
             f"{loss}: target must hold labels of shape {expected} for input_ of shape {shape}, "
             f"got {target.shape}"
         )
-    labels, ignored = as_indices(f"{loss}: target", target), check_ignore_index(ignore_index)
-    outside = _kernels.first_index_outside(labels, classes, ignored)
-    if outside is not None:
-        raise IndexError(
-            f"{loss}: target must hold labels from 0 to {classes - 1} for input_ of shape {shape}, "
-            f"got {outside} (ignore_index is {ignored})"
-        )
-    return labels if ignored is None or ignored < 0 else np.where(labels == ignored, -1, labels)
+    return _constant(target)
 
 
 def cross_entropy(
@@ -83,15 +73,16 @@ def cross_entropy(
     share of the target evenly to all classes. `eps` has no effect: the result is exact without it.
     """
     input_, target = check_tensor("input_", input_), check_tensor("target", target)
-    shape, reduction = input_.data.shape, check_reduction(reduction)
+    shape, reduction = input_.shape, check_reduction(reduction)
     weights = _class_weights("cross_entropy", weight, shape)
     smoothing = check_number("label_smoothing", label_smoothing, 0, 1)
-    if target.data.shape != shape or not shape:
+    if target.shape != shape or not shape:
         return apply(
             rules.cross_entropy,
             input_,
-            labels=_labels("cross_entropy", target.data, shape, ignore_index),
-            weight=weights,
+            _labels("cross_entropy", target, shape),
+            weights,
+            ignored=check_ignore_index(ignore_index),
             smoothing=smoothing,
             reduction=reduction,
         )
@@ -104,7 +95,7 @@ def cross_entropy(
         rules.soft_cross_entropy,
         input_,
         target,
-        weight=weights,
+        weights,
         smoothing=smoothing,
         reduction=reduction,
     )
@@ -125,7 +116,8 @@ def nll_loss(
     return apply(
         rules.nll_loss,
         input_,
-        labels=_labels("nll_loss", target.data, input_.shape, ignore_index),
-        weight=_class_weights("nll_loss", weight, input_.shape),
+        _labels("nll_loss", target, input_.shape),
+        _class_weights("nll_loss", weight, input_.shape),
+        ignored=check_ignore_index(ignore_index),
         reduction=check_reduction(reduction),
     )

@@ -2,19 +2,24 @@
 
 import numpy as np
 
-from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_optional_flag
+from lucid._functions.joining import stack
 from lucid._ops import ctc as rules
-from lucid._tensor import Tensor, apply, check_tensor
+from lucid._tensor import Tensor, apply, check_tensor, wrap
 from lucid.nn.functional._class_losses import check_reduction
-from lucid.nn.functional._indices import Integers, as_indices, check_integers
+from lucid.nn.functional._indices import Integers, check_integers
 
 __all__ = ["ctc_loss"]
 
 
-def _as_lengths(name: str, lengths: Integers | int) -> Array:
+def _as_lengths(name: str, lengths: Integers | int) -> Tensor:
+    if isinstance(lengths, list | tuple):
+        scalars = [x for x in lengths if isinstance(x, Tensor) and not x.ndim]
+        lengths = stack(scalars) if 0 < len(scalars) == len(lengths) else lengths
+    if isinstance(lengths, Tensor) and lengths.ndim <= 1 and lengths.data.dtype.kind in "iuf":
+        return lengths if lengths.ndim else lengths.unsqueeze(0)
     is_scalar = not isinstance(lengths, list | tuple) and np.ndim(lengths) == 0
-    return check_integers(name, [lengths] if is_scalar else lengths)
+    return wrap(check_integers(name, [lengths] if is_scalar else lengths))
 
 
 def ctc_loss(
@@ -42,13 +47,13 @@ def ctc_loss(
             f"got {log_probs.shape}"
         )
     batched = log_probs.ndim == 3
-    labels = as_indices("ctc_loss: targets", check_tensor("targets", targets).data).copy()
+    targets = check_tensor("targets", targets)
     loss = apply(
         rules.ctc_loss,
         log_probs if batched else log_probs.unsqueeze(1),
-        targets=labels if batched else np.atleast_2d(labels),
-        input_lengths=_as_lengths("input_lengths", input_lengths),
-        target_lengths=_as_lengths("target_lengths", target_lengths),
+        targets if batched or targets.ndim > 1 else targets.reshape(1, targets.size),
+        _as_lengths("input_lengths", input_lengths),
+        _as_lengths("target_lengths", target_lengths),
         blank=check_int("blank", blank, 0, log_probs.shape[-1] - 1),
         reduction=check_reduction(reduction),
         zero_infinity=check_optional_flag("zero_infinity", zero_infinity),

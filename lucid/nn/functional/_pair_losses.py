@@ -10,8 +10,9 @@ import numpy as np
 
 from lucid._base.checks import check_number, check_optional_flag
 from lucid._base.dtypes import compute_dtype
+from lucid._functions.creation import full_like
 from lucid._ops import pair_losses as rules
-from lucid._tensor import Tensor, apply, check_tensor, wrap
+from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._class_losses import REDUCTIONS, check_reduction
 
 __all__ = [
@@ -50,7 +51,7 @@ def _paired(loss: str, input_: Tensor, target: Tensor, *, broadcast: bool) -> tu
 def _loss(
     name: str, pair: tuple[Tensor, Tensor], reduction: str | None, a: float = 0.0, b: float = 0.0
 ) -> Tensor:
-    return apply(rules.pair_loss(name), *pair, reduction=check_reduction(reduction), a=a, b=b)
+    return apply(rules.pair_losses[name], *pair, reduction=check_reduction(reduction), a=a, b=b)
 
 
 def mse_loss(input_: Tensor, target: Tensor, reduction: str | None = "mean") -> Tensor:
@@ -141,11 +142,6 @@ def binary_cross_entropy(
     """
     loss = "binary_cross_entropy"
     pair = _paired(loss, input_, target, broadcast=False)
-    for name, tensor in zip(("input_", "target"), pair, strict=True):
-        values = tensor.data
-        if values.size and (np.fmin.reduce(values, None) < 0 or np.fmax.reduce(values, None) > 1):
-            outside = values[(values < 0) | (values > 1)][0]
-            raise ValueError(f"{loss}: {name} must hold values from 0 to 1, got {outside}")
     bounds = (eps, math.log(eps)) if check_number("eps", eps, 0, 0.5) else (1e-12, -100.0)
     if weight is None:
         return _loss("bce", pair, reduction, *bounds)
@@ -174,7 +170,7 @@ def binary_cross_entropy_with_logits(
     else:
         dtype = compute_dtype(_loss_dtype(pair))
         if_negative, if_positive = [
-            _loss("bce_with_logits", (logits, wrap(np.full(logits.shape, label, dtype))), None)
+            _loss("bce_with_logits", (logits, full_like(logits, label, dtype=dtype)), None)
             for label in (0, 1)
         ]
         target = target.astype(dtype)
