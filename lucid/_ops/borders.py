@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from types import EllipsisType
 
 import numpy as np
 
@@ -12,38 +12,58 @@ from lucid._base.dtypes import compute_dtype
 from lucid._ops.record import Grads, Needs, Result, moves_only, op
 from lucid._ops.taps import Taps
 
-__all__ = ["pad_constant", "pad_repeating", "unfold"]
+__all__ = [
+    "Widths",
+    "border_sources",
+    "overlap",
+    "pad_constant",
+    "pad_repeating",
+    "patch_places",
+    "unfold",
+]
 
 # What to add before and after each axis. A negative width crops.
 Widths = Sequence[tuple[int, int]]
+Slices = tuple[slice | EllipsisType, ...]
+
+_moves = op(cost=moves_only, ignores=(0,))
 
 
-def _framed(x: Array, widths: Widths, value: Any) -> Array:
-    """`x` in a frame of `value`, with its axes in the same order in memory."""
-    shape = []
-    inner: list[Any] = []
-    kept: list[Any] = []
-    for size, (before, after) in zip(x.shape, widths, strict=True):
+def overlap(
+    shape: Sequence[int], widths: Widths
+) -> tuple[tuple[int, ...], list[slice], list[slice]]:
+    """The padded shape, the part of it that the input fills, and the part of the input kept."""
+    padded, inner, kept = [], [], []
+    for size, (before, after) in zip(shape, widths, strict=True):
         length = max(size + min(before, 0) + min(after, 0), 0)
-        shape.append(before + size + after)
+        padded.append(before + size + after)
         inner.append(slice(max(before, 0), max(before, 0) + length))
         kept.append(slice(max(-before, 0), max(-before, 0) + length))
-    out = empty_like(x, None, tuple(shape))
-    copy_into(out[(*inner, ...)], x[(*kept, ...)])
+    return tuple(padded), inner, kept
+
+
+def _framed(x: Array, widths: Widths, value: complex) -> Array:
+    """`x` in a frame of `value`, with its axes in the same order in memory."""
+    shape, inner, kept = overlap(x.shape, widths)
+    out = empty_like(x, None, shape)
+    target: Slices = (*inner, ...)
+    source: Slices = (*kept, ...)
+    copy_into(out[target], x[source])
     for axis, span in enumerate(inner):
         leading = (slice(None),) * axis
         out[(*leading, slice(span.start))] = out[(*leading, slice(span.stop, None))] = value
     return out
 
 
-@op(cost=moves_only)
-def pad_constant(needs: Needs, x: Array, *, widths: Widths, value: Any) -> Result:
+@_moves
+def pad_constant(needs: Needs, x: Array, *, widths: Widths, value: complex) -> Result:
     """Surround `x` with `value`."""
     undone = [(-before, -after) for before, after in widths]
     return _framed(x, widths, value), lambda grad: (_framed(grad, undone, 0),), ()
 
 
-def _border_sources(size: int, before: int, after: int, mode: str) -> Array:
+def border_sources(size: int, before: int, after: int, mode: str) -> Array:
+    """For each position of a padded axis, the one that it repeats."""
     positions = np.arange(-before, size + after)
     if mode == "replicate":
         return positions.clip(0, size - 1)
@@ -54,14 +74,14 @@ def _border_sources(size: int, before: int, after: int, mode: str) -> Array:
     return (positions - first) % (size - first + min(after, 0)) + first
 
 
-@op(cost=moves_only)
+@_moves
 def pad_repeating(needs: Needs, x: Array, *, widths: Widths, mode: str) -> Result:
     """Extend `x` with its own values: "reflect", "replicate" or "circular"."""
     # Work on the axes in their order in memory, which keeps the layout and copies long runs.
     order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
     restore = [order.index(axis) for axis in range(x.ndim)]
     steps = [
-        (restore[axis], size, _border_sources(size, *width, mode))
+        (restore[axis], size, border_sources(size, *width, mode))
         for axis, (size, width) in enumerate(zip(x.shape, widths, strict=True))
         if any(width)
     ]
@@ -83,7 +103,20 @@ def pad_repeating(needs: Needs, x: Array, *, widths: Widths, mode: str) -> Resul
     return out.transpose(restore), vjp, ()
 
 
-@op(cost=moves_only)
+def patch_places(
+    sizes: Sequence[int], kernel: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
+) -> tuple[list[int], list[Slices]]:
+    """The patches along each axis, and for each place in the kernel the part that it sees."""
+    geometry = list(zip(sizes, kernel, stride, dilation, strict=True))
+    counts = [(size - gap * (k - 1) - 1) // step + 1 for size, k, step, gap in geometry]
+    places = [
+        [slice(i * gap, i * gap + (count - 1) * step + 1, step) for i in range(k)]
+        for (_, k, step, gap), count in zip(geometry, counts, strict=True)
+    ]
+    return counts, [(..., *place) for place in itertools.product(*places)]
+
+
+@_moves
 def unfold(
     needs: Needs,
     x: Array,
@@ -98,14 +131,7 @@ def unfold(
     batch, channels = x.shape[:2]
     padded = _framed(x, [(0, 0), (0, 0), *((width, width) for width in padding)], 0)
     padded_shape, rank = padded.shape, len(kernel)
-    geometry = list(zip(padded_shape[2:], kernel, stride, dilation, strict=True))
-    counts = [(size - gap * (k - 1) - 1) // step + 1 for size, k, step, gap in geometry]
-    # For each place in the kernel, the part of the padded input that it sees.
-    places = [
-        [slice(i * gap, i * gap + (count - 1) * step + 1, step) for i in range(k)]
-        for (_, k, step, gap), count in zip(geometry, counts, strict=True)
-    ]
-    views: list[Any] = [(..., *place) for place in itertools.product(*places)]
+    counts, views = patch_places(padded_shape[2:], kernel, stride, dilation)
     features, length = channels * len(views), math.prod(counts)
 
     def by_place(patches: Array) -> Array:

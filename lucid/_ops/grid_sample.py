@@ -14,10 +14,10 @@ from lucid._ops.ranges import LONG_RUN, widest
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.taps import Taps, cubic, cubic_slope
 
-__all__ = ["affine_grid", "grid_sample"]
+__all__ = ["FAR", "affine_grid", "grid_sample", "pixel_centres"]
 
 # Far outside any image, and safe to turn into an integer.
-_FAR = 2.0**30
+FAR = 2.0**30
 
 
 class _AxisTaps(NamedTuple):
@@ -46,7 +46,7 @@ def _axis_taps(
     coordinates: Array, size: int, mode: str, padding: str, align_corners: bool
 ) -> _AxisTaps:
     stretch = (size - 1 if align_corners else size) / 2
-    positions = (coordinates.clip(-_FAR, _FAR)[None] + 1) * stretch - (0 if align_corners else 0.5)
+    positions = (coordinates.clip(-FAR, FAR)[None] + 1) * stretch - (0 if align_corners else 0.5)
     if mode == "bicubic":
         sources = np.floor(positions) + np.arange(-1, 3, dtype=positions.dtype)[:, None]
         weights, slopes = cubic(positions - sources), cubic_slope(positions - sources)
@@ -76,7 +76,7 @@ def _corners(tables: Sequence[Array], combine: np.ufunc) -> Array:
     return total.T
 
 
-@op()
+@op(linear_in=(0,))
 def grid_sample(
     needs: Needs, x: Array, grid: Array, *, mode: str, padding: str, align_corners: bool
 ) -> Result:
@@ -122,15 +122,21 @@ def grid_sample(
     return out, vjp, (pixels if needs[1] else None,)
 
 
-@op()
-def affine_grid(needs: Needs, theta: Array, *, sizes: Sequence[int], align_corners: bool) -> Result:
-    """The pixels' centres in [-1, 1], last axis first, mapped by each matrix of `theta`."""
-    dtype, rank, batch = compute_dtype(theta.dtype), len(sizes), len(theta)
+def pixel_centres(sizes: Sequence[int], align_corners: bool, dtype: np.dtype[np.generic]) -> Array:
+    """A row for each pixel: its centre in [-1, 1], last axis first, and then a one."""
+    rank = len(sizes)
     points = np.ones((*sizes, rank + 1), dtype)
     for axis, size in enumerate(sizes):
         centres = (2 * np.arange(size) + 1 - size) / max(size - 1 if align_corners else size, 1)
         points[..., rank - 1 - axis] = centres.reshape(size, *(1,) * (rank - 1 - axis))
-    points = points.reshape(-1, rank + 1)
+    return points.reshape(-1, rank + 1)
+
+
+@op(ignores=(0,))
+def affine_grid(needs: Needs, theta: Array, *, sizes: Sequence[int], align_corners: bool) -> Result:
+    """The pixels' centres, mapped by each matrix of `theta`."""
+    dtype, rank, batch = compute_dtype(theta.dtype), len(sizes), len(theta)
+    points = pixel_centres(sizes, align_corners, dtype)
     theta_shape, matrices = theta.shape, theta.reshape(batch, rank, rank + 1)
     out = _kernels.matmul(points, matrices.swapaxes(1, 2)).reshape(batch, *sizes, rank)
     out = cast(out, floating(theta.dtype))

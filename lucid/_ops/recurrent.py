@@ -1,17 +1,19 @@
-"""A whole stack of recurrent layers as one op."""
+"""A whole stack of recurrent layers as one op. A pass is one direction of one layer."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TypeVar
+
+import numpy as np
 
 from lucid import _kernels
 from lucid._base.arrays import Array
 from lucid._base.dtypes import compute_dtype
 from lucid._kernels import Packing, RecurrentPass
-from lucid._ops.dropout import draw_key, dropout, keep_scale
-from lucid._ops.record import Grads, Needs, Result, Vjp, op
+from lucid._ops.dropout import keep_scale
+from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import stored_as
 
-__all__ = ["WEIGHT_NAMES", "Stack", "recurrent_cell", "recurrent_stack"]
+__all__ = ["WEIGHT_NAMES", "by_pass", "recurrent_cell", "recurrent_stack"]
 
 WEIGHT_NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 _PER_PASS = len(WEIGHT_NAMES)
@@ -20,22 +22,28 @@ _PER_PASS = len(WEIGHT_NAMES)
 # layers stays small. Packing the weights again for each piece costs under 1%.
 _PIECE_ROWS = 4096
 
-Weights = Sequence[Array | None]
+_T = TypeVar("_T")
+_States = list[Array | None]
 
 
-class Stack(NamedTuple):
-    """The settings of a stack. A pass is one direction of one layer."""
-
-    mode: str
-    layers: int
-    directions: int
-    output_size: int
-    dropout: float
+def by_pass(weights: Sequence[_T]) -> list[Sequence[_T]]:
+    """Cut a stack's weights into those of each pass."""
+    return [weights[first : first + _PER_PASS] for first in range(0, len(weights), _PER_PASS)]
 
 
-def _cost(outputs: Any, x: Array, h0: Any, c0: Any, *weights: Array | None, **options: Any) -> int:
+def _cost(outputs: object, x: Array, h0: object, c0: object, *rest: object, **_: object) -> int:
     rows = x.size // max(x.shape[-1], 1)
-    return 2 * rows * sum(w.size for w in weights if w is not None and w.ndim == 2)
+    return 2 * rows * sum(w.size for w in rest if isinstance(w, np.ndarray) and w.ndim == 2)
+
+
+def _packing_of(
+    x: Array, batch_sizes: Array | None, order: Array | None, batch_first: bool
+) -> Packing:
+    if batch_sizes is not None:
+        return _kernels.checked_packing(batch_sizes, order, len(x))
+    if x.ndim == 2:
+        return _kernels.dense_packing(len(x), 1)
+    return _kernels.dense_packing(x.shape[batch_first], x.shape[not batch_first])
 
 
 def _rows_of(x: Array, batch_first: bool) -> Array:
@@ -54,54 +62,60 @@ def _shaped_like_input(rows: Array, ndim: int, packing: Packing, batch_first: bo
     return batch.swapaxes(0, 1) if batch_first else batch
 
 
-def _sorted_states(states: Array | None, order: Array | None, passes: int) -> list[Any]:
+def _sorted_states(states: Array | None, order: Array | None, passes: int) -> _States:
     """One state for each pass, longest sequence first."""
     if states is None:
         return [None] * passes
-    return list(states if order is None else states[:, order])
+    return [*(states if order is None else states.take(order, 1))]
 
 
-def _stacked_states(states: Sequence[Any], order: Array | None) -> Array:
+def _stacked_states(states: _States, order: Array | None) -> Array:
     """The states of all passes as one array, in the caller's order."""
-    stacked = _kernels.empty((len(states), *states[0].shape), states[0].dtype)
-    for index, state in enumerate(states):
-        stacked[index, slice(None) if order is None else order] = state
-    return stacked
+    stacked = np.array(states)
+    return stacked if order is None else stacked.take(order.argsort(), 1)
 
 
 class _Run:
     """One call of a stack. `h` and `c` hold each pass's state, which running advances."""
 
-    def __init__(self, stack: Stack, weights: Weights, h: list[Any], c: list[Any]) -> None:
-        self.stack, self.weights, self.h, self.c = stack, weights, h, c
-        self.dtype = compute_dtype(weights[0].dtype)  # type: ignore[union-attr]
-        self.passes: list[RecurrentPass] = []
-        self.dropout_vjps: list[Vjp] = []
+    __slots__ = ("c", "directions", "dropout", "h", "keys", "mode", "passes", "weights")
 
-    def new_output(self, packing: Packing) -> Array:
-        width = self.stack.directions * self.stack.output_size
-        return _kernels.empty((packing.rows, width), self.dtype)
+    def __init__(
+        self,
+        mode: str,
+        directions: int,
+        weights: list[Sequence[Array | None]],
+        keys: list[int],
+        dropout: float,
+    ) -> None:
+        self.mode, self.directions, self.weights = mode, directions, weights
+        self.keys, self.dropout = keys, dropout
+        self.h: _States = []
+        self.c: _States = []
+        self.passes: list[RecurrentPass] = []
+
+    def dropped(self, x: Array, first: int) -> Array:
+        """The input of the layer that begins with pass `first`, or its gradient, after dropout."""
+        key = self.keys[first // self.directions - 1]
+        return _kernels.dropout(x, key, self.dropout, keep_scale(self.dropout))
 
     def advance(self, index: int, packing: Packing, x: Array, y: Array, save: bool) -> None:
-        weights = self.weights[index * _PER_PASS : (index + 1) * _PER_PASS]
-        reverse = index % self.stack.directions == 1
+        h, c, reverse = self.h, self.c, index % self.directions == 1
         done = RecurrentPass(
-            self.stack.mode, packing, x, weights, self.h[index], self.c[index], y, reverse, save
+            self.mode, packing, x, self.weights[index], h[index], c[index], y, reverse, save
         )
-        self.h[index], self.c[index] = done.h_n, done.c_n
+        h[index], c[index] = done.h_n, done.c_n
         if save:
             self.passes.append(done)
 
     def whole(self, packing: Packing, x: Array, save: bool, y: Array) -> None:
         """Run every layer over all the steps of `packing`, the last one into `y`."""
-        stack = self.stack
-        for layer in range(stack.layers):
-            if layer and stack.dropout:
-                p = stack.dropout
-                x, vjp, _ = dropout((save, False), x, draw_key(), p=p, scale=keep_scale(p))
-                self.dropout_vjps.append(vjp)
-            out = y if layer == stack.layers - 1 else self.new_output(packing)
-            for index in range(layer * stack.directions, (layer + 1) * stack.directions):
+        count, directions = len(self.weights), self.directions
+        for first in range(0, count, directions):
+            if first and self.keys:
+                x = self.dropped(x, first)
+            out = y if first + directions == count else _kernels.empty(y.shape, y.dtype)
+            for index in range(first, first + directions):
                 self.advance(index, packing, x, out, save)
             x = out
 
@@ -109,7 +123,7 @@ class _Run:
         """Run without saving, a few steps at a time."""
         size = max(_PIECE_ROWS * packing.steps // packing.rows, 1)
         starts = range(0, packing.steps, size)
-        for direction in range(self.stack.directions):
+        for direction in range(self.directions):
             for start in reversed(starts) if direction else starts:
                 stop = min(start + size, packing.steps)
                 first, piece = packing.piece(start, stop)
@@ -117,32 +131,25 @@ class _Run:
                 steps = (
                     x[rows] if x.ndim == 2 else x[:, start:stop] if batch_first else x[start:stop]
                 )
-                if self.stack.directions == 1:
+                if self.directions == 1:
                     self.whole(piece, _rows_of(steps, batch_first), False, y[rows])
                 else:
                     self.advance(direction, piece, _rows_of(steps, batch_first), y[rows], False)
 
-
-def _backward(
-    stack: Stack,
-    passes: Sequence[RecurrentPass],
-    dropout_vjps: Sequence[Vjp],
-    needs: Needs,
-    d_y: Any,
-    d_h: list[Any],
-    d_c: list[Any],
-) -> tuple[Any, list[Any]]:
-    """The gradients of the input and the weights. `d_h` and `d_c` become the initial states'."""
-    d_weights: list[Any] = [None] * (len(passes) * _PER_PASS)
-    for layer in reversed(range(stack.layers)):
-        d_x = None
-        for index in range(layer * stack.directions, (layer + 1) * stack.directions):
-            own = slice(index * _PER_PASS, (index + 1) * _PER_PASS)
-            d_x, d_h[index], d_c[index], d_weights[own] = passes[index].backward(
-                d_y, d_h[index], d_c[index], layer > 0 or needs[0], needs[3:][own], d_x
-            )
-        d_y = dropout_vjps[layer - 1](d_x)[0] if layer and dropout_vjps else d_x
-    return d_y, d_weights
+    def backward(
+        self, needs_x: bool, needs_weights: Needs, d_y: Array | None, d_h: _States, d_c: _States
+    ) -> tuple[Array | None, list[Array | None]]:
+        """The gradients of the input and the weights. `d_h` and `d_c` become the first states'."""
+        d_weights: list[Array | None] = [None] * len(needs_weights)
+        for first in reversed(range(0, len(self.passes), self.directions)):
+            d_x = None
+            for index in range(first, first + self.directions):
+                own = slice(index * _PER_PASS, (index + 1) * _PER_PASS)
+                d_x, d_h[index], d_c[index], d_weights[own] = self.passes[index].backward(
+                    d_y, d_h[index], d_c[index], first > 0 or needs_x, needs_weights[own], d_x
+                )
+            d_y = self.dropped(d_x, first) if first and self.keys and d_x is not None else d_x
+        return d_y, d_weights
 
 
 @op(cost=_cost)
@@ -151,58 +158,76 @@ def recurrent_stack(
     x: Array,
     h0: Array | None,
     c0: Array | None,
-    *weights: Any,
-    stack: Stack,
-    packing: Packing,
+    batch_sizes: Array | None,
+    order: Array | None,
+    keys: Array | None,
+    *weights: Array | None,
+    mode: str,
+    directions: int,
+    dropout: float,
     batch_first: bool,
 ) -> Result:
     """The output, the final h and for an LSTM the final c.
 
-    `x` is a dense batch with three axes, or the data of a pack. States are (passes, batch, size).
+    `x` is a dense batch with three axes, one sequence, or with `batch_sizes` the data of a pack.
+    States are (passes, batch, size). `keys` has one for the dropout between each two layers.
     `weights` lists `WEIGHT_NAMES` for each pass, with None for those that it lacks.
     """
-    order, count, ndim = packing.order(), stack.layers * stack.directions, x.ndim
-    run = _Run(stack, weights, _sorted_states(h0, order, count), _sorted_states(c0, order, count))
-    y, save = run.new_output(packing), True in needs
-    # Above a bidirectional layer, the first step already depends on the last one below.
-    if save or packing.rows <= _PIECE_ROWS or (stack.directions == 2 and stack.layers > 1):
+    weight_ih, weight_hh = weights[:2]
+    assert weight_ih is not None and weight_hh is not None
+    packing = _packing_of(x, batch_sizes, order, batch_first)
+    order, count, ndim = packing.order(), len(weights) // _PER_PASS, x.ndim
+    run = _Run(mode, directions, by_pass(weights), [] if keys is None else keys.tolist(), dropout)
+    run.h, run.c = _sorted_states(h0, order, count), _sorted_states(c0, order, count)
+    stored, save = weight_ih.dtype, True in needs
+    y = _kernels.empty((packing.rows, directions * weight_hh.shape[1]), compute_dtype(stored))
+    # Above a bidirectional layer, the first step already depends on the last one below. A key's
+    # mask covers all the steps.
+    if save or packing.rows <= _PIECE_ROWS or (directions == 2 and count > 2) or run.keys:
         run.whole(packing, _rows_of(x, batch_first), save, y)
     else:
         run.in_pieces(packing, x, batch_first, y)
 
-    outputs = [_shaped_like_input(y, ndim, packing, batch_first), _stacked_states(run.h, order)]
-    if stack.mode == "LSTM":
-        outputs.append(_stacked_states(run.c, order))
-    passes, dropout_vjps = run.passes, run.dropout_vjps
+    outputs: tuple[Array, ...]
+    outputs = _shaped_like_input(y, ndim, packing, batch_first), _stacked_states(run.h, order)
+    if mode == "LSTM":
+        outputs += (_stacked_states(run.c, order),)
+    if stored is not y.dtype:
+        outputs = tuple([stored_as(out, stored) for out in outputs])
+    if not save:
+        return outputs, None, ()
 
     def vjp(grads: list[Array | None]) -> Grads:
         d_y = None if grads[0] is None else _rows_of(grads[0], batch_first)
         d_h = _sorted_states(grads[1], order, count)
         d_c = _sorted_states(grads[2] if len(grads) > 2 else None, order, count)
-        d_x, d_weights = _backward(stack, passes, dropout_vjps, needs, d_y, d_h, d_c)
+        d_x, d_weights = run.backward(needs[0], needs[6:], d_y, d_h, d_c)
         return (
-            _shaped_like_input(d_x, ndim, packing, batch_first) if needs[0] else None,
+            None if d_x is None else _shaped_like_input(d_x, ndim, packing, batch_first),
             _stacked_states(d_h, order) if needs[1] else None,
             _stacked_states(d_c, order) if needs[2] else None,
+            *[None] * 3,
             *d_weights,
         )
 
-    return tuple([stored_as(out, weights[0].dtype) for out in outputs]), vjp, (x, y, *weights)
+    return outputs, vjp, (x, y, *weights)
 
 
 @op(cost=_cost)
 def recurrent_cell(
-    needs: Needs, x: Array, h0: Array | None, c0: Array | None, *weights: Any, mode: str
+    needs: Needs, x: Array, h0: Array | None, c0: Array | None, *weights: Array | None, mode: str
 ) -> Result:
     """The next h, and for an LSTM the next c, from `x` (batch, inputs) and states (batch, size)."""
-    batch, stored = len(x), weights[0].dtype
-    y = _kernels.empty((batch, weights[1].shape[1]), compute_dtype(stored))
+    weight_ih, weight_hh = weights[:2]
+    assert weight_ih is not None and weight_hh is not None
+    batch, stored = len(x), weight_ih.dtype
+    y = _kernels.empty((batch, weight_hh.shape[1]), compute_dtype(stored))
     packing = _kernels.dense_packing(1, batch)
     done = RecurrentPass(mode, packing, x, weights, h0, c0, y, False, True in needs)
     h, c = stored_as(done.h_n, stored), done.c_n
 
-    def vjp(grad: Any) -> Grads:
-        d_h, d_c = grad if mode == "LSTM" else (grad, None)
+    def vjp(grad: Array | list[Array | None]) -> Grads:
+        d_h, d_c = grad if isinstance(grad, list) else (grad, None)
         d_x, d_h, d_c, d_weights = done.backward(None, d_h, d_c, needs[0], needs[3:])
         return d_x, d_h, d_c, *d_weights
 

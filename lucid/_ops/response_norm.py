@@ -11,7 +11,7 @@ from lucid._ops.record import Grads, Needs, Result, op
 __all__ = ["global_response_norm"]
 
 
-@op()
+@op(ignores=(2,))
 @np.errstate(all="ignore")
 def global_response_norm(
     needs: Needs, x: Array, gamma: Array, beta: Array, *, eps: float

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lucid import _kernels
 from lucid._base.arrays import Array
+from lucid._ops.record import Grads, Needs, Result, op
+from lucid._ops.staging import memory_order, permuted, restored
 
-__all__ = ["Resizing", "Taps", "cubic", "cubic_slope", "resizing_taps"]
+__all__ = ["Resizing", "Taps", "cubic", "cubic_slope", "resample_axis", "resizing_taps"]
 
 
 class Taps(NamedTuple):
@@ -32,12 +34,19 @@ class Taps(NamedTuple):
         """Taps that copy input `sources[i]` to output `i`."""
         return cls(np.arange(len(sources) + 1), sources, np.ones(len(sources), np.float32))
 
+    @classmethod
+    def from_entries(cls, targets: Array, sources: Array, weights: Array, outputs: int) -> Taps:
+        """Gather taps that come in any order, each with the output that it adds to."""
+        order = np.argsort(targets, kind="stable")
+        return cls(_starts(np.bincount(targets, minlength=outputs)), sources[order], weights[order])
+
+    def targets(self) -> Array:
+        """The output that each tap adds to."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
     def transposed(self, inputs: int) -> Taps:
         """The taps that take a gradient back to the `inputs` inputs."""
-        outputs = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
-        order = np.argsort(self.sources, kind="stable")
-        starts = _starts(np.bincount(self.sources, minlength=inputs))
-        return Taps(starts, outputs[order], self.weights[order])
+        return Taps.from_entries(self.sources, self.targets(), self.weights, inputs)
 
     def along(self, x: Array, axis: int) -> Array:
         """Resample one axis of a float32 or float64 array."""
@@ -50,6 +59,24 @@ def _starts(counts: Array) -> Array:
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
     return starts
+
+
+@op(ignores=(0,))
+def resample_axis(
+    needs: Needs, x: Array, targets: Array, sources: Array, weights: Array, *, axis: int, size: int
+) -> Result:
+    """Apply fixed taps along an axis of float32 or float64, for `size` outputs."""
+    inputs, order = x.shape[axis], memory_order(x)
+    position = axis if order is None else order.index(axis)
+
+    def resampled(values: Array, taps: Taps) -> Array:
+        return restored(taps.along(permuted(values, order), position), order)
+
+    def vjp(grad: Array) -> Grads:
+        return resampled(grad, taps.transposed(inputs)), None, None, None
+
+    taps = Taps.from_entries(targets, sources, weights, size)
+    return resampled(x, taps), vjp, ()
 
 
 class Resizing(NamedTuple):
@@ -88,7 +115,9 @@ def _nearest(axis: Resizing) -> Taps:
         positions = (outputs + 0.5) * (axis.step * (1 + 2.0**-50))
     else:
         # In float32, so that a position on the edge between two inputs falls on PyTorch's side.
-        precision: Any = np.float32 if max(axis.inputs, axis.outputs) < 2**23 else np.float64
+        precision: type[np.floating] = (
+            np.float32 if max(axis.inputs, axis.outputs) < 2**23 else np.float64
+        )
         positions = outputs.astype(precision) * precision(axis.step)
     sources = positions.astype(np.int64)
     return Taps.picking(np.minimum(sources, axis.inputs - 1))
@@ -124,7 +153,7 @@ def _antialiased(axis: Resizing) -> Taps:
 
 
 @functools.lru_cache(maxsize=64)
-def resizing_taps(axis: Resizing, dtype: np.dtype[Any], transposed: bool = False) -> Taps:
+def resizing_taps(axis: Resizing, dtype: np.dtype[np.generic], transposed: bool = False) -> Taps:
     """The taps that resize an axis, or their transpose. They are shared: do not write to them."""
     if transposed:
         return resizing_taps(axis, dtype).transposed(axis.inputs)

@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from lucid import _kernels
-from lucid._base.arrays import Array
+from lucid._functions.joining import stack
 from lucid._kernels import Packing
 from lucid._tensor import Tensor, check_tensor, wrap
-from lucid.nn.functional._indices import check_integers
+from lucid.nn.functional._indices import Integers, check_integers
 
-__all__ = ["PackedSequence", "new_pack", "packing_of"]
+__all__ = ["PackedSequence", "checked_fields", "integer_operand", "new_pack"]
+
+_INT64 = np.dtype(np.int64)
 
 
-def _inverse(order: Array) -> Array:
-    return order.argsort()
+def integer_operand(name: str, values: Integers) -> Tensor:
+    """Whole numbers as an int64 vector. Tensors get there by ops, so that a capture follows."""
+    if isinstance(values, Tensor) and values.ndim == 1 and values.data.dtype is _INT64:
+        return values
+    checked = check_integers(name, values)
+    if isinstance(values, Tensor):
+        return values.astype(_INT64)
+    if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
+        tensors = [x.astype(_INT64) for x in values if isinstance(x, Tensor)]
+        if len(tensors) == len(values):
+            return stack(tensors)
+    return wrap(checked)
 
 
 class _Fields(NamedTuple):
@@ -40,20 +54,22 @@ class PackedSequence(_Fields):
     def __new__(
         cls,
         data: Tensor,
-        batch_sizes: Any,
-        sorted_indices: Any = None,
-        unsorted_indices: Any = None,
+        batch_sizes: Integers,
+        sorted_indices: Integers | None = None,
+        unsorted_indices: Integers | None = None,
     ) -> PackedSequence:
-        def as_tensor(name: str, values: Any) -> Any:
-            keep = values is None or isinstance(values, Tensor)
-            return values if keep else wrap(check_integers(name, values))
+        def as_tensor(name: str, values: Integers) -> Tensor:
+            return values if isinstance(values, Tensor) else integer_operand(name, values)
 
-        order = as_tensor("sorted_indices", sorted_indices)
-        inverse = as_tensor("unsorted_indices", unsorted_indices)
+        order = inverse = None
+        if sorted_indices is not None:
+            order = as_tensor("sorted_indices", sorted_indices)
+        if unsorted_indices is not None:
+            inverse = as_tensor("unsorted_indices", unsorted_indices)
         if inverse is None and order is not None:
-            inverse = wrap(_inverse(order.data))
+            inverse = order.argsort()
         elif order is None and inverse is not None:
-            order = wrap(_inverse(inverse.data))
+            order = inverse.argsort()
         sizes = as_tensor("batch_sizes", batch_sizes)
         return super().__new__(cls, check_tensor("data", data), sizes, order, inverse)
 
@@ -67,28 +83,30 @@ class PackedSequence(_Fields):
         return self._replace(data=data)
 
 
-def new_pack(data: Tensor, packing: Packing) -> PackedSequence:
-    """The pack whose rows `packing` describes."""
-    return PackedSequence(data, packing.batch_sizes(), packing.order())
+def new_pack(
+    data: Tensor, sizes: Tensor, order: Tensor | None = None, inverse: Tensor | None = None
+) -> PackedSequence:
+    """The pack of fields that need no check."""
+    return tuple.__new__(PackedSequence, (data, sizes, order, inverse))
 
 
-def packing_of(pack: PackedSequence) -> Packing:
-    """Check a pack, which may be hand-made or have been edited, and return its packing."""
+def checked_fields(pack: PackedSequence) -> tuple[Tensor, Tensor | None, Packing]:
+    """The batch sizes, order and packing of a pack, which may be hand-made or have been edited."""
     if not isinstance(pack, PackedSequence):
         raise TypeError(f"sequence must be a PackedSequence, got {type(pack).__name__}")
     shape = check_tensor("data", pack.data).shape
     if not shape:
         raise ValueError("data must have an axis of rows, got a scalar")
-    order = None
-    if pack.sorted_indices is not None:
-        order = check_integers("sorted_indices", pack.sorted_indices)
-    sizes = check_integers("batch_sizes", pack.batch_sizes)
-    packing = _kernels.checked_packing(sizes, order, shape[0])
+    order = pack.sorted_indices
+    if order is not None:
+        order = integer_operand("sorted_indices", order)
+    sizes = integer_operand("batch_sizes", pack.batch_sizes)
+    packing = _kernels.checked_packing(sizes.data, None if order is None else order.data, shape[0])
     if order is not None and pack.unsorted_indices is not None:
-        inverse = check_integers("unsorted_indices", pack.unsorted_indices)
-        if inverse.tolist() != _inverse(order).tolist():
+        given = integer_operand("unsorted_indices", pack.unsorted_indices).data
+        inverse = order.data.argsort()
+        if given.tobytes() != inverse.tobytes():
             raise ValueError(
-                f"unsorted_indices must be {_inverse(order)}, the inverse of sorted_indices, "
-                f"got {inverse}"
+                f"unsorted_indices must be {inverse}, the inverse of sorted_indices, got {given}"
             )
-    return packing
+    return sizes, order, packing

@@ -64,9 +64,10 @@ class RecurrentWeights(Module):
         weights = []
         for name, shape in self._shapes.items():
             weight = getattr(self, name)
-            if shape is not None and (weight is not None or len(shape) == 2):
+            is_ready = type(weight) is Parameter and weight.shape == shape
+            if not is_ready and shape is not None and (weight is not None or len(shape) == 2):
                 weight = check_tensor(name, weight)
-                if weight.data.shape != shape:
+                if weight.shape != shape:
                     raise ValueError(f"{name} must have shape {shape}, got {weight.shape}")
             weights.append(weight)
         return weights

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from lucid._base.arrays import Array
 from lucid._base.checks import check_number
-from lucid._base.generator import generator
-from lucid._tensor import Tensor
+from lucid._ops.images import random_values
+from lucid._tensor import Tensor, apply
 from lucid.nn import Module
 from lucid.nn.functional._image_checks import check_real
 
@@ -54,8 +53,8 @@ class SometimesTransform(ImageTransform):
         super().__init__()
         self.p = check_number("p", p, 0, 1)
 
-    def _choose(self, images: Tensor) -> Array:
-        return generator().random(len(images)) < self.p
+    def _choose(self, images: Tensor) -> Tensor:
+        return apply(random_values, images, low=0.0, high=1.0) < self.p
 
     def extra_repr(self) -> str:
         return f"p={self.p}"

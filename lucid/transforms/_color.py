@@ -37,7 +37,7 @@ class Normalize(ImageTransform):
                 f"Normalize: mean and std are for {channels} channels, "
                 f"got images (C, H, W) of shape {images.shape[1:]}"
             )
-        return apply(rules.standardize, images, mean=self.mean, std=self.std)
+        return apply(rules.standardize, images, self.mean, self.std)
 
     def extra_repr(self) -> str:
         return f"mean={self.mean.tolist()}, std={self.std.tolist()}"
@@ -57,4 +57,4 @@ class RandomGrayscale(SometimesTransform):
             )
         if images.shape[1] == 1:
             return images
-        return apply(rules.grayscale, images, chosen=self._choose(images))
+        return apply(rules.grayscale, images, self._choose(images))

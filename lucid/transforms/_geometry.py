@@ -2,11 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_int, check_number
-from lucid._base.generator import generator
 from lucid._ops import images as rules
 from lucid._tensor import Tensor, apply
 from lucid.nn import functional as F
@@ -25,21 +21,8 @@ __all__ = [
 ]
 
 
-def _cut(
-    images: Tensor,
-    size: tuple[int, ...],
-    *,
-    top: int | Array = 0,
-    left: int | Array = 0,
-    flip_rows: bool | Array = False,
-    flip_cols: bool | Array = False,
-    fill: float = 0,
-) -> Tensor:
-    """A window of each image. The keywords hold one value for all images, or one each."""
-    windows = np.empty((len(images), 4), np.int64)
-    for column, values in enumerate((top, left, flip_rows, flip_cols)):
-        windows[:, column] = values
-    return apply(rules.crop, images, windows=windows, size=size, fill=fill)
+def _flipped(images: Tensor, rows: Tensor | None, cols: Tensor | None) -> Tensor:
+    return apply(rules.crop, images, None, None, rows, cols, size=None, fill=0)
 
 
 class Resize(ImageTransform):
@@ -66,9 +49,7 @@ class CenterCrop(ImageTransform):
         self.size = ints_per_axis("size", size, 2, 1)
 
     def _transform(self, images: Tensor) -> Tensor:
-        # An odd margin, cut or added, is the wider one at the bottom and on the right.
-        top, left = (int((a - b) / 2) for a, b in zip(images.shape[2:], self.size, strict=True))
-        return _cut(images, self.size, top=top, left=left)
+        return apply(rules.crop, images, None, None, None, None, size=self.size, fill=0)
 
     def extra_repr(self) -> str:
         return str(self.size)
@@ -105,10 +86,11 @@ class RandomCrop(ImageTransform):
         fill = check_fill("fill", self.fill, images.data.dtype)
         if self.padding_mode != "constant":
             images = F.pad(images, (left, right, top, bottom), self.padding_mode)
-            left = top = 0
-        tops = generator().integers(spare_rows + 1, size=len(images)) - top
-        lefts = generator().integers(spare_cols + 1, size=len(images)) - left
-        return _cut(images, self.size, top=tops, left=lefts, fill=fill)
+            left = top = right = bottom = 0
+        height, width = self.size
+        tops = apply(rules.random_offsets, images, axis=2, size=height, before=top, after=bottom)
+        lefts = apply(rules.random_offsets, images, axis=3, size=width, before=left, after=right)
+        return apply(rules.crop, images, tops, lefts, None, None, size=self.size, fill=fill)
 
     def extra_repr(self) -> str:
         return f"{self.size}, padding={self.padding}"
@@ -118,14 +100,14 @@ class RandomHorizontalFlip(SometimesTransform):
     """Swaps left and right, with probability `p`."""
 
     def _transform(self, images: Tensor) -> Tensor:
-        return _cut(images, images.shape[2:], flip_cols=self._choose(images))
+        return _flipped(images, None, self._choose(images))
 
 
 class RandomVerticalFlip(SometimesTransform):
     """Swaps top and bottom, with probability `p`."""
 
     def _transform(self, images: Tensor) -> Tensor:
-        return _cut(images, images.shape[2:], flip_rows=self._choose(images))
+        return _flipped(images, self._choose(images), None)
 
 
 class RandomRotation(ImageTransform):
@@ -143,7 +125,8 @@ class RandomRotation(ImageTransform):
         self.mode = check_choice("mode", mode, SAMPLING_MODES)
 
     def _transform(self, images: Tensor) -> Tensor:
-        return F.rotate(images, generator().uniform(*self.degrees, len(images)), mode=self.mode)
+        angles = apply(rules.random_values, images, low=self.degrees[0], high=self.degrees[1])
+        return F.rotate(images, angles, mode=self.mode)
 
     def extra_repr(self) -> str:
         return f"degrees={self.degrees}, mode={self.mode!r}"

@@ -4,6 +4,7 @@ import math
 from typing import ClassVar
 
 from lucid._base.checks import check_choice, check_int, check_optional_flag
+from lucid._ops.windows import padding_pair
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn import init
@@ -11,7 +12,7 @@ from lucid.nn._module import Module
 from lucid.nn._parameter import new_parameter
 from lucid.nn.functional._conv import convolve, convolve_transposed
 from lucid.nn.functional._image_checks import Sizes
-from lucid.nn.functional._windows import Padding, batched, check_padding, check_sizes, padding_pair
+from lucid.nn.functional._windows import Padding, batched, check_padding, check_sizes
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
 

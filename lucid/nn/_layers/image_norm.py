@@ -1,13 +1,14 @@
 """Batch, instance and group normalisation layers."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._base.dtypes import default_float
 from lucid._base.modes import modes
-from lucid._tensor import Tensor, check_tensor
+from lucid._ops.image_norm import count_batch
+from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn import functional as F
 from lucid.nn import init
 from lucid.nn._module import Module
@@ -45,7 +46,7 @@ class _ImageNorm(Module):
 _COUNT = "num_batches_tracked"
 
 
-def _make_count_optional(norm: Module, state: dict[str, Any], strict: bool) -> None:
+def _make_count_optional(norm: Module, state: dict[str, object], strict: bool) -> None:
     """A state may come from a norm with the other kind of momentum, or from lucid-dl."""
     if _COUNT in norm._buffers:
         state.setdefault(_COUNT, norm._buffers[_COUNT])
@@ -130,13 +131,11 @@ class _TrackingNorm(_ImageNorm):
     ) -> Tensor:
         frozen = self.training and not self.track_running_stats
         mean, variance = (None, None) if frozen else (self.running_mean, self.running_var)
-        momentum = 1 / (self.num_batches_tracked + 1) if self._momentum is None else self._momentum
-        settings = self.training, momentum, self.eps
-        out = tracking_norm(
-            layer, input_, mean, variance, self.weight, self.bias, *settings, residual, relu
-        )
-        if self.training and mean is not None and input_.data.size and not modes.recomputing:
-            self._count.data[()] += 1
+        batches = self._count if self._momentum is None else None
+        settings = self.training, self._momentum or 0.0, self.eps, residual, relu, batches
+        out = tracking_norm(layer, input_, mean, variance, self.weight, self.bias, *settings)
+        if self.training and mean is not None and not modes.recomputing:
+            apply(count_batch, self._count, input_)
         return out
 
     def extra_repr(self) -> str:

@@ -12,11 +12,11 @@ from lucid._base.checks import (
     check_room,
 )
 from lucid._base.dtypes import default_float
-from lucid._kernels import Packing, dense_packing
-from lucid._ops.recurrent import Stack, recurrent_stack
+from lucid._ops.dropout import random_key
+from lucid._ops.recurrent import recurrent_stack
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn._containers import ModuleList
-from lucid.nn._packed import PackedSequence, packing_of
+from lucid.nn._packed import PackedSequence, checked_fields, new_pack
 from lucid.nn._recurrent_weights import GATES, RecurrentWeights, check_state
 from lucid.nn._torch_names import TorchNamed
 
@@ -105,58 +105,56 @@ class RNNBase(TorchNamed):
         zero if None; an LSTM's is the pair (h, c).
         """
         if isinstance(input_, PackedSequence):
-            packing = packing_of(input_)
-            self._check_input(input_.data, "the pack's data", {2: "rows"})
-            output, state = self._run(input_.data, packing, hx, (packing.batch,))
-            return input_._replace(data=output), state
+            sizes, order, packing = checked_fields(input_)
+            shape = input_.data.shape
+            if len(shape) != 2 or shape[1] != self.input_size:
+                raise self._shape_error("the pack's data", shape, "rows")
+            output, state = self._run(input_.data, hx, (packing.batch,), sizes, order)
+            return new_pack(output, *input_[1:]), state
 
         input_ = check_tensor("input_", input_)
-        axes = "batch, steps" if self.batch_first else "steps, batch"
-        self._check_input(input_, "input_", {3: axes, 2: "steps"})
-        shape = input_.data.shape
-        if len(shape) == 2:
-            return self._run(input_, dense_packing(shape[0], 1), hx, ())
-        steps, batch = shape[1::-1] if self.batch_first else shape[:2]
-        return self._run(input_, dense_packing(steps, batch), hx, (batch,))
+        shape = input_.shape
+        if len(shape) not in (2, 3) or shape[-1] != self.input_size:
+            axes = "batch, steps" if self.batch_first else "steps, batch"
+            raise self._shape_error("input_", shape, axes, "steps")
+        return self._run(input_, hx, () if len(shape) == 2 else (shape[not self.batch_first],))
 
-    def _check_input(self, x: Tensor, name: str, leading_axes: dict[int, str]) -> None:
-        shape = x.data.shape
-        if len(shape) not in leading_axes or shape[-1] != self.input_size:
-            forms = " or ".join(f"({axes}, {self.input_size})" for axes in leading_axes.values())
-            raise ValueError(f"{type(self).__name__}: {name} must have shape {forms}, got {shape}")
+    def _shape_error(self, name: str, shape: tuple[int, ...], *leading_axes: str) -> ValueError:
+        forms = " or ".join(f"({axes}, {self.input_size})" for axes in leading_axes)
+        return ValueError(f"{type(self).__name__}: {name} must have shape {forms}, got {shape}")
 
     def _run(
-        self, x: Tensor, packing: Packing, hx: State | None, batch: tuple[int, ...]
+        self,
+        x: Tensor,
+        hx: State | None,
+        batch: tuple[int, ...],
+        batch_sizes: Tensor | None = None,
+        order: Tensor | None = None,
     ) -> tuple[Tensor, State]:
-        hidden, is_lstm = self.hidden_size, self.mode == "LSTM"
-        stack = Stack(
-            self.mode,
-            len(self.layers),
-            1 + self.bidirectional,
-            self.proj_size or hidden,
-            self.dropout if self.training else 0.0,
-        )
-        leading = (stack.layers * stack.directions, *batch)
-        h0, c0 = check_state(
-            self, hx, (*leading, stack.output_size), (*leading, hidden) if is_lstm else None
-        )
-        if not batch:
-            h0, c0 = (None if state is None else state.unsqueeze(1) for state in (h0, c0))
-        layers = cast("Iterable[RecurrentWeights]", self.layers)
-        weights = [weight for layer in layers for weight in layer._operands()]
-        output, *final = apply(
+        layers = tuple(cast("Iterable[RecurrentWeights]", self.layers))
+        directions, is_lstm = 1 + self.bidirectional, self.mode == "LSTM"
+        h0 = c0 = keys = None
+        if hx is not None:
+            leading, hidden = (len(layers) * directions, *batch), self.hidden_size
+            c_shape = (*leading, hidden) if is_lstm else None
+            h0, c0 = check_state(self, hx, (*leading, self.proj_size or hidden), c_shape)
+            if not batch:
+                h0, c0 = (None if state is None else state.unsqueeze(1) for state in (h0, c0))
+        weights = []
+        for layer in layers:
+            weights += layer._operands()
+        if self.training and self.dropout and len(layers) > 1:
+            keys = apply(random_key, shape=(len(layers) - 1,))
+        outputs = apply(
             recurrent_stack,
-            x,
-            h0,
-            c0,
-            *weights,
-            stack=stack,
-            packing=packing,
-            batch_first=self.batch_first,
+            *(x, h0, c0, batch_sizes, order, keys, *weights),
+            mode=self.mode,
+            directions=directions,
+            dropout=0.0 if keys is None else self.dropout,
+            batch_first=bool(self.batch_first),
         )
-        if not batch:
-            final = [state.squeeze(1) for state in final]
-        return output, (tuple(final) if is_lstm else final[0])
+        final = outputs[1:] if batch else tuple([state.squeeze(1) for state in outputs[1:]])
+        return outputs[0], (final if is_lstm else final[0])
 
     def extra_repr(self) -> str:
         changed = [f"{k}={getattr(self, k)}" for k, v in _DEFAULTS.items() if getattr(self, k) != v]

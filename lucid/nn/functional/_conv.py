@@ -2,66 +2,28 @@
 
 from lucid._base.checks import check_int
 from lucid._ops import conv as rules
-from lucid._ops.channels_last import Windows
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._image_checks import Sizes
-from lucid.nn.functional._windows import (
-    Padding,
-    batched,
-    check_padding,
-    check_sizes,
-    sliding_windows,
-    transposed_windows,
-)
+from lucid.nn.functional._windows import Padding, batched, check_padding, check_sizes
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
 
-def _check_filters(
-    layer: str, image: Tensor, weight: Tensor, bias: Tensor | None, groups: int, transposed: bool
-) -> tuple[int, ...]:
-    """Return the size of the kernel, if the operands fit together."""
-    shape, filters = image.data.shape, check_tensor("weight", weight).shape
-    check_int("groups", groups, 1)
-    if len(filters) != len(shape) or 0 in filters or filters[0] % groups:
-        raise ValueError(
-            f"{layer}: weight must have {len(shape)} non-empty axes, the first a multiple of "
-            f"groups={groups}, got shape {filters}"
-        )
-    inputs, outputs = filters[1] * groups, filters[0]
-    if transposed:
-        inputs, outputs = outputs, inputs
-    if shape[1] != inputs:
-        raise ValueError(
-            f"{layer}: input_ must have {inputs} channels for a weight of shape {filters} and "
-            f"groups={groups}, got shape {shape}"
-        )
-    if bias is not None and check_tensor("bias", bias).shape != (outputs,):
-        raise ValueError(f"{layer}: bias must have shape ({outputs},), got {bias.shape}")
-    return filters[2:]
+def conv_options(
+    dims: int, stride: Sizes, padding: Padding, dilation: Sizes, groups: int
+) -> rules.Options:
+    """Check the settings of a convolution. Its op checks that the operands' shapes fit them."""
+    return {
+        "stride": check_sizes("stride", stride, dims),
+        "padding": check_padding(padding, dims),
+        "dilation": check_sizes("dilation", dilation, dims),
+        "groups": groups if type(groups) is int and groups > 0 else check_int("groups", groups, 1),
+    }
 
 
-def conv_windows(
-    image: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    stride: Sizes,
-    padding: Padding,
-    dilation: Sizes,
-    groups: int,
-) -> Windows:
-    """Check the arguments of a convolution over a batch, and return its windows."""
-    sizes = image.data.shape[2:]
-    dims = len(sizes)
-    layer = f"conv{dims}d"
-    return sliding_windows(
-        layer,
-        sizes,
-        _check_filters(layer, image, weight, bias, groups, False),
-        check_sizes("stride", stride, dims),
-        check_padding(padding, dims),
-        check_sizes("dilation", dilation, dims),
-    )
+def check_filters(weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """Return the weight and the bias as tensors."""
+    return check_tensor("weight", weight), None if bias is None else check_tensor("bias", bias)
 
 
 def convolve(
@@ -76,8 +38,8 @@ def convolve(
 ) -> Tensor:
     """A convolution over `dims` spatial axes."""
     image = batched(f"conv{dims}d", input_, dims)
-    windows = conv_windows(image, weight, bias, stride, padding, dilation, groups)
-    out = apply(rules.conv, image, weight, bias, windows=windows, groups=groups)
+    options = conv_options(dims, stride, padding, dilation, groups)
+    out = apply(rules.conv, image, *check_filters(weight, bias), **options)
     return out if input_.ndim == dims + 2 else out[0]
 
 
@@ -93,18 +55,13 @@ def convolve_transposed(
     groups: int,
 ) -> Tensor:
     """A transposed convolution over `dims` spatial axes."""
-    layer = f"conv_transpose{dims}d"
-    image = batched(layer, input_, dims)
-    windows = transposed_windows(
-        layer,
-        image.shape[2:],
-        _check_filters(layer, image, weight, bias, groups, True),
-        check_sizes("stride", stride, dims),
-        check_padding(padding, dims),
-        check_sizes("dilation", dilation, dims),
-        check_sizes("output_padding", output_padding, dims, 0),
+    out = apply(
+        rules.conv_transpose,
+        batched(f"conv_transpose{dims}d", input_, dims),
+        *check_filters(weight, bias),
+        **conv_options(dims, stride, padding, dilation, groups),
+        output_padding=check_sizes("output_padding", output_padding, dims, 0),
     )
-    out = apply(rules.conv_transpose, image, weight, bias, windows=windows, groups=groups)
     return out if input_.ndim == dims + 2 else out[0]
 
 

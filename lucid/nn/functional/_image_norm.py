@@ -1,13 +1,7 @@
 """Batch, instance and group normalisation."""
 
-import math
-
-import numpy as np
-
-from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._base.modes import modes
-from lucid._engine import stamp
 from lucid._ops import image_norm as rules
 from lucid._tensor import Tensor, apply, check_tensor
 
@@ -33,32 +27,17 @@ def _check_operands(
     return shape
 
 
-def _running_arrays(
+def _check_running(
     layer: str, mean: Tensor | None, variance: Tensor | None, training: bool
-) -> list[Array]:
-    if mean is None and variance is None:
-        return []
+) -> None:
     if mean is None or variance is None:
         raise ValueError(f"{layer}: running_mean and running_var must be given together, got one")
-    arrays = [check_tensor("running_mean", mean).data, check_tensor("running_var", variance).data]
-    for array in arrays:
+    for name, running in ("running_mean", mean), ("running_var", variance):
+        array = check_tensor(name, running).data
         if array.dtype.kind != "f":
             raise TypeError(f"{layer}: running statistics must be floats, got {array.dtype}")
         if training and not array.flags.writeable:
             raise ValueError(f"{layer}: running statistics must be writable, got a read-only array")
-    return arrays
-
-
-@np.errstate(all="ignore")
-def _track(running: list[Array], moments: Array, count: int, momentum: float) -> None:
-    """Move the running mean and the unbiased variance towards the batch's."""
-    mean, variance = np.add.reduce(moments, 1)
-    # A NumPy number makes the products float64, so that only the new value is rounded.
-    weight, rest = momentum / moments.shape[1], np.float64(1 - momentum)
-    running_mean, running_var = running
-    running_mean[...] = running_mean * rest + mean * weight
-    running_var[...] = running_var * rest + variance * (weight * count / (count - 1))
-    stamp(running)
 
 
 def tracking_norm(
@@ -73,10 +52,14 @@ def tracking_norm(
     eps: float,
     residual: Tensor | None = None,
     relu: bool = False,
+    batches: Tensor | None = None,
 ) -> Tensor:
-    """The "batch_norm" or "instance_norm", plus a residual of the same shape, then ReLU."""
+    """The "batch_norm" or "instance_norm", plus a residual of the same shape, then ReLU.
+
+    With the number of earlier `batches`, the running statistics are their plain average.
+    """
     per_sample, training = layer == "instance_norm", check_optional_flag("training", training)
-    shape = _check_operands(
+    _check_operands(
         layer,
         input_,
         3 if per_sample else 2,
@@ -85,26 +68,25 @@ def tracking_norm(
         weight=weight,
         bias=bias,
     )
-    running = _running_arrays(layer, running_mean, running_var, training)
-    operands, eps = (input_, weight, bias, residual), check_number("eps", eps, 0)
-    if running and not training:
-        moments = np.array(running, np.float64)[:, None]
-        return apply(
-            rules.image_norm, *operands, moments=moments, measured=False, eps=eps, relu=relu
-        )
+    if has_running := running_mean is not None or running_var is not None:
+        _check_running(layer, running_mean, running_var, training)
+    op = rules.image_norm_of_sum if relu and residual is not None else rules.image_norm
+    operands = input_, weight, bias, residual
+    options = {"per_sample": per_sample, "groups": None, "eps": check_number("eps", eps, 0)}
+    if has_running and not training:
+        return apply(op, *operands, running_mean, running_var, relu=relu, **options)
 
     momentum = check_number("momentum", momentum, 0, 1)
-    samples = shape[0] if per_sample else 1
-    count = math.prod(shape[2:]) * (1 if per_sample else shape[0])
-    if count == 1:
-        raise ValueError(
-            f"{layer}: measuring a variance needs more than one value per channel, "
-            f"got an input of shape {shape}"
-        )
-    moments = np.empty((2, samples, shape[1]))
-    out = apply(rules.image_norm, *operands, moments=moments, measured=True, eps=eps, relu=relu)
-    if running and samples * count and not modes.recomputing:
-        _track(running, moments, count, momentum)
+    out, moments = apply(op, *operands, None, None, relu=relu, **options)
+    if has_running and not modes.recomputing:
+        for running, is_variance in (running_mean, False), (running_var, True):
+            apply(
+                rules.track,
+                *(running, moments, input_, batches),
+                is_variance=is_variance,
+                per_sample=per_sample,
+                momentum=momentum,
+            )
     return out
 
 
@@ -159,12 +141,12 @@ def group_norm(
     `weight` and `bias`, of shape (C,), then scale and shift each channel.
     """
     shape = _check_operands("group_norm", input_, 2, weight=weight, bias=bias)
-    if shape[1] % check_int("num_groups", num_groups, 1):
+    groups = check_int("num_groups", num_groups, 1)
+    if shape[1] % groups:
         raise ValueError(
             f"group_norm: num_groups must divide the channels of an input of shape {shape}, "
             f"got {num_groups}"
         )
-    moments, eps = np.empty((2, shape[0], num_groups)), check_number("eps", eps, 0)
-    return apply(
-        rules.image_norm, input_, weight, bias, None, moments=moments, measured=True, eps=eps
-    )
+    operands, eps = (input_, weight, bias, None, None, None), check_number("eps", eps, 0)
+    out, _ = apply(rules.image_norm, *operands, per_sample=True, groups=groups, eps=eps, relu=False)
+    return out

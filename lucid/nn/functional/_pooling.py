@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from lucid._base.checks import check_int, check_optional_flag
 from lucid._ops import pooling as rules
-from lucid._ops.channels_last import WindowAxis
 from lucid._tensor import Tensor, apply
 from lucid.nn.functional._image_checks import Sizes, per_axis
-from lucid.nn.functional._windows import batched, check_sizes, sliding_windows
+from lucid.nn.functional._windows import batched, check_sizes
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -59,11 +58,17 @@ def pool(
     """The "max", "mean" or "padded_mean" of windows over `dims` spatial axes."""
     layer = f"{'max' if kind == 'max' else 'avg'}_pool{dims}d"
     image = batched(layer, input_, dims)
-    window = check_window(dims, kernel_size, stride, padding, dilation)
-    windows = sliding_windows(
-        layer, image.shape[2:], *window, check_optional_flag("ceil_mode", ceil_mode)
+    kernel, steps, margins, gaps = check_window(dims, kernel_size, stride, padding, dilation)
+    out = apply(
+        rules.max_pool if kind == "max" else rules.mean_pool,
+        image,
+        kind=kind,
+        kernel=kernel,
+        stride=steps,
+        padding=margins,
+        dilation=gaps,
+        ceil_mode=check_optional_flag("ceil_mode", ceil_mode),
     )
-    out = apply(rules.pool, image, windows=windows, kind=kind, adaptive=False)
     return out if input_.ndim == dims + 2 else out[0]
 
 
@@ -75,9 +80,8 @@ def mean_kind(count_include_pad: bool) -> str:
 def pool_adaptively(dims: int, kind: str, input_: Tensor, output_size: OutputSize) -> Tensor:
     """The "max" or "mean" of `output_size` windows that together cover the image."""
     image = batched(f"adaptive_{'max' if kind == 'max' else 'avg'}_pool{dims}d", input_, dims)
-    sizes = zip(image.shape[2:], check_output_size(dims, output_size), strict=True)
-    windows = tuple([WindowAxis(size, count or size) for size, count in sizes])
-    out = apply(rules.pool, image, windows=windows, kind=kind, adaptive=True)
+    op = rules.adaptive_max_pool if kind == "max" else rules.adaptive_mean_pool
+    out = apply(op, image, kind=kind, size=tuple(check_output_size(dims, output_size)))
     return out if input_.ndim == dims + 2 else out[0]
 
 

@@ -16,7 +16,6 @@ from lucid._base.checks import (
 from lucid._ops import grid_sample as sampling_rules
 from lucid._ops import images as image_rules
 from lucid._ops import interpolate as resizing_rules
-from lucid._ops.taps import Resizing
 from lucid._tensor import Tensor, apply, wrap
 from lucid.nn.functional._image_checks import (
     check_images,
@@ -39,8 +38,6 @@ RESIZING_MODES = {
     "area": "area",
 }
 SAMPLING_MODES = ("bilinear", "nearest", "bicubic")
-# An axis's taps, at some 32 bytes a place, are built before the result could fail to fit.
-_LONG_AXIS = 1 << 16
 
 
 def check_resizing_mode(mode: str, antialias: bool) -> str:
@@ -79,33 +76,19 @@ def interpolate(
             "interpolate needs either size or scale_factor, "
             f"got size={size!r} and scale_factor={scale_factor!r}"
         )
-    old = input_.shape[2:]
-    if size is not None:
-        new = ints_per_axis("size", size, len(old), 1)
-        steps = [inputs / outputs for inputs, outputs in zip(old, new, strict=True)]
-    else:
-        factors = [check_factor(f) for f in per_axis("scale_factor", scale_factor, len(old))]
-        new = tuple(math.floor(inputs * f) for inputs, f in zip(old, factors, strict=True))
-        steps = [1 / factor for factor in factors]
-        if 0 in new:
-            raise ValueError(
-                f"interpolate: scale_factor={scale_factor!r} leaves nothing of shape {input_.shape}"
-            )
-
-    if max(new) > _LONG_AXIS:
-        nbytes = math.prod((*input_.shape[:2], *new)) * input_.data.itemsize + 32 * sum(new)
-        check_room("scale_factor" if size is None else "size", new, nbytes)
+    rank, factors = input_.ndim - 2, None
+    if size is None:
+        factors = tuple([check_factor(f) for f in per_axis("scale_factor", scale_factor, rank)])
     aligned = check_optional_flag("align_corners", align_corners) and rule in ("linear", "cubic")
-    axes = []
-    for inputs, outputs, step in zip(old, new, steps, strict=True):
-        if aligned:
-            step = (inputs - 1) / (outputs - 1) if outputs > 1 else 0.0
-        elif (inputs == outputs and (antialias or rule == "linear")) or (
-            rule == "nearest" and outputs in (inputs, 2 * inputs)
-        ):
-            step = inputs / outputs  # In these cases PyTorch disregards the exact scale_factor.
-        axes.append(Resizing(inputs, outputs, step, rule, aligned, bool(antialias)))
-    return apply(resizing_rules.interpolate, input_, axes=axes)
+    return apply(
+        resizing_rules.interpolate,
+        input_,
+        size=None if size is None else ints_per_axis("size", size, rank, 1),
+        scale_factor=factors,
+        mode=rule,
+        align_corners=aligned,
+        antialias=bool(antialias),
+    )
 
 
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool = True) -> Tensor:
@@ -199,7 +182,7 @@ def rotate(
         [[x0 - cos * x0 + sin * y0, cos, -sin], [y0 - sin * x0 - cos * y0, sin, cos]]
     ).transpose(2, 0, 1)
     if (mode, padding_mode) == ("nearest", "zeros"):
-        return apply(image_rules.warp_nearest, input_, maps=maps)
+        return apply(image_rules.warp_nearest, input_, wrap(maps))
     x, y = np.meshgrid(np.arange(width), np.arange(height))
     sources = np.stack([np.ones(x.shape), x, y], -1) @ maps.mT[:, None]
     grid = (2 * sources + 1) / (width, height) - 1

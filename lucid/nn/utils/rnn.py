@@ -6,7 +6,6 @@ of length zero.
 
 from collections.abc import Iterable
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
@@ -14,10 +13,10 @@ from lucid import _kernels
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_int, check_optional_flag
 from lucid._ops import sequences as rules
-from lucid._tensor import Tensor, apply, check_tensor, wrap
-from lucid.nn._packed import PackedSequence, new_pack, packing_of
+from lucid._tensor import Tensor, apply, check_tensor
+from lucid.nn._packed import PackedSequence, checked_fields, integer_operand, new_pack
 from lucid.nn.functional._borders import check_fill
-from lucid.nn.functional._indices import Integers, check_integers
+from lucid.nn.functional._indices import Integers
 
 __all__ = [
     "PackedSequence",
@@ -65,28 +64,29 @@ def _check_sequences(sequences: Iterable[Tensor]) -> tuple[list[Tensor], Array]:
     return tensors, lengths
 
 
-def _check_padded(
-    name: str, padded: Tensor, lengths: Integers, batch_first: bool
-) -> tuple[int, Array]:
-    """The number of steps of a padded batch, and its lengths."""
-    batch_first = check_optional_flag("batch_first", batch_first)
+def _check_padded(name: str, padded: Tensor, lengths: Integers, batch_first: bool) -> Tensor:
+    """The lengths of a padded batch."""
     if padded.ndim < 2:
         axes = "batch, steps" if batch_first else "steps, batch"
         raise ValueError(f"{name} must have shape ({axes}, ...), got {padded.shape}")
-    steps, batch = padded.shape[1::-1] if batch_first else padded.shape[:2]
-    lengths = check_integers("lengths", lengths)
-    if len(lengths) != batch:
+    batch, counts = padded.shape[not batch_first], integer_operand("lengths", lengths)
+    if counts.size != batch:
         raise ValueError(
-            f"lengths must have one entry for each of the {batch} sequences, got {len(lengths)}"
+            f"lengths must have one entry for each of the {batch} sequences, got {counts.size}"
         )
-    return steps, lengths
+    return counts
 
 
-def _check_padding(value: Any, dtype: np.dtype[Any]) -> Array:
+def _check_padding(value: object, dtype: np.dtype[np.generic]) -> np.generic:
     """The padding value in the sequences' dtype. Only floats may be rounded."""
     if isinstance(value, Tensor | np.ndarray | np.generic) and value.size == 1:
         value = value.item()
-    return np.array(check_fill("padding_value", value, dtype), dtype)
+    return dtype.type(check_fill("padding_value", value, dtype))
+
+
+def _needs_order(lengths: Array, is_sorted: bool) -> bool:
+    """An empty sequence has no rows, so only the order can keep its place."""
+    return not is_sorted or bool(len(lengths) and lengths[-1] == 0)
 
 
 def pad_sequence(
@@ -100,12 +100,11 @@ def pad_sequence(
     `batch_first` gives (batch, steps, ...). `padding_side` is "right" or "left".
     """
     left = check_choice("padding_side", padding_side, _SIDES) == "left"
-    tensors, lengths = _check_sequences(sequences)
+    tensors, _ = _check_sequences(sequences)
     padding = _check_padding(padding_value, tensors[0].data.dtype)
     return apply(
         rules.pad_list,
         *tensors,
-        lengths=lengths,
         batch_first=check_optional_flag("batch_first", batch_first),
         left=left,
         padding=padding,
@@ -121,10 +120,9 @@ def unpad_sequence(
     """Undo `pad_sequence`: return each sequence, cut to its length, as a tensor of its own."""
     left = check_choice("padding_side", padding_side, _SIDES) == "left"
     padded = check_tensor("padded_sequences", padded_sequences)
-    _, lengths = _check_padded("padded_sequences", padded, lengths, batch_first)
-    return list(
-        apply(rules.unpad_list, padded, lengths=lengths, batch_first=batch_first, left=left)
-    )
+    batch_first = check_optional_flag("batch_first", batch_first)
+    counts = _check_padded("padded_sequences", padded, lengths, batch_first)
+    return list(apply(rules.unpad_list, padded, counts, batch_first=batch_first, left=left))
 
 
 def pack_padded_sequence(
@@ -135,12 +133,18 @@ def pack_padded_sequence(
     `lengths` is a list, array or tensor. It must not increase, unless `enforce_sorted` is False.
     """
     input_ = check_tensor("input_", input_)
-    steps, lengths = _check_padded("input_", input_, lengths, batch_first)
-    packing = _kernels.packing_of_lengths(
-        lengths, steps, check_optional_flag("enforce_sorted", enforce_sorted)
+    batch_first = check_optional_flag("batch_first", batch_first)
+    counts = _check_padded("input_", input_, lengths, batch_first)
+    is_sorted = check_optional_flag("enforce_sorted", enforce_sorted)
+    fields = apply(
+        rules.pack_padded,
+        input_,
+        counts,
+        batch_first=batch_first,
+        is_sorted=is_sorted,
+        with_order=_needs_order(counts.data, is_sorted),
     )
-    data = apply(rules.pack_padded, input_, packing=packing, batch_first=batch_first)
-    return new_pack(data, packing)
+    return new_pack(*fields)
 
 
 def pad_packed_sequence(
@@ -153,33 +157,30 @@ def pad_packed_sequence(
 
     The batch has as many steps as its longest sequence, or `total_length`.
     """
-    packing = packing_of(sequence)
-    steps = packing.steps
+    sizes, order, packing = checked_fields(sequence)
     if total_length is not None:
-        steps = check_int("total_length", total_length, minimum=steps)
-    padding = _check_padding(padding_value, sequence.data.data.dtype)
-    padded = apply(
+        total_length = check_int("total_length", total_length, minimum=packing.steps)
+    return apply(
         rules.pad_packed,
         sequence.data,
-        packing=packing,
-        steps=steps,
+        sizes,
+        order,
+        total_length=total_length,
         batch_first=check_optional_flag("batch_first", batch_first),
-        padding=padding,
+        padding=_check_padding(padding_value, sequence.data.data.dtype),
     )
-    return padded, wrap(packing.lengths())
 
 
 def pack_sequence(sequences: Iterable[Tensor], enforce_sorted: bool = True) -> PackedSequence:
     """Pack sequences (length, ...), which come longest first unless `enforce_sorted` is False."""
     tensors, lengths = _check_sequences(sequences)
-    packing = _kernels.packing_of_lengths(
-        lengths, int(lengths.max()), check_optional_flag("enforce_sorted", enforce_sorted)
-    )
-    return new_pack(apply(rules.pack_list, *tensors, packing=packing), packing)
+    is_sorted = check_optional_flag("enforce_sorted", enforce_sorted)
+    with_order = _needs_order(lengths, is_sorted)
+    return new_pack(*apply(rules.pack_list, *tensors, is_sorted=is_sorted, with_order=with_order))
 
 
 def unpack_sequence(sequence: PackedSequence, batch_first: bool = False) -> list[Tensor]:
     """Undo `pack_sequence`. `batch_first` has no effect, since a list has no batch axis."""
     check_optional_flag("batch_first", batch_first)
-    packing = packing_of(sequence)
-    return list(apply(rules.unpack_list, sequence.data, packing=packing))
+    sizes, order, _ = checked_fields(sequence)
+    return list(apply(rules.unpack_list, sequence.data, sizes, order))
