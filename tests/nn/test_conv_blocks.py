@@ -61,7 +61,7 @@ def test_fusion_changes_no_value_gradient_or_statistic(training, relu, residual_
 def test_conv_bn_relu_is_one_rule_in_eval_mode(dims):
     block = getattr(nn, f"ConvBNReLU{dims}d")(2, 3, 2)
     x = Tensor(noise(1, 2, 2, *[3] * dims))
-    assert rules_run_by(lambda: block(x)) == ["conv", "image_norm"]
+    assert rules_run_by(lambda: block(x)) == ["conv", "image_norm", "track", "track", "count_batch"]
     assert rules_run_by(lambda: block.eval()(x)) == ["conv_batch_norm"]
 
 

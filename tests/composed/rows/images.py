@@ -27,7 +27,7 @@ def slopes_of(function, *shapes):
 
     def slopes(*inputs):
         out = function(*inputs)
-        total = (out.sin() * noise(5, *out.shape, dtype=out.data.dtype)).sum()
+        total = (out.sin() * lucid.tensor(noise(5, *out.shape), dtype=out.dtype)).sum()
         found = grad(total, list(inputs), create_graph=True)
         return found if len(inputs) > 1 else [found]
 
