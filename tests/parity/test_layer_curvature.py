@@ -1,11 +1,12 @@
 """Gradient penalties through whole image and sequence layers."""
 
+import numpy as np
 import pytest
 
 import lucid
 from lucid import interop
 from tests.parity.comparison import torch
-from tests.support import assert_close, noise
+from tests.support import as_array, assert_close, noise
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
 
@@ -20,10 +21,10 @@ def compare(make, run, shape, dtype, training=True):
         slope = library.autograd.grad(out.sin().sum(), x, create_graph=True)
         slope = slope[0] if library is torch else slope
         (slope * slope).sum().backward()
-        found.append([slope, x.grad, *(parameter.grad for parameter in model.parameters())])
+        weights = [as_array(parameter.grad).ravel() for parameter in model.parameters()]
+        found.append([slope, x.grad, np.concatenate(weights)])
     for actual, expected in zip(*found, strict=True):
-        scale = 1 + expected.detach().abs().max().item()
-        assert_close(actual / scale, expected / scale, 1e-9 if dtype == "float64" else 2e-4)
+        assert_close(actual, expected, 1e-9 if dtype == "float64" else 2e-4)
 
 
 def cnn(nn):
