@@ -28,7 +28,7 @@ def _layer_norm(
 def _normalize(x: Tensor, *, order: float, axes: tuple[int, ...], eps: float) -> Tensor:
     unit = unit_of(widened(x), axes)
     values = x / unit
-    if order == math.inf and math.prod(x.shape):
+    if order == math.inf and x.size:
         norms = abs(values).max(axes, True)
     else:
         norms = apply(vector_norm, values, axes=axes, order=2 if order == math.inf else order)
