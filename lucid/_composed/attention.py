@@ -34,7 +34,7 @@ def _attention(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    key: Tensor | int | None,
+    key: Tensor | int,
     *masks: Tensor,
     stack: tuple[int, ...],
     true_ignores: bool,
@@ -70,7 +70,7 @@ def _attention(
 
 @composition(ops.multi_head_attention)
 def _multi_head_attention(
-    q: Tensor, k: Tensor, v: Tensor, *others: Tensor | int | None, heads: int, **options: object
+    q: Tensor, k: Tensor, v: Tensor, *others: Tensor | int, heads: int, **options: object
 ) -> Tensor:
     split = [x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2) for x in (q, k, v)]
     out = apply(ops.attention, *split, *others, stack=(len(q), heads), **options)

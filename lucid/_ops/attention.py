@@ -82,7 +82,7 @@ def attention(
     q: Array,
     k: Array,
     v: Array,
-    key: Key | None,
+    key: Key,
     *masks: Array,
     stack: tuple[int, ...],
     true_ignores: bool,
@@ -93,13 +93,13 @@ def attention(
     """Attention for matrices whose leading axes broadcast to `stack`.
 
     Along the last of those axes, a key or value may also serve a group of neighbouring queries.
-    `key` is dropout's, of the shape that `sharing.sliced_axes` gives, and None without dropout.
+    `key` is dropout's.
     """
     dtype, counts = q.dtype, None
     is_plain = q.shape[:-2] == k.shape[:-2] == stack and q.ndim == v.ndim == 4
-    if len(stack) > 2 and sharing.sliced_axes([x.shape for x in (q, k, v, *masks)], stack):
+    if len(stack) > 2 and sharing.are_copied_often((q, k, v, *masks), stack):
         attend = _with_options(needs, true_ignores, causal, scale, dropout)
-        return sharing.slice_by_slice(attend, needs, (q, k, v, key, *masks), stack)
+        return sharing.slice_by_slice(attend, needs, (q, k, v, *masks), int(key), stack)
     if not dtype is k.dtype is v.dtype is _FLOAT32:
         q, k, v = computable(q), computable(k, dtype), computable(v, dtype)
     if masks:
@@ -121,7 +121,7 @@ def attention(
         attend = _with_options(needs, true_ignores, causal, scale, dropout)
         out, vjp = sharing.with_queries_joined(attend, (q, *operands[1:]), *counts)
     else:
-        bits = 0 if key is None else int(key)
+        bits = int(key)
         call: _kernels.AttentionCall | RepairedCall = _kernels.AttentionCall(
             q, k, v, masks, true_ignores, causal, scale, dropout, bits
         )
@@ -139,17 +139,16 @@ def attention(
 @without_gradient
 def attention_mask(key: Key, *, shape: tuple[int, ...], p: float) -> Array:
     """True for the weights that attention's dropout keeps: it gives them for identity values."""
-    keys, (queries, count) = np.asarray(key, np.uint64), shape[-2:]
-    heads = math.prod(shape[keys.ndim : -2])
-    q, k = np.zeros((1, heads, queries, 1), np.float32), np.zeros((1, 1, count, 1), np.float32)
-    v = np.eye(count, dtype=np.float32)[None, None]
-    calls = (_kernels.AttentionCall(q, k, v, (), False, False, 1, p, int(x)) for x in keys.flat)
-    return np.array([call.out != 0 for call in calls]).reshape(shape)
+    heads, (queries, keys) = math.prod(shape[:-2]), shape[-2:]
+    q, k = np.zeros((1, heads, queries, 1), np.float32), np.zeros((1, 1, keys, 1), np.float32)
+    v = np.eye(keys, dtype=np.float32)[None, None]
+    call = _kernels.AttentionCall(q, k, v, (), False, False, 1, p, int(key))
+    return call.out.astype(bool).reshape(shape)
 
 
 @op(cost=_count_flops)
 def multi_head_attention(
-    needs: Needs, q: Array, k: Array, v: Array, *others: Key | None, heads: int, **options: object
+    needs: Needs, q: Array, k: Array, v: Array, *others: Key, heads: int, **options: object
 ) -> Result:
     """`attention` for (batch, tokens, features) whose features are cut into heads, as views."""
 

@@ -9,6 +9,7 @@ from lucid import _kernels
 from lucid._base.arrays import Array, contiguous, sum_over
 from lucid._base.dtypes import compute_dtype
 from lucid._ops.attention_repair import Piece, RepairedCall, Settings
+from lucid._ops.dropout import later_key
 from lucid._ops.record import Grads, Needs, Result
 from lucid._ops.staging import computable
 
@@ -16,10 +17,10 @@ __all__ = [
     "KEY",
     "Attend",
     "Dense",
+    "are_copied_often",
     "gradients_of",
     "joinable",
     "slice_by_slice",
-    "sliced_axes",
     "with_queries_joined",
 ]
 
@@ -44,41 +45,36 @@ def _add_summed(total: Array, share: Array) -> None:
     total += sum_over(share, axes) if axes else share
 
 
-def sliced_axes(shapes: Sequence[_Shape], stack: _Shape) -> _Shape:
-    """The sizes of the first axes that are taken one index at a time, each with a key of its own.
-
-    Those are where one axis for all samples would take large copies of what only some share.
-    """
+def are_copied_often(arrays: tuple[Array, ...], stack: _Shape) -> bool:
+    """Whether one axis for all samples would take large copies of what only some of them share."""
     samples = math.prod(stack[:-1])
-    shared = [shape for shape in shapes if 1 < math.prod(shape[:-3]) < samples]
-    if all(samples * math.prod(shape[-3:]) <= SPARE_VALUES for shape in shared):
-        return ()
-    return (stack[0], *sliced_axes([shape[-len(stack) - 1 :] for shape in shapes], stack[1:]))
+    shared = [x for x in arrays if 1 < math.prod(x.shape[:-3]) < samples]
+    return any(samples * math.prod(x.shape[-3:]) > SPARE_VALUES for x in shared)
 
 
 def slice_by_slice(
-    attend: Attend, needs: Needs, operands: tuple[Array | int | None, ...], stack: _Shape
+    attend: Attend, needs: Needs, arrays: tuple[Array, ...], key: int, stack: _Shape
 ) -> Result:
-    """Attention for each index along the first stacking axis in turn."""
-    # A key of None becomes a row of one None, which serves every slice.
-    full = [
-        x.reshape((1,) * (len(stack) + 2 - x.ndim) + x.shape) if position != KEY else x
-        for position, x in enumerate([np.asarray([None] if x is None else x) for x in operands])
-    ]
-    results = [attend(*[x[i % len(x)] for x in full], stack=stack[1:]) for i in range(stack[0])]
+    """Attention for each index along the first stacking axis in turn, with the whole's mask."""
+    full = [x.reshape((1,) * (len(stack) + 2 - x.ndim) + x.shape) for x in arrays]
+    queries, results = math.prod(stack[1:]) * arrays[0].shape[-2], []
+    for i in range(stack[0]):
+        q, k, v, *masks = [x[i % len(x)] for x in full]
+        results.append(attend(q, k, v, later_key(key, i * queries), *masks, stack=stack[1:]))
 
     def vjp(grad: Array) -> Grads:
         totals = [
             _kernels.zeros(x.shape, compute_dtype(grad.dtype)) if needed else None
-            for x, needed in zip(full, needs, strict=True)
+            for x, needed in zip(full, [*needs[:KEY], *needs[KEY + 1 :]], strict=True)
         ]
+        totals.insert(KEY, None)
         for i, (_, slice_vjp, _) in enumerate(results):
             for total, share in zip(totals, slice_vjp(grad[i]), strict=True):
                 if total is not None and share is not None:
                     _add_summed(total[i % len(total)], share)
         return totals
 
-    return np.stack([out for out, _, _ in results]), vjp, operands
+    return np.stack([out for out, _, _ in results]), vjp, arrays
 
 
 def joinable(q: Array, k: Array, v: Array, masks: tuple[Array, ...]) -> tuple[int, int] | None:
@@ -107,7 +103,7 @@ def with_queries_joined(
         return grouped.swapaxes(1, 2).reshape(*shape[:3], x.shape[3])
 
     out, joined_vjp, _ = attend(
-        joined(operands[0]), *operands[1:KEY], None, *operands[KEY:], stack=stack
+        joined(operands[0]), *operands[1:KEY], 0, *operands[KEY:], stack=stack
     )
 
     def vjp(grad: Array) -> Sequence[Array | None]:

@@ -21,11 +21,12 @@ __all__ = [
     "dropout",
     "dropout_mask",
     "keep_scale",
+    "later_key",
     "random_key",
     "slice_factors",
 ]
 
-# A number, or an array of uint64.
+# A number, or a 0-d array of uint64.
 Key = Array | int
 
 _FLOAT32 = np.dtype(np.float32)
@@ -37,9 +38,14 @@ def draw_key() -> int:
 
 
 @without_gradient
-def random_key(*, shape: tuple[int, ...]) -> Array:
+def random_key(*, shape: tuple[int, ...] = ()) -> Array:
     """The keys that as many calls of `draw_key` would give."""
     return np.asarray(generator().bit_generator.random_raw(shape), np.uint64)
+
+
+def later_key(key: int, streams: int) -> int:
+    """The key whose streams are those of `key`, less the first few. See csrc/simd/random.h."""
+    return (key + streams * 0x9E3779B97F4A7C15) % 2**64
 
 
 def keep_scale(p: float) -> float:

@@ -18,7 +18,7 @@ def _attend(layer: nn.MultiHeadAttention, x: Tensor, pairs: Tensor, *ignored: Te
     """Attention from `x` (N, L, width) to projected keys and values (N, 2, S, width)."""
     out = apply(
         multi_head_attention,
-        *(layer.q_proj(x), pairs[:, 0], pairs[:, 1], None, *ignored),
+        *(layer.q_proj(x), pairs[:, 0], pairs[:, 1], 0, *ignored),
         heads=layer.num_heads,
         true_ignores=True,
         causal=False,

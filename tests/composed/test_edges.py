@@ -173,10 +173,14 @@ def test_an_impossible_target_gives_nan_on_both_paths():
     assert_close(recorded[:, 1], grad(loss, x)[:, 1])
 
 
-def test_attention_taken_in_slices_keeps_its_masks(monkeypatch):
+def test_attention_taken_in_slices_has_the_mask_of_the_whole(monkeypatch):
+    q, k = leaf(noise(0, 2, 2, 2, 2, 3, 2)), leaf(noise(1, 2, 1, 2, 1, 3, 2))
+    lucid.random.seed(0)
+    whole = attend(q, k, k, dropout_p=0.5)
     monkeypatch.setattr(attention_sharing, "SPARE_VALUES", 0)
-    q, k = leaf(noise(0, 2, 2, 2, 1, 2, 2)), leaf(noise(1, 2, 1, 2, 1, 3, 2))
+    lucid.random.seed(0)
     out = attend(q, k, k, dropout_p=0.5)
+    assert_close(out, whole)
     assert_agree(slopes([out], [q, k], create_graph=True), slopes([out], [q, k]), 1e-10, "first")
 
 

@@ -183,7 +183,7 @@ class MultiHeadAttention(TorchNamed):
             q,
             k,
             v,
-            new_key() if dropout else None,
+            new_key() if dropout else 0,
             *masks,
             heads=self.num_heads,
             true_ignores=True,

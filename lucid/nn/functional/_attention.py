@@ -6,7 +6,6 @@ import numpy as np
 
 from lucid._base.checks import check_number, check_optional_flag
 from lucid._ops import attention as rules
-from lucid._ops.attention_sharing import sliced_axes
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._dropout import new_key
 
@@ -81,16 +80,13 @@ def scaled_dot_product_attention(
         masks.append(check_mask(_NAME, attn_mask, (*stack, q_shape[-2], k_shape[-2])))
     causal = check_optional_flag("is_causal", is_causal)
     scale = 1 / math.sqrt(q_shape[-1] or 1) if scale is None else check_number("scale", scale)
-    dropout_key = None
-    if dropout := check_number("dropout_p", dropout_p, 0, 1):
-        shapes = [q_shape, k_shape, v_shape, *[mask.shape for mask in masks]]
-        dropout_key = new_key(sliced_axes(shapes, stack) if len(stack) > 2 else ())
+    dropout = check_number("dropout_p", dropout_p, 0, 1)
     return apply(
         rules.attention,
         query,
         key,
         value,
-        dropout_key,
+        new_key() if dropout else 0,
         *masks,
         stack=stack,
         true_ignores=False,

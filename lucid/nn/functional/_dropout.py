@@ -23,9 +23,9 @@ __all__ = [
 _SELU_FLOOR = -SELU_ALPHA * SELU_SCALE
 
 
-def new_key(shape: tuple[int, ...] = ()) -> Tensor | int:
+def new_key() -> Tensor | int:
     """The operand from which an op derives its mask: a plain number if nothing is watching."""
-    return apply(rules.random_key, shape=shape) if shape or modes.watchers else rules.draw_key()
+    return apply(rules.random_key) if modes.watchers else rules.draw_key()
 
 
 def dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:

@@ -33,7 +33,7 @@ def feed_forward(p):
 def masks(x):
     return (
         apply(dropout.dropout_mask, x, new_key(), p=0.5, order=[1, 0]),
-        apply(attention.attention_mask, new_key((2,)), shape=(2, 2, 3, 4), p=0.5),
+        apply(attention.attention_mask, new_key(), shape=(2, 2, 3, 4), p=0.5),
     )
 
 
