@@ -5,16 +5,34 @@ inverted or factorised raises `numpy.linalg.LinAlgError`.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from lucid._base.axes import AxisLike, check_axes
-from lucid._base.checks import check_choice, check_int, check_number
+from lucid._base.checks import check_choice, check_flag, check_int, check_number
 from lucid._base.dtypes import compute_dtype, floating, result_dtype
 from lucid._ops import linalg as rules
+from lucid._ops import solvers, spectra, unary
 from lucid._tensor import Tensor, apply, as_tensor, wrap
 
-__all__ = ["cholesky", "det", "eig", "inv", "matrix_power", "norm", "pinv", "qr", "solve", "svd"]
+__all__ = [
+    "cholesky",
+    "det",
+    "eig",
+    "eigh",
+    "eigvalsh",
+    "inv",
+    "lstsq",
+    "matrix_power",
+    "norm",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "solve_triangular",
+    "svd",
+]
 
 _MATRIX_ORDERS = (1, -1, 2, -2, math.inf, -math.inf, "fro", "nuc")
 
@@ -24,6 +42,29 @@ class _Default(float):
 
 
 _RCOND = _Default(1e-12)
+
+
+class SignAndLog(NamedTuple):
+    """The result of `slogdet`."""
+
+    sign: Tensor
+    logabsdet: Tensor
+
+
+class Eigenpairs(NamedTuple):
+    """The result of `eigh`."""
+
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class LeastSquares(NamedTuple):
+    """The result of `lstsq`."""
+
+    solution: Tensor
+    residuals: Tensor
+    rank: Tensor
+    singular_values: Tensor
 
 
 def _widened(a: Tensor) -> Tensor:
@@ -37,6 +78,28 @@ def _matrices(a: Tensor, square: bool = True) -> Tensor:
     return a
 
 
+def _system(a: Tensor, b: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """Matrices that have the same size along `axis`, in one dtype."""
+    size = a.shape[axis]
+    if b.ndim < 2 or b.shape[axis] != size:
+        needed = f"(..., {size}, k)" if axis == -2 else f"(..., k, {size})"
+        raise ValueError(f"b must have shape {needed}, got {b.shape}")
+    if any(1 != m != n != 1 for m, n in zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)):
+        raise ValueError(
+            f"the leading axes of a and b must broadcast together, got {a.shape} and {b.shape}"
+        )
+    dtype = result_dtype((a.data, b.data))
+    return _widened(a.astype(dtype)), _widened(b.astype(dtype))
+
+
+def _lower_triangle(a: Tensor, side: str) -> Tensor:
+    """A matrix whose lower triangle is that of the Hermitian matrix which one side of `a` gives."""
+    a = _widened(_matrices(a))
+    if check_choice("UPLO", side, ("L", "U", "l", "u")) in "Ll":
+        return a
+    return (apply(unary.conjugate, a)[0] if a.data.dtype.kind == "c" else a).mT
+
+
 def inv(a: Tensor, /) -> Tensor:
     """Return the inverse."""
     return apply(rules.inv, _widened(_matrices(a)))
@@ -47,6 +110,11 @@ def det(a: Tensor, /) -> Tensor:
     return apply(rules.det, _widened(_matrices(a)))
 
 
+def slogdet(a: Tensor, /) -> SignAndLog:
+    """Return the determinant's sign and the logarithm of its size: 0 and -inf if it is singular."""
+    return SignAndLog(*apply(solvers.slogdet, _widened(_matrices(a))))
+
+
 def solve(a: Tensor, b: Tensor, /) -> Tensor:
     """Return the `x` with `a @ x = b`, for `b` of shape (n,) or (..., n, k)."""
     a, b = _matrices(a), as_tensor("b", b)
@@ -55,8 +123,52 @@ def solve(a: Tensor, b: Tensor, /) -> Tensor:
         raise ValueError(f"b must have shape ({n},) or (..., {n}, k), got {b.shape}")
     if b.ndim == 1:
         return solve(a, b.unsqueeze(1)).squeeze(-1)
-    dtype = result_dtype((a.data, b.data))
-    return apply(rules.solve, _widened(a.astype(dtype)), _widened(b.astype(dtype)))
+    return apply(rules.solve, *_system(a, b, -2))
+
+
+def solve_triangular(
+    a: Tensor, b: Tensor, /, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """Return the `x` with `a @ x = b`, or unless `left` with `x @ a = b`, reading one triangle.
+
+    With `unitriangular` the diagonal counts as ones. A zero there gives infinities or NaN.
+    """
+    upper, left = check_flag("upper", upper), check_flag("left", left)
+    a, b = _system(_matrices(a), as_tensor("b", b), -2 if left else -1)
+    if check_flag("unitriangular", unitriangular):
+        a = a.masked_fill(np.eye(a.shape[-1], dtype=bool), 1)
+    if left:
+        return apply(solvers.solve_triangular, a, b, upper=upper)
+    return apply(solvers.solve_triangular, a.mT, b.mT, upper=not upper).mT
+
+
+def lstsq(a: Tensor, b: Tensor, /, rcond: float | None = None) -> LeastSquares:
+    """Return the shortest `x` that minimises `|a @ x - b|`, for `b` of shape (..., m[, k]).
+
+    With it come each column's sum of squared residuals (empty unless `a` is taller than wide), the
+    rank and the singular values. Those below `rcond` times the largest count as zero; by default
+    that is `max(m, n)` times the machine epsilon.
+    """
+    a, b = _matrices(a, square=False), as_tensor("b", b)
+    is_vector = b.ndim == 1 or b.shape == a.shape[:-1]
+    a, b = _system(a, b.unsqueeze(-1) if is_vector else b, -2)
+    dtype, limits = a.data.dtype, np.finfo(a.data.dtype)
+    rcond = float(limits.eps) * max(a.shape[-2:]) if rcond is None else rcond
+    rcond = check_number("rcond", rcond, 0)
+    # The pseudo-inverse is large where `a` is nearly singular, and its products then cancel.
+    a, b = (x.astype(np.promote_types(dtype, np.float64)) for x in (a, b))
+    x, values = apply(rules.pinv, a, rcond=rcond)[0] @ b, apply(spectra.singular_values, a)
+    if a.shape[-2] > a.shape[-1]:
+        misses = a @ x - b
+        residuals = (abs(misses) if dtype.kind == "c" else misses).square().sum(-2)
+    else:
+        residuals = values.ravel()[:0]
+    return LeastSquares(
+        (x.squeeze(-1) if is_vector else x).astype(dtype),
+        residuals.astype(limits.dtype),
+        (values > values[..., :1] * rcond).sum(-1),
+        values.astype(limits.dtype),
+    )
 
 
 def cholesky(a: Tensor, /) -> Tensor:
@@ -97,6 +209,20 @@ def eig(a: Tensor, /, eps: float = 1e-12) -> tuple[Tensor, Tensor]:
     one, `eps` is relative to the largest.
     """
     return apply(rules.eig, _widened(_matrices(a)), eps=check_number("eps", eps, 0))
+
+
+def eigh(a: Tensor, /, UPLO: str = "L") -> Eigenpairs:
+    """Return a symmetric or Hermitian matrix's eigenvalues, ascending, and eigenvectors as columns.
+
+    Only the lower triangle is read, or the upper with `UPLO="U"`. The gradient is symmetric, and
+    leaves out rotations among the eigenvectors of exactly equal eigenvalues.
+    """
+    return Eigenpairs(*apply(spectra.eigh, _lower_triangle(a, UPLO)))
+
+
+def eigvalsh(a: Tensor, /, UPLO: str = "L") -> Tensor:
+    """Return only the eigenvalues of `eigh`, which takes less time."""
+    return apply(spectra.eigvalsh, _lower_triangle(a, UPLO))
 
 
 def matrix_power(a: Tensor, /, n: int) -> Tensor:
@@ -153,7 +279,7 @@ def _matrix_norm(x: Tensor, order: float | str, axes: tuple[int, ...]) -> Tensor
         check_choice("a matrix's ord", order, _MATRIX_ORDERS)
     if isinstance(order, str) or abs(order) == 2:
         others = [axis for axis in range(x.ndim) if axis not in axes]
-        values = svd(x.transpose([*others, *axes]), full_matrices=False)[1]
+        values = apply(spectra.singular_values, x.transpose([*others, *axes]))
         out = values.sum(-1) if order == "nuc" else values[..., 0 if order == 2 else -1]
         return out.unsqueeze(axes)
     summed, compared = axes if abs(order) == 1 else axes[::-1]

@@ -4,6 +4,7 @@ from lucid._composed.table import Gradients, Operand, composition, gradient
 from lucid._functions.creation import arange, zeros_like
 from lucid._functions.elementwise import where
 from lucid._ops import indexing as ops
+from lucid._ops import sliding
 from lucid._ops.indexing import OPERAND, Index
 from lucid._ops.record import Needs
 from lucid._tensor import Tensor, apply
@@ -47,7 +48,7 @@ def _setitem(
     return grad_x, written[(None,) * (values.ndim - written.ndim)]
 
 
-def _along(positions: Tensor, axis: int) -> list[Tensor]:
+def along(positions: Tensor, axis: int) -> list[Tensor]:
     """The index that takes `positions` along one axis and counts along each of the others."""
     index = [
         arange(size).reshape(size, *[1] * (positions.ndim - 1 - each))
@@ -59,7 +60,7 @@ def _along(positions: Tensor, axis: int) -> list[Tensor]:
 
 @composition(ops.gather)
 def _gather(x: Tensor, positions: Tensor, *, axis: int, repeats: bool = True) -> Tensor:
-    return x[tuple(_along(positions, axis))]
+    return x[tuple(along(positions, axis))]
 
 
 @gradient(ops.gather)
@@ -71,5 +72,12 @@ def _gather_grad(
 
 @composition(ops.scatter_add)
 def _scatter_add(x: Tensor, values: Tensor, positions: Tensor, *, axis: int) -> Tensor:
-    index, arrays = (OPERAND,) * x.ndim, _along(positions, axis)
+    index, arrays = (OPERAND,) * x.ndim, along(positions, axis)
     return x + apply(ops.index_sum, values.astype(x.dtype), *arrays, index=index, shape=x.shape)
+
+
+@composition(sliding.slide)
+def _unfold(x: Tensor, *, axis: int, size: int, step: int) -> Tensor:
+    starts = arange(0, x.shape[axis] - size + 1, step).unsqueeze(1)
+    taken = x[(*[slice(None)] * axis, starts + arange(size))]
+    return taken.transpose([*range(axis + 1), *range(axis + 2, taken.ndim), axis + 1])

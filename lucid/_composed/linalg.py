@@ -26,16 +26,16 @@ _Grads = list[Tensor | None]
 _NOISE = 1e-13
 
 
-def _adjoint(a: Tensor) -> Tensor:
+def adjoint(a: Tensor) -> Tensor:
     return conjugate(a).mT
 
 
-def _on_diagonal(size: int) -> Tensor:
+def on_diagonal(size: int) -> Tensor:
     return arange(size) == arange(size).unsqueeze(1)
 
 
-def _embedded(diagonal: Tensor) -> Tensor:
-    return where(_on_diagonal(diagonal.shape[-1]), diagonal.unsqueeze(-1), 0)
+def embedded(diagonal: Tensor) -> Tensor:
+    return where(on_diagonal(diagonal.shape[-1]), diagonal.unsqueeze(-1), 0)
 
 
 def _real_diagonal(a: Tensor) -> Tensor:
@@ -46,21 +46,21 @@ def _real_diagonal(a: Tensor) -> Tensor:
 def _hermitian(a: Tensor) -> Tensor:
     """The Hermitian matrix with the lower triangle of `a`."""
     below = a.tril(-1)
-    return below + _adjoint(below) + _embedded(_real_diagonal(a))
+    return below + adjoint(below) + embedded(_real_diagonal(a))
 
 
-def _or_zeros(grads: _Grads, outputs: tuple[Tensor, ...]) -> list[Tensor]:
+def or_zeros(grads: _Grads, outputs: tuple[Tensor, ...]) -> list[Tensor]:
     return [zeros_like(y) if g is None else g for g, y in zip(grads, outputs, strict=True)]
 
 
-def _ratio(top: Tensor, bottom: Tensor) -> Tensor:
+def ratio(top: Tensor, bottom: Tensor) -> Tensor:
     """`top / bottom`, with zero for 0 / 0."""
     return top / where((top == 0) & (bottom == 0), 1, bottom)
 
 
 @composition(ops.inv)
 def _inv(a: Tensor) -> Tensor:
-    return apply(ops.solve, a, _on_diagonal(a.shape[-1]).astype(a.dtype))
+    return apply(ops.solve, a, on_diagonal(a.shape[-1]).astype(a.dtype))
 
 
 @gradient(ops.inv)
@@ -108,13 +108,13 @@ def _det(needs: Needs, grad: Tensor, result: None, a: Tensor) -> Gradients:
 def _cholesky(needs: Needs, grads: list[Tensor], result: None, a: Tensor) -> Gradients:
     (lower,) = apply(ops.cholesky, a)
     inverse = apply(ops.inv, lower)
-    return (_adjoint(inverse) @ _hermitian(_adjoint(lower) @ grads[0]) @ inverse / 2,)
+    return (adjoint(inverse) @ _hermitian(adjoint(lower) @ grads[0]) @ inverse / 2,)
 
 
 def _through_pinv(a: Tensor, p: Tensor, grad: Tensor) -> Tensor:
     if a.shape[-2] < a.shape[-1]:
         return _through_pinv(a.mT, p.mT, grad.mT).mT
-    ph, gh = _adjoint(p), _adjoint(grad)
+    ph, gh = adjoint(p), adjoint(grad)
     left, right = gh @ (p @ ph), ph @ (p @ gh)
     return left - a @ (p @ left) + right - right @ (p @ a) - ph @ (grad @ ph)
 
@@ -128,46 +128,46 @@ def _pinv(needs: Needs, grads: list[Tensor], result: None, a: Tensor, *, rcond: 
 @gradient(ops.qr)
 def _qr(needs: Needs, grads: _Grads, result: None, a: Tensor) -> Gradients:
     q, r = apply(ops.qr, a)
-    k, (grad_q, grad_r) = q.shape[-1], _or_zeros(grads, (q, r))
+    k, (grad_q, grad_r) = q.shape[-1], or_zeros(grads, (q, r))
     square, grad_rest = r[..., :k], grad_r[..., k:]
-    grad_q = grad_q + q @ (r[..., k:] @ _adjoint(grad_rest))
-    target = grad_q + q @ _hermitian(square @ _adjoint(grad_r[..., :k]) - _adjoint(grad_q) @ q)
-    grad_square = _adjoint(apply(ops.solve, square, _adjoint(target)))
+    grad_q = grad_q + q @ (r[..., k:] @ adjoint(grad_rest))
+    target = grad_q + q @ _hermitian(square @ adjoint(grad_r[..., :k]) - adjoint(grad_q) @ q)
+    grad_square = adjoint(apply(ops.solve, square, adjoint(target)))
     return (concatenate([grad_square, q @ grad_rest], -1),)
 
 
 @gradient(ops.svd)
 def _svd(needs: Needs, grads: _Grads, result: None, a: Tensor, *, full_matrices: bool) -> Gradients:
     u, s, vh = outputs = apply(ops.svd, a, full_matrices=full_matrices)
-    k, (grad_u, grad_s, grad_vh) = s.shape[-1], _or_zeros(grads, outputs)
+    k, (grad_u, grad_s, grad_vh) = s.shape[-1], or_zeros(grads, outputs)
     u, vh, grad_u, grad_vh = u[..., :k], vh[..., :k, :], grad_u[..., :k], grad_vh[..., :k, :]
     row, column = s.unsqueeze(-2), s.unsqueeze(-1)
     total = (u * grad_s.unsqueeze(-2)) @ vh
     if grads[0] is None and grads[2] is None:
         return (total,)
-    along_u, along_v = _adjoint(u) @ grad_u, vh @ _adjoint(grad_vh)
-    skew_u, skew_v = along_u - _adjoint(along_u), along_v - _adjoint(along_v)
+    along_u, along_v = adjoint(u) @ grad_u, vh @ adjoint(grad_vh)
+    skew_u, skew_v = along_u - adjoint(along_u), along_v - adjoint(along_v)
     # On the diagonal, the first sum is zero unless the loss depends on an arbitrary phase.
-    together = _ratio(where(_on_diagonal(k), 0, skew_u + skew_v), row - column)
-    total = total + u @ (together + _ratio(skew_u - skew_v, row + column)) @ vh / 2
+    together = ratio(where(on_diagonal(k), 0, skew_u + skew_v), row - column)
+    total = total + u @ (together + ratio(skew_u - skew_v, row + column)) @ vh / 2
     if u.shape[-2] > k:
-        total = total + _ratio(grad_u - u @ along_u, row) @ vh
+        total = total + ratio(grad_u - u @ along_u, row) @ vh
     if vh.shape[-1] > k:
-        total = total + u @ _ratio(grad_vh - _adjoint(along_v) @ vh, column)
+        total = total + u @ ratio(grad_vh - adjoint(along_v) @ vh, column)
     return (total,)
 
 
 @gradient(ops.eig)
 def _eig(needs: Needs, grads: _Grads, result: None, a: Tensor, *, eps: float) -> Gradients:
     values, vectors = apply(ops.eig, a, eps=eps)
-    grad_values, grad_vectors = _or_zeros(grads, (values, vectors))
-    vh = _adjoint(vectors)
+    grad_values, grad_vectors = or_zeros(grads, (values, vectors))
+    vh = adjoint(vectors)
     along = vh @ grad_vectors
     along = along - (vh @ vectors) * _real_diagonal(along).unsqueeze(-2)
     gaps = conjugate(values.unsqueeze(-2) - values.unsqueeze(-1))
     least = eps * unit_of(values, (values.ndim - 1,)).clip(None, 1).unsqueeze(-1)
     are_apart = abs(gaps) > least
-    inner = where(are_apart, along, 0) / where(are_apart, gaps, 1) + _embedded(grad_values)
+    inner = where(are_apart, along, 0) / where(are_apart, gaps, 1) + embedded(grad_values)
     return (apply(ops.solve, vh, inner @ vh),)
 
 

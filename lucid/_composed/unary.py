@@ -31,6 +31,7 @@ _GRADIENTS: dict[Op, _Slope] = {
     ops.neg: lambda g, x: -g,
     ops.absolute: lambda g, x: g * _direction(x),
     ops.sqrt: lambda g, y: g / y * 0.5,
+    ops.rsqrt: lambda g, y: g * y * -0.5 * y * y,
     ops.reciprocal: lambda g, y: -g * y * y,
     ops.exp: lambda g, y: g * y,
     ops.expm1: lambda g, x: g * x.exp(),
@@ -65,6 +66,7 @@ for _op, _slope in _GRADIENTS.items():
 composition(ops.square)(lambda x: x * x)
 composition(ops.cube)(lambda x: x * x * x)
 composition(ops.reciprocal)(lambda x: 1 / x)
+composition(ops.rsqrt)(lambda x: 1 / x.sqrt())
 composition(ops.log2)(lambda x: x.log() / math.log(2))
 composition(ops.tan)(lambda x: x.sin() / x.cos())
 composition(ops.ceil)(lambda x: -(-x).floor())

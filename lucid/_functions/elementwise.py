@@ -3,7 +3,7 @@
 import numpy as np
 
 from lucid._base.checks import check_number, check_optional_flag
-from lucid._ops import arithmetic
+from lucid._ops import arithmetic, guarded
 from lucid._ops.record import Op
 from lucid._tensor import Tensor, apply, as_operand, as_tensor
 from lucid._tensor.fields import Operand
@@ -44,6 +44,16 @@ def minimum(a: Operand, b: Operand, /) -> Tensor:
     return _binary(arithmetic.minimum, a, b)
 
 
+def logaddexp(a: Operand, b: Operand, /) -> Tensor:
+    """Return `log(exp(a) + exp(b))`, without overflow."""
+    return _binary(guarded.logaddexp, a, b)
+
+
+def atan2(a: Operand, b: Operand, /) -> Tensor:
+    """Return the angle, from -pi to pi, of the point with x = `b` and y = `a`."""
+    return _binary(guarded.atan2, a, b)
+
+
 def div(a: Operand, b: Operand, /, floor: bool = False) -> Tensor:
     """Return `a / b`, or `a // b` with `floor`."""
     return _binary(arithmetic.floor_divide if floor else arithmetic.div, a, b)
@@ -72,6 +82,11 @@ def cube(a: Tensor, /) -> Tensor:
 def sqrt(a: Tensor, /) -> Tensor:
     """Return the square root of each element."""
     return as_tensor("a", a).sqrt()
+
+
+def rsqrt(a: Tensor, /) -> Tensor:
+    """Return one over the square root of each element."""
+    return as_tensor("a", a).rsqrt()
 
 
 def reciprocal(a: Tensor, /) -> Tensor:
@@ -182,6 +197,13 @@ def isinf(a: Tensor, /) -> Tensor:
 def isfinite(a: Tensor, /) -> Tensor:
     """Return whether each element is neither infinite nor NaN."""
     return as_tensor("a", a).isfinite()
+
+
+def nan_to_num(
+    a: Tensor, /, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Replace NaN and the infinities, by default with zero and the dtype's extreme values."""
+    return as_tensor("a", a).nan_to_num(nan, posinf, neginf)
 
 
 def round(a: Tensor, /, decimals: int = 0) -> Tensor:

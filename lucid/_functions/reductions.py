@@ -66,3 +66,8 @@ def cumsum(a: Tensor, axis: int = -1) -> Tensor:
 def cumprod(a: Tensor, axis: int = -1) -> Tensor:
     """Return the running products along an axis."""
     return as_tensor("a", a).cumprod(axis)
+
+
+def logcumsumexp(a: Tensor, /, axis: int = -1) -> Tensor:
+    """Return `log(cumsum(exp(a)))` along an axis, without overflow."""
+    return as_tensor("a", a).logcumsumexp(axis)

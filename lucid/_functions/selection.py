@@ -8,11 +8,6 @@ def gather(a: Tensor, /, axis: int, index: Tensor) -> Tensor:
     return as_tensor("a", a).gather(axis, index)
 
 
-def scatter_add(a: Tensor, /, axis: int, index: Tensor, src: Tensor) -> Tensor:
-    """Return a copy with `src` added: for axis 1, `out[i, index[i, j]] += src[i, j]`."""
-    return as_tensor("a", a).scatter_add(axis, index, src)
-
-
 def nonzero(a: Tensor, /) -> Tensor:
     """Return the indices of the non-zero elements, one row for each."""
     return as_tensor("a", a).nonzero()

@@ -121,14 +121,14 @@ def setitem(
     return out, vjp, ()
 
 
-def _along(positions: Array, axis: int) -> tuple[Array, ...]:
+def along(positions: Array, axis: int) -> tuple[Array, ...]:
     """The index that takes `positions` along one axis and counts along each of the others."""
     index: list[Array] = list(np.indices(positions.shape, sparse=True))
     index[axis] = positions
     return tuple(index)
 
 
-def _check_positions(positions: Array, size: int) -> None:
+def check_positions(positions: Array, size: int) -> None:
     outside = positions[(positions < 0) | (positions >= size)]
     if outside.size:
         raise IndexError(f"index must be in [0, {size}), got {outside[0]}")
@@ -137,8 +137,8 @@ def _check_positions(positions: Array, size: int) -> None:
 @op(cost=moves_only, ignores=(0,))
 def gather(needs: Needs, x: Array, positions: Array, *, axis: int, repeats: bool = True) -> Result:
     """The values at `positions` along an axis. Without `repeats`, none is taken twice."""
-    _check_positions(positions, x.shape[axis])
-    index = _along(positions.copy() if needs[0] else positions, axis)
+    check_positions(positions, x.shape[axis])
+    index = along(positions.copy() if needs[0] else positions, axis)
     return x[index], lambda grad: (Sliced(index, grad, repeats), None), ()
 
 
@@ -146,8 +146,8 @@ def gather(needs: Needs, x: Array, positions: Array, *, axis: int, repeats: bool
 @np.errstate(all="ignore")
 def scatter_add(needs: Needs, x: Array, values: Array, positions: Array, *, axis: int) -> Result:
     """A copy of `x` with `values` added at `positions`, of the same shape, along an axis."""
-    _check_positions(positions, x.shape[axis])
-    index = _along(positions.copy() if needs[1] else positions, axis)
+    check_positions(positions, x.shape[axis])
+    index = along(positions.copy() if needs[1] else positions, axis)
     out = copy_of(x, compute_dtype(x.dtype) if x.dtype.kind == "f" else None)
     np.add.at(out, index, cast(values, out.dtype))
     return cast(out, x.dtype), lambda grad: (grad, grad[index] if needs[1] else None, None), ()

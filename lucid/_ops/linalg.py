@@ -15,15 +15,15 @@ from lucid._ops.record import Grads, Needs, Result, op, per_input_element
 from lucid._ops.reductions import products_of_others
 
 
-def _count_cubic(out: object, a: Array, *others: Array, **options: object) -> int:
+def count_cubic(out: object, a: Array, *others: Array, **options: object) -> int:
     return a.size * min(a.shape[-2:])
 
 
-_cubic = op(cost=_count_cubic)
-_quiet = np.errstate(all="ignore")
+_cubic = op(cost=count_cubic)
+quiet = np.errstate(all="ignore")
 
 
-def _adjoint(a: Array) -> Array:
+def adjoint(a: Array) -> Array:
     return a.conj().mT
 
 
@@ -35,29 +35,29 @@ def _embedded(diagonal: Array) -> Array:
     return np.where(np.eye(diagonal.shape[-1], dtype=bool), diagonal[..., None], 0)
 
 
-def _or_zeros(grads: list[Array | None], outputs: tuple[Array, ...]) -> list[Array]:
+def or_zeros(grads: list[Array | None], outputs: tuple[Array, ...]) -> list[Array]:
     return [np.zeros_like(y) if g is None else g for g, y in zip(grads, outputs, strict=True)]
 
 
-def _ratio(top: Array, bottom: Array) -> Array:
+def ratio(top: Array, bottom: Array) -> Array:
     """`top / bottom`, with zero for 0 / 0: an unused factor adds nothing, even if degenerate."""
     return np.where(top == 0, 0, top / bottom)
 
 
-@op(cost=_count_cubic, ignores=(0,), reads_result=True)
-@_quiet
+@op(cost=count_cubic, ignores=(0,), reads_result=True)
+@quiet
 def inv(needs: Needs, a: Array) -> Result:
     out = np.linalg.inv(a)
-    return out, _quiet(lambda grad: (-out.mT @ grad @ out.mT,)), (out,)
+    return out, quiet(lambda grad: (-out.mT @ grad @ out.mT,)), (out,)
 
 
 @_cubic
-@_quiet
+@quiet
 def det(needs: Needs, a: Array) -> Result:
     exact = np.asarray(np.linalg.det(widest(a)))
     out = cast(exact, a.dtype)
 
-    @_quiet
+    @quiet
     def vjp(grad: Array) -> Grads:
         wide = widest(a)
         if within(np.asarray(abs(exact)), 1e-300) or not np.isfinite(a).all():
@@ -70,7 +70,7 @@ def det(needs: Needs, a: Array) -> Result:
     return out, vjp, (a, out)
 
 
-def _solved(a: Array, b: Array) -> Array:
+def solved(a: Array, b: Array) -> Array:
     """Right sides that share a matrix become columns of one, so that it is factorised once."""
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     if math.prod(stack) <= math.prod(a.shape[:-2]):
@@ -85,30 +85,30 @@ def _solved(a: Array, b: Array) -> Array:
     return np.ascontiguousarray(np.moveaxis(x.reshape(moved.shape), last, shared))
 
 
-@op(cost=_count_cubic, ignores=(1,), reads_result=True)
-@_quiet
+@op(cost=count_cubic, ignores=(1,), reads_result=True)
+@quiet
 def solve(needs: Needs, a: Array, b: Array) -> Result:
-    x = _solved(a, b)
+    x = solved(a, b)
 
-    @_quiet
+    @quiet
     def vjp(grad: Array) -> Grads:
-        grad_b = _solved(a.mT, grad)
+        grad_b = solved(a.mT, grad)
         return (product_summed_to(a.shape, -grad_b, x.mT) if needs[0] else None), grad_b
 
     return x, vjp, (a, x)
 
 
 @_cubic
-@_quiet
+@quiet
 def cholesky(needs: Needs, a: Array) -> Result:
     lower = np.linalg.cholesky(a)
 
-    @_quiet
+    @quiet
     def vjp(grads: list[Array]) -> Grads:
-        half = np.tril(_adjoint(lower) @ grads[0])
-        middle = (half + _adjoint(half) - _embedded(_diagonal(half).real)) / 2
+        half = np.tril(adjoint(lower) @ grads[0])
+        middle = (half + adjoint(half) - _embedded(_diagonal(half).real)) / 2
         inverse = np.linalg.inv(lower)
-        return (_adjoint(inverse) @ middle @ inverse,)
+        return (adjoint(inverse) @ middle @ inverse,)
 
     return (lower,), vjp, (lower,)
 
@@ -119,80 +119,80 @@ def _pinv_gradient(a: Array, p: Array, grad: Array) -> Array:
         return _pinv_gradient(a.mT, p.mT, grad.mT).mT
     unit = unit_of(p, (-2, -1))
     a, p = widest(a) * unit, p / unit
-    ph, gh = _adjoint(p), _adjoint(grad)
+    ph, gh = adjoint(p), adjoint(grad)
     left, right = gh @ (p @ ph), ph @ (p @ gh)
     return (left - a @ (p @ left) + right - right @ (p @ a) - ph @ (grad @ ph)) * unit * unit
 
 
 @_cubic
-@_quiet
+@quiet
 def pinv(needs: Needs, a: Array, *, rcond: float) -> Result:
     # In double precision, so that the decomposition adds no noise that would pass the cut-off.
     p = np.linalg.pinv(widest(a), rcond)
-    return (cast(p, a.dtype),), _quiet(lambda grads: (_pinv_gradient(a, p, grads[0]),)), (a, p)
+    return (cast(p, a.dtype),), quiet(lambda grads: (_pinv_gradient(a, p, grads[0]),)), (a, p)
 
 
 @_cubic
-@_quiet
+@quiet
 def qr(needs: Needs, a: Array) -> Result:
     q, r = np.linalg.qr(a)
     k = q.shape[-1]
 
-    @_quiet
+    @quiet
     def vjp(grads: list[Array | None]) -> Grads:
-        grad_q, grad_r = _or_zeros(grads, (q, r))
+        grad_q, grad_r = or_zeros(grads, (q, r))
         # Columns beyond the square part are q @ r[k:], and feed the gradient of q.
         square, grad_rest = r[..., :k], grad_r[..., k:]
-        grad_q = grad_q + q @ (r[..., k:] @ _adjoint(grad_rest))
-        m = square @ _adjoint(grad_r[..., :k]) - _adjoint(grad_q) @ q
+        grad_q = grad_q + q @ (r[..., k:] @ adjoint(grad_rest))
+        m = square @ adjoint(grad_r[..., :k]) - adjoint(grad_q) @ q
         below = np.tril(m, -1)
-        target = grad_q + q @ (below + _adjoint(below) + _embedded(_diagonal(m).real))
-        grad_square = _adjoint(np.linalg.solve(square, _adjoint(target)))
+        target = grad_q + q @ (below + adjoint(below) + _embedded(_diagonal(m).real))
+        grad_square = adjoint(np.linalg.solve(square, adjoint(target)))
         return (np.concatenate([grad_square, q @ grad_rest], -1),)
 
     return (q, r), vjp, (q, r)
 
 
 @_cubic
-@_quiet
+@quiet
 def svd(needs: Needs, a: Array, *, full_matrices: bool) -> Result:
     outputs = tuple(np.linalg.svd(a, full_matrices))
     s = outputs[1]
     k = s.shape[-1]
     u, vh = outputs[0][..., :k], outputs[2][..., :k, :]
 
-    @_quiet
+    @quiet
     def vjp(grads: list[Array | None]) -> Grads:
-        grad_u, grad_s, grad_vh = _or_zeros(grads, outputs)
+        grad_u, grad_s, grad_vh = or_zeros(grads, outputs)
         grad_u, grad_vh = grad_u[..., :k], grad_vh[..., :k, :]
-        along_u, along_v = _adjoint(u) @ grad_u, vh @ _adjoint(grad_vh)
-        skew_u, skew_v = along_u - _adjoint(along_u), along_v - _adjoint(along_v)
+        along_u, along_v = adjoint(u) @ grad_u, vh @ adjoint(grad_vh)
+        skew_u, skew_v = along_u - adjoint(along_u), along_v - adjoint(along_v)
         row, column = s[..., None, :], s[..., None]
         # The divisor is row**2 - column**2, in two steps since the squares may be out of range.
-        mixed = skew_u * _ratio(row, row + column) + skew_v * _ratio(column, row + column)
-        turning = _ratio(mixed, row - column)
-        scaling = grad_s + _ratio(_diagonal(skew_u), 2 * s)
+        mixed = skew_u * ratio(row, row + column) + skew_v * ratio(column, row + column)
+        turning = ratio(mixed, row - column)
+        scaling = grad_s + ratio(_diagonal(skew_u), 2 * s)
         total = u @ np.where(np.eye(k, dtype=bool), scaling[..., None], turning) @ vh
         if u.shape[-2] > k:
-            total += _ratio(grad_u - u @ along_u, row) @ vh
+            total += ratio(grad_u - u @ along_u, row) @ vh
         if vh.shape[-1] > k:
-            total += u @ _ratio(grad_vh - _adjoint(along_v) @ vh, column)
+            total += u @ ratio(grad_vh - adjoint(along_v) @ vh, column)
         return (total,)
 
     return outputs, vjp, outputs
 
 
 @_cubic
-@_quiet
+@quiet
 def eig(needs: Needs, a: Array, *, eps: float) -> Result:
     values, vectors = np.linalg.eig(a)
     if a.dtype.kind == "f" and not values.imag.any():
         values, vectors = values.real, vectors.real
 
-    @_quiet
+    @quiet
     def vjp(grads: list[Array | None]) -> Grads:
-        grad_values, grad_vectors = _or_zeros(grads, (values, vectors))
-        vh = _adjoint(vectors)
+        grad_values, grad_vectors = or_zeros(grads, (values, vectors))
+        vh = adjoint(vectors)
         along = vh @ grad_vectors
         # The vectors have unit length, so a gradient along one of them changes nothing.
         along -= (vh @ vectors) * _diagonal(along).real[..., None, :]

@@ -12,7 +12,7 @@ from lucid._ops.ranges import widest
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.shapes import reshaped
 
-__all__ = ["LONG_SUM", "long_product", "matmul", "product_summed_to"]
+__all__ = ["LONG_SUM", "long_product", "matmul", "matrix_product", "product_summed_to"]
 
 _FLOAT32 = np.dtype(np.float32)
 # The kernel adds blocks of terms one after the other. Up to this many terms, that costs float32
@@ -131,3 +131,8 @@ def matmul(needs: Needs, a: Array, b: Array) -> Result:
 
     columns = b_shape[-1:] if b.ndim > 1 else ()
     return out.reshape((*b_shape[:-2], *a_shape[:-1], *columns)), vjp, saved
+
+
+def matrix_product(a: Array, b: Array) -> Array:
+    """`a @ b` on our kernels, for other rules."""
+    return matmul((False, False), a, b)[0]

@@ -61,6 +61,11 @@ cube = _by_input(
     "cube", lambda x: maps.product(x, x, x), lambda g, x: maps.product(g, x, maps.multiply(x, 3))
 )
 sqrt = _by_output("sqrt", maps.sqrt, lambda g, y: maps.quotient_times(g, y, 0.5))
+rsqrt = _by_output(
+    "rsqrt",
+    lambda x: maps.divide(1, maps.sqrt(x)),
+    lambda g, y: maps.product(maps.product(g, y, -0.5), y, y),
+)
 reciprocal = _by_output(
     "reciprocal", lambda x: maps.divide(1, x), lambda g, y: maps.product(maps.negative(g), y, y)
 )

@@ -1,16 +1,22 @@
 """Tensor's elementwise methods."""
 
+import math
+
 import numpy as np
 
-from lucid._base.checks import check_int, check_optional_flag
+from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._base.fitting import check_fit
 from lucid._engine import apply, wrap
-from lucid._ops import arithmetic, logic, unary
+from lucid._ops import arithmetic, guarded, logic, unary
 from lucid._tensor.coercion import as_operand, to_array, values_of
 from lucid._tensor.conversions import Conversions
 from lucid._tensor.fields import Operand
 from lucid._tensor.operators import Operators
 from lucid._tensor.shapes import TensorT
+
+
+def _replacement(name: str, value: float) -> float:
+    return math.nan if isinstance(value, float) and math.isnan(value) else check_number(name, value)
 
 
 class Elementwise(Operators[TensorT]):
@@ -41,6 +47,10 @@ class Elementwise(Operators[TensorT]):
     def sqrt(self) -> TensorT:
         """Return the square root of each element."""
         return apply(unary.sqrt, self)
+
+    def rsqrt(self) -> TensorT:
+        """Return one over the square root of each element."""
+        return apply(unary.rsqrt, self)
 
     def reciprocal(self) -> TensorT:
         """Return one over each element."""
@@ -134,6 +144,20 @@ class Elementwise(Operators[TensorT]):
         """Return whether each element is neither infinite nor NaN."""
         return apply(logic.isfinite, self)
 
+    def nan_to_num(
+        self, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+    ) -> TensorT:
+        """Replace NaN and the infinities, by default with zero and the dtype's extreme values."""
+        self._check_real("nan_to_num")
+        is_float = self.data.dtype.kind == "f"
+        largest = float(np.finfo(self.data.dtype).max) if is_float else 0.0
+        options = {
+            "nan": 0.0 if nan is None else _replacement("nan", nan),
+            "posinf": largest if posinf is None else _replacement("posinf", posinf),
+            "neginf": -largest if neginf is None else _replacement("neginf", neginf),
+        }
+        return apply(guarded.nan_to_num, self, **options) if is_float else self.clone()
+
     def add(self, b: Operand, /) -> TensorT:
         """Return `self + b`."""
         return self + b
@@ -162,6 +186,14 @@ class Elementwise(Operators[TensorT]):
         """Return the smaller of each pair of elements. A tie shares the gradient."""
         return apply(arithmetic.minimum, self, as_operand("b", b))
 
+    def logaddexp(self, b: Operand, /) -> TensorT:
+        """Return `log(exp(self) + exp(b))`, without overflow."""
+        return apply(guarded.logaddexp, self, as_operand("b", b))
+
+    def atan2(self, b: Operand, /) -> TensorT:
+        """Return the angle, from -pi to pi, of the point with x = `b` and y = `self`."""
+        return apply(guarded.atan2, self, as_operand("b", b))
+
     def clip(self, min_value: Operand | None = None, max_value: Operand | None = None) -> TensorT:
         """Limit each element to the bounds that are given."""
         low = None if min_value is None else as_operand("min_value", min_value)
@@ -178,3 +210,7 @@ class Elementwise(Operators[TensorT]):
         elif dtype.kind in "biu":
             filler = np.array(filler, dtype)
         return apply(arithmetic.where, filler, self, condition.bool())
+
+    def _check_real(self, name: str) -> None:
+        if self.data.dtype.kind == "c":
+            raise TypeError(f"{name} needs a real tensor, got {self.data.dtype}")

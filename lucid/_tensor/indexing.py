@@ -9,11 +9,10 @@ import numpy as np
 from lucid._base.arrays import Array
 from lucid._base.axes import check_axis
 from lucid._base.checks import check_array, check_choice, check_int, check_optional_flag
-from lucid._base.fitting import check_fit
 from lucid._engine import TensorBase, apply, wrap
-from lucid._ops import indexing, searching
+from lucid._ops import indexing, searching, sliding
 from lucid._ops.record import Op
-from lucid._tensor.coercion import as_operand, values_of
+from lucid._tensor.coercion import as_operand, to_array, values_of
 from lucid._tensor.fields import Operand
 from lucid._tensor.shapes import Shapes, TensorT
 
@@ -76,19 +75,24 @@ class Indexing(Shapes[TensorT]):
 
     def gather(self, axis: int, index: Operand) -> TensorT:
         """Pick along an axis: for axis 1, `out[i, j] = self[i, index[i, j]]`."""
+        if not self.ndim:
+            positions = index if isinstance(index, Shapes) else wrap(to_array("index", index))
+            line = positions if positions.ndim else positions.ravel()
+            return Indexing.gather(self.ravel(), axis, line).reshape(positions.shape)
         axis, positions = self._positions(axis, index)
         return apply(indexing.gather, self, positions, axis=axis)
 
-    def scatter_add(self, axis: int, index: Operand, src: Operand) -> TensorT:
-        """Return a copy with `src` added: for axis 1, `out[i, index[i, j]] += src[i, j]`."""
-        (axis, positions), values = self._positions(axis, index), as_operand("src", src)
-        needed, given = positions.shape, getattr(values, "shape", ())
-        if len(given) != len(needed) or np.less(given, needed).any():
-            raise ValueError(f"src must be at least of the index's shape {needed}, got {given}")
-        if given != needed:
-            values = values[tuple(map(slice, needed))]
-        check_fit("src", values.data, self.data.dtype)
-        return apply(indexing.scatter_add, self, values, positions, axis=axis)
+    def unfold(self, axis: int, size: int, step: int) -> TensorT:
+        """Return a read-only view of the windows of `size` elements that start `step` apart.
+
+        The windows lie along `axis`, and their elements along a new last axis.
+        """
+        axis, step = check_axis(axis, self.ndim or 1), check_int("step", step, 1)
+        length = self.shape[axis] if self.ndim else 1
+        size, step = check_int("size", size, 0, length), min(step, length + 1)
+        if not self.ndim:
+            return self.broadcast_to((size,))
+        return apply(sliding.slide, self, axis=axis, size=size, step=step)
 
     def nonzero(self) -> TensorT:
         """Return the indices of the non-zero elements, one row for each."""

@@ -12,8 +12,9 @@ from lucid._ops.record import Op
 from lucid._tensor.coercion import as_operand, values_of
 from lucid._tensor.fields import Operand
 from lucid._tensor.indexing import IndexLike, parsed_index
+from lucid._tensor.ranking import TensorT
 from lucid._tensor.reductions import Reductions
-from lucid._tensor.shapes import TensorT
+from lucid._tensor.scattering import Scattering
 
 # The methods that have an op which writes straight to the tensor.
 _ONE_PASS: dict[object, Op] = {
@@ -24,7 +25,7 @@ _ONE_PASS: dict[object, Op] = {
 }
 
 
-class InPlace(Reductions[TensorT]):
+class InPlace(Scattering[TensorT]):
     """Writes.
 
     With nothing to record, a write goes to the tensor's own memory. A recorded write gives the

@@ -5,7 +5,7 @@ from typing import Literal, overload
 from lucid._base.axes import AxisLike, Sizes, check_axis, reduced_axes
 from lucid._base.checks import check_number, check_optional_flag
 from lucid._engine import apply
-from lucid._ops import logic, reductions, searching
+from lucid._ops import cumulative, logic, reductions, searching
 from lucid._ops.record import Op
 from lucid._tensor.elementwise import Elementwise
 from lucid._tensor.shapes import TensorT
@@ -69,6 +69,10 @@ class Reductions(Elementwise[TensorT]):
     def cumprod(self, axis: int = -1) -> TensorT:
         """Return the running products along an axis."""
         return self._along_axis(reductions.cumprod, axis)
+
+    def logcumsumexp(self, axis: int = -1) -> TensorT:
+        """Return `log(cumsum(exp(x)))` along an axis, without overflow."""
+        return self._along_axis(cumulative.logcumsumexp, axis)
 
     @overload
     def any(self, axis: None = None, keepdims: Literal[False] = False) -> bool: ...

@@ -123,6 +123,12 @@ for name in ("isnan", "isinf", "isfinite"):
         domain=lambda x: np.where(x > 0.5, np.inf, np.where(x < 0, np.nan, x)),
     )
 method("neg", np.negative, ANY)
+method("rsqrt", lambda x: x**-0.5, ANY, domain=positive)
+method("nan_to_num", np.nan_to_num, ANY)
+method("logaddexp", np.logaddexp, PAIRS)
+method("atan2", np.arctan2, PAIRS)
+op("logaddexp number", lambda x: lucid.logaddexp(0.3, x), lambda x: np.logaddexp(0.3, x), ANY)
+op("atan2 number", lambda x: lucid.atan2(x, -0.3), lambda x: np.arctan2(x, -0.3), ANY)
 method("cube", lambda x: x**3, ANY)
 method("sigmoid", lambda x: 1 / (1 + np.exp(-x)), ANY)
 method("erf", np.vectorize(math.erf, [float]), ANY)
@@ -198,6 +204,56 @@ for name in ("argmax", "argmin", "any", "all"):
         True,
         domain=np.round,
         differentiable=False,
+    )
+
+method("logcumsumexp", lambda x: np.log(np.exp(x).cumsum(-1)), [*VECTORS, [(7,)], [(2, 0)]])
+method("logcumsumexp", lambda x: np.log(np.exp(x).cumsum(0)), VECTORS, 0)
+method("logcumsumexp", np.copy, [[()]], -1)
+
+
+def running_max(x):
+    places = [x[: end + 1].argmax(0) for end in range(len(x))]
+    return np.maximum.accumulate(x), np.array(places, int).reshape(x.shape)
+
+
+method("cummax", running_max, VECTORS, 0)
+method("cummin", lambda x: (-running_max(-x.T)[0].T, running_max(-x.T)[1].T), VECTORS)
+method("median", lambda x: np.quantile(x, 0.5, method="lower"), FILLED)
+method("median", lambda x: (np.sort(x)[..., 1], x.argsort()[..., 1]), VECTORS, -1)
+method("quantile", lambda x: np.quantile(x, 0.3), FILLED, 0.3)
+for how in ("linear", "lower", "higher", "nearest", "midpoint"):
+    method(
+        "quantile",
+        lambda x, how=how: np.quantile(x, [0, 0.4, 1], 1, method=how, keepdims=True),
+        CUBES[:1],
+        [0, 0.4, 1],
+        1,
+        True,
+        interpolation=how,
+    )
+op(
+    "quantile of a tensor",
+    lambda x, q: lucid.quantile(x, q * q / 4, 0),
+    lambda x, q: np.quantile(x, q * q / 4, 0),
+    [[(3, 2), (2,)], [(3,), ()]],
+)
+op(
+    "searchsorted",
+    lambda a, b: lucid.searchsorted(a.sort()[0], b),
+    lambda a, b: (a[..., None, :] < b[..., None]).sum(-1).reshape(b.shape),
+    [[(5,), (2, 3)], [(2, 5), (2, 3)], [(3,), ()], [(0,), (2,)], [(2, 0), (2, 3)]],
+    differentiable=False,
+)
+for axis, size, step in [(1, 2, 1), (0, 1, 2), (1, 3, 2), (-1, 4, 1), (1, 0, 2)]:
+    method(
+        "unfold",
+        lambda x, a=axis, n=size, s=step: np.lib.stride_tricks.sliding_window_view(x, n, a).take(
+            range(0, x.shape[a] - n + 1, s), a % x.ndim
+        ),
+        [[(3, 5)], [(2, 6, 4)]],
+        axis,
+        size,
+        step,
     )
 
 method("reshape", lambda x: x.reshape(-1, 1), ANY, (-1, 1))
@@ -308,6 +364,54 @@ for label, scatter in (
         lambda x, src: x + np.einsum("ij,ijk->ik", src[:2, :4], np.eye(3)[PICKS]),
         [[(2, 3), (2, 4)], [(2, 3), (3, 5)]],
     )
+
+
+def combined(x, src, combine, own=True):
+    """Each element of `x` combined with the values of `src` that `PICKS` sends to it."""
+    out = x.copy()
+    for row, column in np.ndindex(2, 3):
+        if sent := list(src[row, :4][PICKS[row] == column]):
+            out[row, column] = combine([x[row, column]] * own + sent)
+    return out
+
+
+REDUCTIONS = {"sum": np.sum, "prod": np.prod, "mean": np.mean, "amax": max, "amin": min}
+SCATTERED = [[(2, 3), (2, 4)], [(3, 4), (3, 5)]]
+for prefix, owner in (("", lucid), ("Tensor.", lucid.Tensor)):
+    op(
+        f"{prefix}scatter",
+        lambda x, src, o=owner: o.scatter(x, 1, PICKS, src),
+        lambda x, src: combined(x, src, lambda values: values[-1]),
+        SCATTERED,
+    )
+    for how, combine in REDUCTIONS.items():
+        op(
+            f"{prefix}scatter_reduce {how}",
+            lambda x, src, o=owner, how=how, own=not prefix: o.scatter_reduce(
+                x, 1, PICKS, src, how, include_self=own
+            ),
+            lambda x, src, f=combine, own=not prefix: combined(x, src, f, own),
+            SCATTERED,
+        )
+    op(
+        f"{prefix}index_add",
+        lambda x, source, o=owner: o.index_add(x, -1, PICKS[0], source, alpha=2),
+        lambda x, source: x + 2 * source @ np.eye(3)[PICKS[0]],
+        [[(2, 3), (2, 4)], [(3,), (4,)], [(0, 3), (0, 4)]],
+    )
+    op(
+        f"{prefix}bincount",
+        lambda weights, o=owner: o.bincount(lucid.tensor(PICKS[0]), weights, 4),
+        lambda weights: np.bincount(PICKS[0], weights, 4),
+        [[(4,)]],
+    )
+for order in (0, 0.5, 1, 2, 3, np.inf):
+    method(
+        "cdist",
+        lambda a, b, p=order: np.linalg.norm(a[..., None, :] - b[..., None, :, :], p, -1),
+        [[(2, 3), (4, 3)], [(2, 1, 2, 2), (3, 1, 2)], [(0, 3), (2, 3)], [(2, 3), (0, 3)]],
+        order,
+    )
 method("sort", lambda x: (np.sort(x), x.argsort()), VECTORS)
 method("sort", lambda x: (-np.sort(-x, 0), (-x).argsort(0)), VECTORS, 0, True)
 method(
@@ -401,6 +505,42 @@ op(
     lambda x: np.linalg.cholesky(x + x.mT),
     SQUARES,
     invertible,
+)
+method("slogdet", np.linalg.slogdet, SQUARES, domain=invertible)
+op(
+    "linalg.eigh",
+    lambda x: [y * y for y in linalg.eigh(x + x.mT)],
+    lambda x: [y * y for y in np.linalg.eigh(x + x.mT)],
+    SQUARES,
+    invertible,
+)
+op(
+    "linalg.eigvalsh",
+    lambda x: linalg.eigvalsh(x + x.mT, "U"),
+    lambda x: np.linalg.eigvalsh(x + x.mT),
+    SQUARES,
+    invertible,
+)
+method(
+    "solve_triangular",
+    lambda a, b: np.linalg.solve(np.tril(a), b),
+    [[(3, 3), (3, 2)], [(2, 2, 2), (2, 3)], [(2, 2), (3, 2, 1)], [(0, 2, 2), (2, 1)]],
+    upper=False,
+    domain=invertible,
+)
+method(
+    "solve_triangular",
+    lambda a, b: b @ np.linalg.inv(np.triu(a, 1) + np.eye(3)),
+    [[(3, 3), (2, 3)]],
+    upper=True,
+    left=False,
+    unitriangular=True,
+)
+method(
+    "lstsq",
+    lambda a, b: [np.int64(x) if x.dtype.kind == "i" else x for x in np.linalg.lstsq(a, b)],
+    [[(4, 2), (4, 3)], [(4, 2), (4,)], [(2, 4), (2,)], [(3, 3), (3, 1)]],
+    domain=invertible,
 )
 method("pinv", np.linalg.pinv, RECTANGLES, domain=invertible)
 method("qr", np.linalg.qr, RECTANGLES, domain=invertible)

@@ -1,0 +1,34 @@
+"""Distances between sets of points."""
+
+import numpy as np
+
+from lucid._base.checks import check_number
+from lucid._base.dtypes import compute_dtype, floating, result_dtype
+from lucid._ops import distances
+from lucid._tensor import Tensor, apply, as_tensor
+
+
+def cdist(a: Tensor, b: Tensor, /, p: float = 2.0) -> Tensor:
+    """Return the (..., m, n) distances between points of shapes (..., m, d) and (..., n, d).
+
+    `p` is the order of the norm, from 0 to infinity. Equal points have a distance and a gradient
+    of exactly zero.
+    """
+    a, b, p = as_tensor("a", a), as_tensor("b", b), check_number("p", p, 0)
+    if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-1]:
+        raise ValueError(
+            f"a and b must have shapes (..., m, d) and (..., n, d), got {a.shape} and {b.shape}"
+        )
+    try:
+        np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    except ValueError:
+        raise ValueError(
+            f"the leading axes of a and b must broadcast together, got {a.shape} and {b.shape}"
+        ) from None
+    dtype = floating(result_dtype((a.data, b.data)))
+    if dtype.kind == "c":
+        raise TypeError(f"cdist needs real points, got {dtype}")
+    if not a.shape[-1]:
+        return (a @ b.mT).astype(dtype)
+    wide = compute_dtype(dtype)
+    return apply(distances.cdist, a.astype(wide), b.astype(wide), p=p).astype(dtype)

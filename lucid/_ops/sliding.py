@@ -1,0 +1,37 @@
+"""Sliding windows along an axis."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from lucid._base.arrays import Array
+from lucid._base.dtypes import compute_dtype
+from lucid._ops.record import Grads, Needs, Result, moves_only, op
+
+
+def _windows(x: Array, axis: int, size: int, step: int) -> Array:
+    return sliding_window_view(x, size, axis, writeable=True)[
+        (*[slice(None)] * axis, slice(None, None, step))
+    ]
+
+
+@op(cost=moves_only, ignores=(0,))
+def slide(needs: Needs, x: Array, *, axis: int, size: int, step: int) -> Result:
+    """A read-only view, with the windows along `axis` and their elements along a new last axis."""
+    shape = x.shape
+
+    @np.errstate(all="ignore")
+    def vjp(grad: Array) -> Grads:
+        total = np.zeros(shape, grad.dtype if grad.dtype.kind == "c" else compute_dtype(grad.dtype))
+        target, count = _windows(total, axis, size, step), grad.shape[axis]
+        # Neither one window nor `step` neighbouring elements of each hold an element twice.
+        if count * step < size:
+            parts = [(*[slice(None)] * axis, window) for window in range(count)]
+        else:
+            parts = [(..., slice(start, start + step)) for start in range(0, size, step)]
+        for part in parts:
+            np.add(view := target[part], grad[part], out=view)
+        return (total,)
+
+    out = _windows(x, axis, size, step)
+    out.flags.writeable = False
+    return out, vjp, ()
