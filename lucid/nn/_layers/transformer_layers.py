@@ -79,9 +79,10 @@ class _TransformerLayer(Module):
         return x + branch if self.norm_first else norm(x + branch)
 
     def _feed_forward(self, x: Tensor) -> Tensor:
-        first, dropout, second = self.linear1, self.dropout, self.linear2
+        first, second = self.linear1, self.linear2
+        activation, dropout = self.activation, self.dropout
         if (
-            (self.activation is F.relu or is_stock(self.activation, ReLU))
+            (is_stock(activation, ReLU) if isinstance(activation, Module) else activation is F.relu)
             and is_stock(first, Linear)
             and is_stock(dropout, Dropout)
             and is_stock(second, Linear)
@@ -91,7 +92,7 @@ class _TransformerLayer(Module):
             p = dropout.p if dropout.training else 0.0
             parameters = first.weight, first.bias, second.weight, second.bias
             return apply(rules.feed_forward, x, *parameters, new_key() if p else 0, p=p)
-        return second(dropout(self.activation(first(x))))
+        return second(dropout(activation(first(x))))
 
     def extra_repr(self) -> str:
         return f"norm_first={self.norm_first}"
