@@ -10,7 +10,7 @@ from lucid._functions.elementwise import where
 from lucid._ops import images as ops
 from lucid._tensor import Tensor
 
-no_gradient(ops.random_values, ops.random_offsets)
+no_gradient(ops.random_angles, ops.random_choices, ops.random_offsets)
 
 
 def _read(x: Tensor, rows: Tensor, cols: Tensor, fill: float) -> Tensor:

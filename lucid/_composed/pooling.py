@@ -1,4 +1,4 @@
-"""Pooling, one axis after another. The last goes first, so that the first of equal maxima wins."""
+"""Pooling, axis by axis. Maxima begin with the last, so that the first of equal ones wins."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from lucid._base.arrays import Array
 from lucid._base.dtypes import compute_dtype, floating
 from lucid._composed.table import composition
 from lucid._composed.taps import picked, resampled
-from lucid._functions.creation import tensor
+from lucid._functions.creation import tensor, zeros_like
 from lucid._functions.elementwise import where
 from lucid._ops import pooling as ops
 from lucid._ops.channels_last import WindowAxis
@@ -41,28 +41,61 @@ def _even(inputs: int, outputs: int) -> _Table:
     return _Table(positions, positions < ends, positions < ends)
 
 
-def _largest(x: Tensor, axis: int, table: _Table) -> Tensor:
-    # A tap outside the image repeats the first one inside, which changes nothing.
-    firsts = np.take_along_axis(table.positions, table.in_image.argmax(1)[:, None], 1)
-    positions = np.where(table.in_image, table.positions, firsts).clip(0, x.shape[axis] - 1)
-    along = (-1, *[1] * (x.ndim - axis - 1))
-    winners = picked(x.detach(), axis, positions).argmax(axis + 1)
-    out = x.gather(axis, tensor(positions)[np.arange(len(positions)).reshape(along), winners])
+def _along(values: Array, axis: int, x: Tensor) -> Array:
+    return values.reshape(-1, *[1] * (x.ndim - axis - 1))
+
+
+def _inside(table: _Table, size: int) -> tuple[Array, Array]:
+    """The positions of each window's taps inside the image, the last one repeated; their number."""
+    counts, width = np.count_nonzero(table.in_image, 1), table.positions.shape[1]
+    taps = table.in_image.argmax(1)[:, None] + np.minimum(np.arange(width), counts[:, None] - 1)
+    return np.take_along_axis(table.positions, taps, 1).clip(0, size - 1), counts
+
+
+def _maxima(x: Tensor, tables: Sequence[_Table]) -> tuple[Tensor, Tensor]:
+    """The maxima, and their choices as the kernel counts them."""
+    choices, later_taps = zeros_like(x, dtype=np.int64), np.ones((), np.int64)
+    for axis, table in reversed(list(enumerate(tables, 2))):
+        positions, counts = _inside(table, x.shape[axis])
+        winners = picked(x.detach(), axis, positions).argmax(axis + 1)
+        picks = tensor(positions)[_along(np.arange(len(counts)), axis, x), winners]
+        x, choices = x.gather(axis, picks), choices.gather(axis, picks) + winners * later_taps
+        later_taps = later_taps * _along(counts, axis, x)
     # A dilated window may step over the whole image.
-    is_filled = table.in_image.any(1)
-    return out if is_filled.all() else where(is_filled.reshape(along), out, -math.inf)
+    return x if later_taps.all() else where(later_taps > 0, x, -math.inf), choices
 
 
 def _pooled(x: Tensor, kind: str, tables: Sequence[_Table]) -> Tensor:
+    if kind == "max":
+        return _maxima(x, tables)[0]
     stored = x.data.dtype
-    for axis, table in reversed(list(enumerate(tables, 2))):
-        if kind == "max":
-            x = _largest(x, axis, table)
-        else:
-            weights = table.in_image / table.in_divisor.sum(1, keepdims=True)
-            taps = Taps.from_table(table.positions, weights)
-            x = resampled(x.astype(compute_dtype(stored)), axis, taps)
-    return x.astype(stored if kind == "max" else floating(stored))
+    for axis, table in enumerate(tables, 2):
+        weights = table.in_image / table.in_divisor.sum(1, keepdims=True)
+        taps = Taps.from_table(table.positions, weights)
+        x = resampled(x.astype(compute_dtype(stored)), axis, taps)
+    return x.astype(floating(stored))
+
+
+@composition(ops.maxima_and_choices)
+def _maxima_and_choices(x: Tensor, **options: Unpack[ops.Options]) -> tuple[Tensor, Tensor]:
+    tables = [_sliding(axis, False) for axis in ops.windows_for(x.shape, options)]
+    maxima, choices = _maxima(x.detach(), tables)
+    return maxima, choices.astype(np.int64 if x.data.itemsize == 8 else np.int32)
+
+
+@composition(ops.chosen_maxima)
+def _chosen_maxima(
+    x: Tensor, maxima: Tensor, choices: Tensor, **options: Unpack[ops.Options]
+) -> Tensor:
+    index, is_filled = [], np.ones((), bool)
+    for axis, window in reversed(list(enumerate(ops.windows_for(x.shape, options), 2))):
+        positions, counts = _inside(_sliding(window, False), window.input)
+        taps, is_filled = _along(counts.clip(1), axis, x), is_filled & _along(counts > 0, axis, x)
+        index.append(choices % taps * window.dilation + _along(positions[:, 0], axis, x))
+        choices = choices // taps
+    leading = [_along(np.arange(x.shape[axis]), axis, x) for axis in (0, 1)]
+    out = x[(*leading, *reversed(index))]
+    return out if is_filled.all() else where(is_filled, out, -math.inf)
 
 
 @composition(ops.max_pool, ops.mean_pool)

@@ -134,5 +134,6 @@ def track(
 @op(cost=moves_only, effect=Effect.WRITES)
 def count_batch(needs: Needs, batches: Array, x: Array) -> Result:
     """Add one to the number of batches, unless `x` is empty."""
-    batches[()] += min(x.size, 1)
+    if x.size:
+        batches[()] = batches.item() + 1
     return batches, None, ()

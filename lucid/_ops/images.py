@@ -14,8 +14,9 @@ __all__ = [
     "centred",
     "crop",
     "grayscale",
+    "random_angles",
+    "random_choices",
     "random_offsets",
-    "random_values",
     "standardize",
     "warp_nearest",
 ]
@@ -25,9 +26,15 @@ LUMA = np.array([0.299, 0.587, 0.114]).reshape(3, 1, 1)
 
 
 @without_gradient
-def random_values(x: Array, *, low: float, high: float) -> Array:
-    """A number for each image, drawn evenly from a range."""
-    return low + (high - low) * generator().random(len(x))
+def random_angles(x: Array, *, low: float, high: float) -> Array:
+    """An angle for each image, drawn evenly from a range."""
+    return generator().uniform(low, high, len(x))
+
+
+@without_gradient
+def random_choices(x: Array, *, p: float) -> Array:
+    """For each image, True with probability `p`."""
+    return generator().random(len(x)) < p
 
 
 @without_gradient
@@ -45,8 +52,8 @@ def centred(old: int, new: int) -> int:
 def crop(
     needs: Needs,
     x: Array,
-    top: Array | None,
-    left: Array | None,
+    top: Array | int | None,
+    left: Array | int | None,
     flip_rows: Array | None,
     flip_cols: Array | None,
     *,
@@ -56,11 +63,13 @@ def crop(
     """Cut a window out of each image and mirror it. None is the middle, no flip, the whole size."""
     old_size, windows = x.shape[2:], np.zeros((len(x), 4), np.int64)
     height, width = size = size or old_size
-    windows[:, 0] = centred(old_size[0], height) if top is None else top
-    windows[:, 1] = centred(old_size[1], width) if left is None else left
-    for column, flipped in (2, flip_rows), (3, flip_cols):
-        if flipped is not None:
-            windows[:, column] = flipped
+    if top is None and size != old_size:
+        top = centred(old_size[0], height)
+    if left is None and size != old_size:
+        left = centred(old_size[1], width)
+    for column, values in enumerate((top, left, flip_rows, flip_cols)):
+        if values is not None:
+            windows[:, column] = values
 
     def vjp(grad: Array) -> Grads:
         # The image is a window on the result, mirrored alike.

@@ -9,7 +9,7 @@ import numpy as np
 from lucid import _kernels
 from lucid._base.arrays import Array
 from lucid._ops.channels_last import WindowAxis, Windows, laid_out
-from lucid._ops.record import Grads, Needs, Op, Result
+from lucid._ops.record import Grads, Needs, Op, Result, moves_only
 from lucid._ops.staging import computable, stored_as
 from lucid._ops.windows import Ints, sliding_windows
 
@@ -17,10 +17,15 @@ __all__ = [
     "Options",
     "adaptive_max_pool",
     "adaptive_mean_pool",
+    "chosen_maxima",
     "max_pool",
+    "maxima_and_choices",
     "mean_pool",
     "windows_for",
 ]
+
+
+_INTEGERS: dict[int, np.dtype[np.generic]] = {4: np.dtype(np.int32), 8: np.dtype(np.int64)}
 
 
 class Options(TypedDict):
@@ -69,11 +74,39 @@ def _adaptive_pool(needs: Needs, x: Array, *, kind: str, size: tuple[int | None,
     return _pooled(needs, x, _even_windows(x.shape[2:], size), kind, True)
 
 
-def _pool_flops(out: Array, x: Array, *, kernel: Ints | None = None, **options: object) -> int:
+def _maxima_and_choices(needs: Needs, x: Array, **options: Unpack[Options]) -> Result:
+    """The maxima of floats, and the number of each among its window's taps inside the image."""
+    windows = windows_for(x.shape, options)
+    out, choices = _kernels.pool_windows(computable(x), windows, "max", False, True)
+    assert choices is not None
+    return (stored_as(out, x.dtype), choices.view(_INTEGERS[choices.itemsize])), None, ()
+
+
+def _chosen_maxima(
+    needs: Needs, x: Array, maxima: Array, choices: Array, **options: Unpack[Options]
+) -> Result:
+    """The values of `x` that `choices` names, which `maxima` holds already."""
+    windows, c_order = windows_for(x.shape, options), x.flags.c_contiguous
+
+    def vjp(grad: Array) -> Grads:
+        grad = computable(grad)
+        grad = _kernels.pool_windows_backward(grad, windows, "max", False, choices.view(grad.dtype))
+        return laid_out(grad, c_order), None, None
+
+    return maxima.view(), vjp, ()
+
+
+def _pool_flops(
+    out: Array | tuple[Array, ...], x: Array, *, kernel: Ints | None = None, **options: object
+) -> int:
+    out = out[0] if isinstance(out, tuple) else out
     return max(x.size, out.size) if kernel is None else out.size * math.prod(kernel)
 
 
 max_pool = Op("pool", _pool, cost=_pool_flops)
+# `max_pool` in two steps, for training: derivatives of every order then need the choices alone.
+maxima_and_choices = Op("pool", _maxima_and_choices, cost=_pool_flops)
+chosen_maxima = Op("pool", _chosen_maxima, cost=moves_only, ignores=(0, 1))
 mean_pool = Op("pool", _pool, cost=_pool_flops, ignores=(0,))
 adaptive_max_pool = Op("pool", _adaptive_pool, cost=_pool_flops)
 adaptive_mean_pool = Op("pool", _adaptive_pool, cost=_pool_flops, ignores=(0,))

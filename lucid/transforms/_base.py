@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lucid._base.checks import check_number
-from lucid._ops.images import random_values
+from lucid._ops.images import random_choices
 from lucid._tensor import Tensor, apply
 from lucid.nn import Module
 from lucid.nn.functional._image_checks import check_real
@@ -54,7 +54,7 @@ class SometimesTransform(ImageTransform):
         self.p = check_number("p", p, 0, 1)
 
     def _choose(self, images: Tensor) -> Tensor:
-        return apply(random_values, images, low=0.0, high=1.0) < self.p
+        return apply(random_choices, images, p=self.p)
 
     def extra_repr(self) -> str:
         return f"p={self.p}"

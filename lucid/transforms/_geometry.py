@@ -125,7 +125,8 @@ class RandomRotation(ImageTransform):
         self.mode = check_choice("mode", mode, SAMPLING_MODES)
 
     def _transform(self, images: Tensor) -> Tensor:
-        angles = apply(rules.random_values, images, low=self.degrees[0], high=self.degrees[1])
+        low, high = self.degrees
+        angles = apply(rules.random_angles, images, low=low, high=high)
         return F.rotate(images, angles, mode=self.mode)
 
     def extra_repr(self) -> str:

@@ -143,6 +143,7 @@ def block_end(training):
         block_end(training=False),
         lambda x: F.conv2d(x, values(2, 2, 1, 1)),
         lambda x: F.avg_pool2d(x, 2),
+        lambda x: F.max_pool2d(x, 2),
         lambda x: F.adaptive_avg_pool2d(x, 1),
         lambda x: F.interpolate(x, 3),
         lambda x: F.pad(x, (1, 1), "reflect"),

@@ -18,10 +18,11 @@ def _check_operands(
             f"{layer}: input_ must have shape (N, C, ...) with at least {min_axes} axes and one "
             f"channel, got {shape}"
         )
+    channels = shape[1:2]
     for name, operand in per_channel.items():
-        if operand is not None and check_tensor(name, operand).shape != shape[1:2]:
+        if operand is not None and check_tensor(name, operand).shape != channels:
             raise ValueError(
-                f"{layer}: {name} must have shape {shape[1:2]} for an input of shape {shape}, "
+                f"{layer}: {name} must have shape {channels} for an input of shape {shape}, "
                 f"got {operand.shape}"
             )
     return shape

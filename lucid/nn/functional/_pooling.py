@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lucid._base.checks import check_int, check_optional_flag
+from lucid._base.modes import grad_enabled
 from lucid._ops import pooling as rules
 from lucid._tensor import Tensor, apply
 from lucid.nn.functional._image_checks import Sizes, per_axis
@@ -34,7 +35,7 @@ def check_window(
     kernel = check_sizes("kernel_size", kernel_size, dims)
     steps = kernel if stride is None else check_sizes("stride", stride, dims)
     margins = check_sizes("padding", padding, dims, 0)
-    if any(2 * margin > taps for margin, taps in zip(margins, kernel, strict=True)):
+    if any(margins) and any(2 * m > taps for m, taps in zip(margins, kernel, strict=True)):
         raise ValueError(f"padding must be at most half the kernel_size {kernel}, got {margins}")
     return kernel, steps, margins, check_sizes("dilation", dilation, dims)
 
@@ -59,16 +60,19 @@ def pool(
     layer = f"{'max' if kind == 'max' else 'avg'}_pool{dims}d"
     image = batched(layer, input_, dims)
     kernel, steps, margins, gaps = check_window(dims, kernel_size, stride, padding, dilation)
-    out = apply(
-        rules.max_pool if kind == "max" else rules.mean_pool,
-        image,
-        kind=kind,
-        kernel=kernel,
-        stride=steps,
-        padding=margins,
-        dilation=gaps,
-        ceil_mode=check_optional_flag("ceil_mode", ceil_mode),
-    )
+    options: rules.Options = {
+        "kind": kind,
+        "kernel": kernel,
+        "stride": steps,
+        "padding": margins,
+        "dilation": gaps,
+        "ceil_mode": check_optional_flag("ceil_mode", ceil_mode),
+    }
+    if kind == "max" and image.requires_grad and grad_enabled():
+        maxima, choices = apply(rules.maxima_and_choices, image, **options)
+        out = apply(rules.chosen_maxima, image, maxima, choices, **options)
+    else:
+        out = apply(rules.max_pool if kind == "max" else rules.mean_pool, image, **options)
     return out if input_.ndim == dims + 2 else out[0]
 
 

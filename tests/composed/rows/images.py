@@ -3,6 +3,7 @@ from functools import partial
 import lucid
 from lucid import nn, transforms
 from lucid._ops import conv
+from lucid._ops.images import random_angles
 from lucid._tensor import apply
 from lucid.autograd import grad
 from lucid.nn import functional as F
@@ -105,6 +106,11 @@ ROWS = [
         IMAGES,
         **CONSTANT,
     ),
+    row(
+        "max_pool1d past the image",
+        lambda x: F.max_pool1d(x, 2, 1, 1, dilation=3).clip(-9),
+        (1, 2, 2),
+    ),
     call(F.max_pool3d, (1, 2, 3, 3), kernel_size=2, ceil_mode=True),
     call(F.avg_pool1d, (2, 2, 6), kernel_size=3, stride=2, padding=1, ceil_mode=True),
     call(F.avg_pool2d, IMAGES, kernel_size=3, padding=1, count_include_pad=False, ceil_mode=True),
@@ -140,6 +146,7 @@ ROWS = [
     call(F.rotate, IMAGES, angle=[33, -100]),
     layer(transforms.CenterCrop((7, 2))),
     layer(transforms.RandomCrop(4, 2, 0.5)),
+    row("angles", lambda x: apply(random_angles, x, low=-5, high=9), IMAGES, **CONSTANT),
     layer(transforms.RandomHorizontalFlip()),
     layer(transforms.RandomVerticalFlip()),
     layer(transforms.Normalize([1, 2], [3, 4])),
