@@ -14,9 +14,10 @@
 
 enum {
     HEIGHT = 8, /* Pixels in registers. */
-    LISTED_PIXELS = 8 * HEIGHT,
+    LISTED_PIXELS = 24 * HEIGHT,
     /* The borders of a chunk are separate regions, which should find its pixels still cached. */
     CHUNK_BYTES = 128 << 10,
+    MOST_AHEAD = 4,
     MAX_SUMMED_CHUNKS = 64,
     THREAD_GRAIN = 8000 * LANES,
 };
@@ -25,11 +26,14 @@ typedef struct Job Job;
 
 /* Some pixels of one region. Tap slots and offsets count values, not pixels. */
 typedef struct {
-    const Pixel *pixels;
+    Pixel *pixels;
     const Tap *taps;
     ptrdiff_t tap_count;
     real *filters;
-    ptrdiff_t source_ahead, target_ahead; /* From a pixel to the memory to prefetch. */
+    /* From a pixel to the memory to prefetch. With a stride, each reads several new sources. */
+    ptrdiff_t sources_ahead[MOST_AHEAD], new_sources, target_ahead;
+    /* How many taps in a row read neighbouring pixels, if the pixels do too; otherwise 0. */
+    ptrdiff_t sliding_taps;
 } Batch;
 
 struct Job {
@@ -66,25 +70,73 @@ typedef struct {
     ptrdiff_t targets[HEIGHT];
 } PixelSet;
 
-INLINE void fetch_ahead(Batch batch, const PixelSet *set, int height, const real *target,
+INLINE void fetch_ahead(const Batch *batch, const PixelSet *set, int height, const real *target,
                         ptrdiff_t channel) {
     if (channel * sizeof(real) % CACHE_LINE != 0)
         return;
-    UNROLLED for (int i = 0; i < height; i++) {
-        prefetch_far(set->sources[i] + channel + batch.source_ahead);
-        prefetch_far(target + channel + batch.target_ahead + set->targets[i]);
+    for (ptrdiff_t n = 0; n < batch->new_sources; n++) {
+        UNROLLED for (int i = 0; i < height; i++) {
+            prefetch_far(set->sources[i] + channel + batch->sources_ahead[n]);
+        }
     }
+    UNROLLED for (int i = 0; i < height; i++) {
+        prefetch_far(target + channel + batch->target_ahead + set->targets[i]);
+    }
+}
+
+/* `width` neighbouring taps of `height` neighbouring pixels, which share each load of a source.
+ * When `summing`, `values` are the pixels' gradients; otherwise they are their sums. */
+INLINE void slide(vec values[HEIGHT], int height, const real *source, ptrdiff_t step, real *filters,
+                  const Tap *taps, int width, bool summing) {
+    vec of_tap[3];
+    UNROLLED for (int t = 0; t < width; t++) {
+        of_tap[t] = summing ? vec_zero() : vec_load(filters + taps[t].slot);
+    }
+    source += taps->offset;
+    UNROLLED for (int j = 0; j < height + width - 1; j++, source += step) {
+        const vec x = vec_load(source);
+        UNROLLED for (int t = 0; t < width; t++) {
+            if (j - t >= 0 && j - t < height && summing)
+                of_tap[t] = vec_accumulate(of_tap[t], values[j - t], x);
+            else if (j - t >= 0 && j - t < height)
+                values[j - t] = vec_accumulate(values[j - t], of_tap[t], x);
+        }
+    }
+    UNROLLED for (int t = 0; t < width; t++) {
+        if (summing)
+            vec_store(filters + taps[t].slot, vec_load(filters + taps[t].slot) + of_tap[t]);
+    }
+}
+
+INLINE void slide_all_taps(const Job *job, const Batch *batch, vec values[HEIGHT], int height,
+                           const PixelSet *set, ptrdiff_t channel, bool summing) {
+    const real *source = set->sources[0] + channel;
+    real *filters = batch->filters + channel;
+    for (const Tap *tap = batch->taps; tap < batch->taps + batch->tap_count;) {
+        ptrdiff_t left = batch->sliding_taps;
+        for (; left == 3 || left > 4; left -= 3, tap += 3)
+            slide(values, height, source, job->channels, filters, tap, 3, summing);
+        for (; left > 0; left -= 2, tap += 2)
+            slide(values, height, source, job->channels, filters, tap, 2, summing);
+    }
+}
+
+/* Only sets of these heights slide. */
+INLINE bool slides(int height) {
+    return height == 6 || height == 4;
 }
 
 INLINE void convolve_lanes(const Job *job, Batch batch, int height, const PixelSet *set,
                            ptrdiff_t channel, ptrdiff_t lanes) {
     const Conv *conv = job->conv;
-    fetch_ahead(batch, set, height, conv->target, channel);
+    fetch_ahead(&batch, set, height, conv->target, channel);
     vec sums[HEIGHT];
     UNROLLED for (int i = 0; i < height; i++) {
         sums[i] = vec_zero();
     }
-    for (ptrdiff_t round = job->rounds - 1;; round--) {
+    if (slides(height))
+        slide_all_taps(job, &batch, sums, height, set, channel, false);
+    for (ptrdiff_t round = job->rounds - 1; !slides(height); round--) {
         const real *filters = batch.filters + round * job->round_step + channel;
         for (const Tap *tap = batch.taps; tap < batch.taps + batch.tap_count; tap++) {
             vec weight = vec_load(filters + tap->slot);
@@ -117,7 +169,7 @@ INLINE void correlate_lanes(const Job *job, Batch batch, int height, const Pixel
     UNROLLED for (int i = 0; i < height; i++) {
         grads[i] = vec_load_part(grad + set->targets[i], lanes);
     }
-    fetch_ahead(batch, set, height, job->weight_grad->grad, channel);
+    fetch_ahead(&batch, set, height, job->weight_grad->grad, channel);
     if (job->weight_grad->grad_bias) {
         real *total = batch.filters + job->rounds * job->round_step + channel;
         vec sum = grads[0];
@@ -126,7 +178,9 @@ INLINE void correlate_lanes(const Job *job, Batch batch, int height, const Pixel
         }
         vec_store(total, vec_load(total) + sum);
     }
-    for (ptrdiff_t round = 0;;) {
+    if (slides(height))
+        slide_all_taps(job, &batch, grads, height, set, channel, true);
+    for (ptrdiff_t round = 0; !slides(height);) {
         real *totals = batch.filters + round * job->round_step + channel;
         for (const Tap *tap = batch.taps; tap < batch.taps + batch.tap_count; tap++) {
             ptrdiff_t offset = tap->offset + channel;
@@ -158,6 +212,8 @@ INLINE ptrdiff_t visit_sets(const Job *job, Batch *batch, ptrdiff_t count, int h
                 correlate_lanes(job, *batch, height, &set, channel, LANES);
             else
                 convolve_lanes(job, *batch, height, &set, channel, LANES);
+        if (slides(height))
+            continue;
         if (whole < channels && summing)
             correlate_lanes(job, *batch, height, &set, whole, channels % LANES);
         else if (whole < channels)
@@ -166,7 +222,24 @@ INLINE ptrdiff_t visit_sets(const Job *job, Batch *batch, ptrdiff_t count, int h
     return count;
 }
 
+/* Does most of each run of neighbouring pixels. Moves the others to the front, and counts them. */
+INLINE ptrdiff_t visit_runs(const Job *job, Batch batch, ptrdiff_t count, bool summing) {
+    Pixel *const first = batch.pixels, *const end = first + count, *kept = first;
+    while (batch.pixels < end) {
+        ptrdiff_t run = 1;
+        while (batch.pixels + run < end && batch.pixels[run].source == batch.pixels->source + run)
+            run++;
+        const ptrdiff_t in_fours = run >= 8 && run % 6 / 2 == 1 ? 8 : 0;
+        run = visit_sets(job, &batch, run - in_fours, 6, summing) + in_fours;
+        for (run = visit_sets(job, &batch, run, 4, summing); run > 0; run--)
+            *kept++ = *batch.pixels++;
+    }
+    return kept - first;
+}
+
 INLINE void visit_pixels(const Job *job, Batch batch, ptrdiff_t count, bool summing) {
+    if (batch.sliding_taps > 1)
+        count = visit_runs(job, batch, count, summing);
     count = visit_sets(job, &batch, count, HEIGHT, summing);
     count = visit_sets(job, &batch, count, 3, summing);
     visit_sets(job, &batch, count, 1, summing);
@@ -178,6 +251,22 @@ static void convolve_pixels(const Job *job, Batch batch, ptrdiff_t count) {
 
 static void correlate_pixels(const Job *job, Batch batch, ptrdiff_t count) {
     visit_pixels(job, batch, count, true);
+}
+
+static void plan_batch(const Job *job, const Region *region, Batch *batch) {
+    const AxisPlan *y = &job->plan.axes[1], *x = &job->plan.axes[2];
+    const ptrdiff_t ahead = 2 * HEIGHT * job->channels, width = region->spans[2]->taps;
+    batch->target_ahead = ahead * x->target_step;
+    if (region->taps == 0)
+        return;
+    const ptrdiff_t new_rows = y->source_step > 1 && region->spans[1]->taps > 1 ? 2 : 1;
+    const ptrdiff_t new_cols = x->source_step > 1 && width > 1 ? 2 : 1;
+    for (ptrdiff_t i = 0; i < new_rows; i++)
+        for (ptrdiff_t j = 0; j < new_cols; j++)
+            batch->sources_ahead[batch->new_sources++] =
+                batch->taps[region->taps - 1 - i * width - j].offset + ahead * x->source_step;
+    if (job->rounds == 1 && job->channels % LANES == 0 && x->source_step == 1 && x->reach == 1)
+        batch->sliding_taps = width;
 }
 
 static void visit_chunk(const Job *job, ptrdiff_t chunk, Tap *taps) {
@@ -193,16 +282,9 @@ static void visit_chunk(const Job *job, ptrdiff_t chunk, Tap *taps) {
         list_taps(&region, taps);
         for (Tap *tap = taps; tap < taps + region.taps; tap++)
             *tap = (Tap){tap->slot * round_up(job->channels, LANES), tap->offset * job->channels};
-        const AxisPlan *axis = &job->plan.axes[2];
-        ptrdiff_t ahead = 2 * HEIGHT * job->channels;
-        ptrdiff_t last_tap = region.taps ? taps[region.taps - 1].offset : 0;
         Pixel pixels[LISTED_PIXELS];
-        Batch batch = {pixels,
-                       taps,
-                       region.taps,
-                       filters,
-                       last_tap + ahead * axis->source_step,
-                       ahead * axis->target_step};
+        Batch batch = {pixels, taps, region.taps, .filters = filters};
+        plan_batch(job, &region, &batch);
         for (ptrdiff_t first = share.begin; first < share.end && !interrupted();
              first += LISTED_PIXELS) {
             ptrdiff_t count = min_size(LISTED_PIXELS, share.end - first);

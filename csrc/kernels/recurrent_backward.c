@@ -77,6 +77,7 @@ static void undo_gates(Pass *pass, const Block *block) {
     const Step before = block->before, step = block->step;
     const ptrdiff_t hidden = layer->hidden, unit = pass->share.units.begin;
     const real *cells = layer->cells;
+    const Packed unprojected = as_deep_as(&pass->chunk, buffers->unprojected);
     CellBackward cell = {.units = length_of(pass->share.units), .gate_stride = hidden};
     for (ptrdiff_t b = block->sequences.begin; b < block->sequences.end; b++) {
         const ptrdiff_t row = step.first + b, in_chunk = block->in_chunk + b;
@@ -102,8 +103,7 @@ static void undo_gates(Pass *pass, const Block *block) {
         cell.d_from_h = buffers->d_from_h + in_chunk * buffers->gate_stride + unit;
         cell_backward(layer->cell, &cell);
         if (layer->weight_hr)
-            pack_row(buffers->unprojected.panels, pass->chunk.rows, in_chunk, pass->unprojected,
-                     pass->share.units);
+            pack_row(&unprojected, in_chunk, pass->unprojected, pass->share.units);
     }
 }
 
@@ -189,11 +189,12 @@ static Packed pack_weight(Packed whole, const real *weight, Range cols, ptrdiff_
     if (!whole.panels)
         return whole;
     weigh_packed(&whole, team, weight, whole.cols, whole.cols, 1);
-    const Packed slice = packed_columns(whole, first_packed, length_of(cols));
+    Packed slice = packed_columns(whole, first_packed, length_of(cols));
+    if (cols.end < whole.cols || slice.cols == 0)
+        slice.tail_cols = 0;
     const Range own = crew_share(packers, slice.depth, 1);
     for (ptrdiff_t k = own.begin; k < own.end; k++)
-        pack_row(slice.panels, slice.depth, k, weight + k * whole.cols + cols.begin,
-                 (Range){0, slice.cols});
+        pack_row(&slice, k, weight + k * whole.cols + cols.begin, (Range){0, slice.cols});
     return slice;
 }
 
@@ -295,9 +296,9 @@ static void cut_chunk_buffers(Arena *arena, ChunkBuffers *buffers, const Job *jo
     if (layer->cell == CELL_GRU)
         buffers->d_from_h = arena_cut(arena, rows * buffers->gate_stride);
     if (call->d_weight_ih)
-        buffers->x = cut_packed(arena, job->format, width, rows, layer->inputs, 0);
+        buffers->x = cut_packed_by_rows(arena, job->format, width, rows, layer->inputs, 0);
     if (call->d_weight_hh)
-        buffers->h_before = cut_packed(arena, job->format, width, rows, layer->outputs, 0);
+        buffers->h_before = cut_packed_by_rows(arena, job->format, width, rows, layer->outputs, 0);
     if (layer->weight_hr) {
         buffers->d_projected = arena_cut(arena, rows * buffers->h_stride);
         buffers->unprojected = cut_packed(arena, NARROW_NONE, 0, rows, layer->hidden, 0);
@@ -320,11 +321,12 @@ static void cut_shared_scratch(Arena *arena, Job *job, ptrdiff_t capacity) {
     const Recurrence *layer = &job->call->layer;
     const ptrdiff_t width = gate_count(layer->cell) * layer->hidden, rows = total_rows(layer);
     const ptrdiff_t spare = spare_cols(job->members);
-    job->hh = cut_packed(arena, job->format, rows, width, layer->outputs, spare);
+    job->hh = cut_packed_by_rows(arena, job->format, rows, width, layer->outputs, spare);
     if (job->call->d_x)
-        job->ih = cut_packed(arena, job->format, rows, width, layer->inputs, 0);
+        job->ih = cut_packed_by_rows(arena, job->format, rows, width, layer->inputs, 0);
     if (layer->weight_hr)
-        job->hr = cut_packed(arena, job->format, rows, layer->outputs, layer->hidden, spare);
+        job->hr =
+            cut_packed_by_rows(arena, job->format, rows, layer->outputs, layer->hidden, spare);
     for (int crew = 0; crew < job->crews; crew++)
         cut_chunk_buffers(arena, &job->buffers[crew], job, capacity);
     for (int part = 1; part < job->parts; part++)

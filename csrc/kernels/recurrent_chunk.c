@@ -6,13 +6,8 @@
 
 enum { TASK_ROWS = 8 * TILE_ROWS };
 
-static Packed as_deep_as(const Chunk *chunk, Packed inputs) {
-    inputs.depth = chunk->rows;
-    return inputs;
-}
-
 static void pack_input(const Packed *inputs, ptrdiff_t k, const real *row) {
-    pack_row(inputs->panels, inputs->depth, k, row, (Range){0, inputs->cols});
+    pack_row(inputs, k, row, (Range){0, inputs->cols});
     if (inputs->format == NARROW_INT16)
         weigh_terms(inputs->weights, row, (Range){k, k + 1}, inputs->cols, 0, 1);
 }

@@ -30,13 +30,9 @@ typedef struct {
     real *room;        /* For step_product. */
 } Chunk;
 
-/* Copies columns `cols` of a row into row `k` of packed panels. `cols` starts at a whole vector,
- * and `values` at `cols.begin`. */
-static inline void pack_row(real *panels, ptrdiff_t depth, ptrdiff_t k, const real *values,
-                            Range cols) {
-    for (ptrdiff_t j = cols.begin; j < cols.end; j += LANES, values += LANES)
-        vec_store(panels + (j / TILE_COLS * depth + k) * TILE_COLS + j % TILE_COLS,
-                  vec_load_part(values, cols.end - j));
+static inline Packed as_deep_as(const Chunk *chunk, Packed inputs) {
+    inputs.depth = chunk->rows;
+    return inputs;
 }
 
 /* Packs this worker's share of `x` and `h_before`. */

@@ -1,5 +1,7 @@
 #include "kernels/step_product.h"
 
+#include "kernels/gemm.h"
+
 enum { MAX_DEPTH = 512 };
 
 Packed cut_packed(Arena *arena, NarrowFormat format, ptrdiff_t rows, ptrdiff_t depth,
@@ -13,6 +15,19 @@ Packed cut_packed(Arena *arena, NarrowFormat format, ptrdiff_t rows, ptrdiff_t d
     if (matrix.format == NARROW_INT16) {
         matrix.scales = arena_cut(arena, width);
         matrix.weights = cut_weights(arena, depth);
+    }
+    return matrix;
+}
+
+Packed cut_packed_by_rows(Arena *arena, NarrowFormat format, ptrdiff_t rows, ptrdiff_t depth,
+                          ptrdiff_t cols, ptrdiff_t spare_cols) {
+    Packed matrix = cut_packed(arena, format, rows, depth, cols, spare_cols);
+    /* Half a panel of two vectors is hardly faster than a whole one. */
+    const ptrdiff_t tail = cols % (TILE_VECS == 2 ? TILE_COLS : LANES);
+    if (!IS_NARROW(matrix.format) && tail <= LANES / 2 && cols > LANES && depth >= 8 * LANES) {
+        matrix.tail_cols = tail;
+        matrix.tail_stride = scratch_stride(depth);
+        matrix.tail = arena_cut(arena, tail * matrix.tail_stride);
     }
     return matrix;
 }
@@ -53,8 +68,9 @@ static void multiply_rows(const RowList *rows, const real *row_scales, const Pac
         return;
     const real *all = IS_NARROW(format) ? matrix->pairs : matrix->panels;
     const ptrdiff_t depth = IS_NARROW(format) ? pair_count(matrix->depth) : matrix->depth;
+    const ptrdiff_t cols = matrix->cols - matrix->tail_cols;
     const ptrdiff_t block_depth = even_block(depth, MAX_DEPTH);
-    const ptrdiff_t panels = divide_up(matrix->cols, TILE_COLS), panel_size = depth * TILE_COLS;
+    const ptrdiff_t panels = divide_up(cols, TILE_COLS), panel_size = depth * TILE_COLS;
     /* Tiles of even height, since a last tile of one or two rows would run at a third the speed. */
     const ptrdiff_t tiles = divide_up(rows->count, TILE_ROWS);
     const ptrdiff_t low = rows->count / tiles, taller = rows->count % tiles;
@@ -77,7 +93,7 @@ static void multiply_rows(const RowList *rows, const real *row_scales, const Pac
     for (ptrdiff_t turn = 0; turn < panels; turn += span) {
         ptrdiff_t panel = descending ? last - turn : turn, col = panel * TILE_COLS;
         const real *start = all + panel * panel_size;
-        tile.cols = min_size(span * TILE_COLS, matrix->cols - col);
+        tile.cols = min_size(span * TILE_COLS, cols - col);
         tile.col_scales = matrix->scales ? matrix->scales + col : NULL;
         for (ptrdiff_t k = 0; k == 0 || k < depth; k += block_depth) {
             tile.depth = min_size(block_depth, depth - k);
@@ -104,6 +120,30 @@ static void multiply_rows(const RowList *rows, const real *row_scales, const Pac
     }
 }
 
+static void multiply_tail(const RowList *rows, const Packed *matrix, const real *bias,
+                          bool accumulate) {
+    const ptrdiff_t first = matrix->cols - matrix->tail_cols;
+    Gemm dots = {.n = matrix->tail_cols,
+                 .k = matrix->depth,
+                 .b = {matrix->tail, 1, matrix->tail_stride},
+                 .bias = bias ? bias + first : NULL,
+                 .accumulate = accumulate};
+    for (ptrdiff_t i = 0; dots.n > 0 && i < rows->count; i += dots.m) {
+        const real *const *in = rows->in + i;
+        real *const *out = rows->out + i;
+        /* Evenly spaced rows go together. */
+        const ptrdiff_t second = i + 1 < rows->count;
+        dots.a = (Matrix){in[0], in[second] - in[0], 1};
+        dots.c = out[0] + first;
+        dots.c_stride = out[second] - out[0];
+        dots.m = 1;
+        while (i + dots.m < rows->count && in[dots.m] - in[dots.m - 1] == dots.a.row_stride &&
+               out[dots.m] - out[dots.m - 1] == dots.c_stride)
+            dots.m++;
+        gemm_by_dots(&dots, (Range){0, dots.n});
+    }
+}
+
 void step_product(const RowList *rows, Packed *matrix, const real *bias, bool accumulate,
                   real *room) {
     if (matrix->cols == 0 ||
@@ -126,6 +166,7 @@ void step_product(const RowList *rows, Packed *matrix, const real *bias, bool ac
         multiply_rows(&others, NULL, matrix, NARROW_NONE, bias, accumulate);
     } else {
         multiply_rows(rows, NULL, matrix, NARROW_NONE, bias, accumulate);
+        multiply_tail(rows, matrix, bias, accumulate);
     }
     matrix->descending = !matrix->descending;
 }

@@ -18,12 +18,33 @@ typedef struct {
     NarrowFormat format;
     real *pairs, *scales;
     TermWeights weights;
+    /* A few last columns, which would leave most of a vector empty, may also lie here, each
+     * contiguous. They are then taken as dot products. */
+    real *tail;
+    ptrdiff_t tail_cols, tail_stride;
 } Packed;
 
 /* Room for a matrix and `spare_cols` more. It takes `format` if that is faster for `rows` rows. */
 #define cut_packed KERNEL(cut_packed)
 Packed cut_packed(Arena *arena, NarrowFormat format, ptrdiff_t rows, ptrdiff_t depth,
                   ptrdiff_t cols, ptrdiff_t spare_cols);
+
+/* The same for a matrix that `pack_row` fills, which may have a tail. */
+#define cut_packed_by_rows KERNEL(cut_packed_by_rows)
+Packed cut_packed_by_rows(Arena *arena, NarrowFormat format, ptrdiff_t rows, ptrdiff_t depth,
+                          ptrdiff_t cols, ptrdiff_t spare_cols);
+
+/* Fills columns `cols` of row `k`, and the whole tail. `cols` starts at a whole vector, and
+ * `values` at `cols.begin`. */
+static inline void pack_row(const Packed *matrix, ptrdiff_t k, const real *values, Range cols) {
+    const ptrdiff_t panel_size = matrix->depth * TILE_COLS;
+    real *row = matrix->panels + k * TILE_COLS;
+    for (size_t j = cols.begin; j < (size_t)cols.end; j += LANES)
+        vec_store(row + j / TILE_COLS * panel_size + j % TILE_COLS,
+                  vec_load_part(values + j - cols.begin, cols.end - j));
+    for (ptrdiff_t j = 0; j < matrix->tail_cols; j++)
+        matrix->tail[j * matrix->tail_stride + k] = values[length_of(cols) - matrix->tail_cols + j];
+}
 
 /* The `cols` columns from `first` on, which starts a panel, as a matrix of their own. */
 #define packed_columns KERNEL(packed_columns)

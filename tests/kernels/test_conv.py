@@ -109,6 +109,8 @@ SHAPES = {
     "one frame": (1, 70, 67, 1, (axis(5, 3, 1, 0, 2),)),
     "one pointwise frame": (2, 130, 90, 2, (axis(1, 1),)),
     "few windows": (2, 100, 140, 2, (axis(1, 2, 1, 1), axis(4, 3, 2, 1), axis(4, 2, 3))),
+    "depthwise, sliding": (3, 32, 32, 32, (axis(6, 3, 1, 1), axis(23, 7, 1, 3))),
+    "depthwise, sliding along a signal": (2, 16, 16, 16, (axis(1100, 5, 1, 1),)),
     "depthwise 7x7": (1, 97, 97, 97, (axis(7, 7, 1, 3), axis(14, 7, 1, 3))),
 }
 

@@ -91,6 +91,11 @@ def test_backward_adds_up_parts_of_the_batch(isa, mode, lengths, hidden, project
     check_pass(mode, "float32", lengths, 6, hidden, reverse, projected=projected)
 
 
+@pytest.mark.parametrize(("lengths", "hidden"), [([20] * 7, 100), ([70, 65], 194)], ids=str)
+def test_a_few_last_columns_are_dot_products(isa, dtype, lengths, hidden):
+    check_pass("GRU", dtype, lengths, 33, hidden, reverse=True)
+
+
 def test_batch_larger_than_a_chunk(isa):
     check_pass("LSTM", "float32", [2] * 100 + [1] * 300, 3, 18)
 
