@@ -12,7 +12,6 @@ typedef struct {
     const Attention *job;
     NarrowFormat format;
     ptrdiff_t parts; /* Each head's blocks of queries are dealt out to this many tasks. */
-    _Atomic ptrdiff_t *next_task;
 } Plan;
 
 typedef struct {
@@ -65,7 +64,7 @@ INLINE vec scale_row(real *row, ptrdiff_t count, real factor) {
 /* One head's operands. Keys that were not packed have NULL data. */
 typedef struct {
     Head at;
-    Rows q, k, out, scores;
+    Rows q, k, v, out, scores;
     Panels packed_keys, values;
 } Operands;
 
@@ -79,6 +78,12 @@ static void attend_strip(const Attention *job, const Operands *head, Range queri
                      head->packed_keys, rows, (Range){keys.begin, keys.begin + count});
     const Rows out = from_row(head->out, queries.begin);
     for (ptrdiff_t i = 0; i < rows; i++) {
+        if (is_short(job)) {
+            fetch_next_head(&job->q, head->q, queries.begin + i, job->width);
+            fetch_next_head(&job->k, head->k, queries.begin + i, job->width);
+            fetch_next_head(&job->v, head->v, queries.begin + i, job->value_width);
+            fetch_next_head(&job->out, head->out, queries.begin + i, job->value_width);
+        }
         real *row = row_at(head->scores, i);
         real decay = weigh(job, head->at, queries.begin + i, keys, row, count, running + i);
         if (decay != 1)
@@ -117,7 +122,7 @@ static void attend_block(const Attention *job, const Operands *head, Range queri
     report_unless_finite(job, checksum);
 }
 
-static Status run_tasks(const void *context, __attribute__((unused)) Worker worker) {
+static Status run_tasks(const void *context, Worker worker) {
     const Plan *plan = context;
     const Attention *job = plan->job;
     const bool pack_keys = job->queries > FEW_QUERIES;
@@ -132,12 +137,13 @@ static Status run_tasks(const void *context, __attribute__((unused)) Worker work
     memset(scores, 0, (size_t)score_size * sizeof(real)); /* Rows are read in whole vectors. */
 
     const ptrdiff_t tasks = job->samples * job->heads * plan->parts;
-    for (ptrdiff_t task; (task = atomic_fetch_add(plan->next_task, 1)) < tasks && !interrupted();) {
-        const Head at = head_at(job, task / plan->parts);
+    for (Claims claims = claims_of(worker, tasks); claim_task(&claims);) {
+        const Head at = head_at(job, claims.task / plan->parts);
         const Rows k = rows_of(&job->k, at), v = rows_of(&job->v, at);
         Operands head = {.at = at,
                          .q = rows_of(&job->q, at),
                          .k = k,
+                         .v = v,
                          .out = rows_of(&job->out, at),
                          .scores = {scores, SCORE_STRIDE},
                          .values = {v.data, v.stride, 1, NARROW_NONE}};
@@ -146,7 +152,7 @@ static Status run_tasks(const void *context, __attribute__((unused)) Worker work
         if (pack_values)
             head.values =
                 packed(value_space, as_matrix(v), job->keys, job->value_width, plan->format);
-        for (ptrdiff_t query = task % plan->parts * QUERY_BLOCK; query < job->queries;
+        for (ptrdiff_t query = claims.task % plan->parts * QUERY_BLOCK; query < job->queries;
              query += plan->parts * QUERY_BLOCK)
             attend_block(job, &head, (Range){query, min_size(query + QUERY_BLOCK, job->queries)});
     }
@@ -163,9 +169,8 @@ Status KERNEL(attention)(const void *arguments) {
     while (heads * parts % threads != 0 && heads * parts < 8 * threads &&
            parts < divide_up(job->queries, QUERY_BLOCK))
         parts++;
-    _Atomic ptrdiff_t next_task = 0;
     FloatMode mode = flush_subnormals();
-    Status status = pool_run(threads, run_tasks, &(Plan){job, format_of(job), parts, &next_task});
+    Status status = pool_run(threads, run_tasks, &(Plan){job, format_of(job), parts});
     float_mode_set(mode);
     return status;
 }

@@ -10,13 +10,12 @@
 typedef struct {
     const AttentionGrad *job;
     NarrowFormat format;
-    _Atomic ptrdiff_t *next_task;
 } Plan;
 
 /* One head's operands, and the thread's space for a block of queries. */
 typedef struct {
     Head at;
-    Rows q, k, out, grad, grad_q, grad_k, grad_v, grad_scores;
+    Rows q, k, v, out, grad, grad_q, grad_k, grad_v, grad_scores;
     Panels keys, keys_transposed, values_transposed;
     Rows weights, slopes;
     real *query_space, *grad_space;
@@ -77,6 +76,18 @@ INLINE vec checksum_of(Rows matrix, ptrdiff_t rows, ptrdiff_t cols) {
     return total;
 }
 
+static void fetch_next_rows(const AttentionGrad *job, const Operands *head, ptrdiff_t row) {
+    const Attention *forward = &job->forward;
+    fetch_next_head(&forward->q, head->q, row, forward->width);
+    fetch_next_head(&forward->k, head->k, row, forward->width);
+    fetch_next_head(&forward->v, head->v, row, forward->value_width);
+    fetch_next_head(&forward->out, head->out, row, forward->value_width);
+    fetch_next_head(&job->grad, head->grad, row, forward->value_width);
+    fetch_next_head(&job->grad_q, head->grad_q, row, forward->width);
+    fetch_next_head(&job->grad_k, head->grad_k, row, forward->width);
+    fetch_next_head(&job->grad_v, head->grad_v, row, forward->value_width);
+}
+
 static void differentiate_block(const AttentionGrad *job, const Operands *head, Range queries) {
     const Attention *forward = &job->forward;
     const ptrdiff_t rows = queries.end - queries.begin;
@@ -106,9 +117,12 @@ static void differentiate_block(const AttentionGrad *job, const Operands *head, 
             multiply(slopes, as_matrix(from_row(grad, first)),
                      panels_from(head->values_transposed, 0, key), height, seen, value_width,
                      false);
-            for (ptrdiff_t i = 0; i < height; i++)
+            for (ptrdiff_t i = 0; i < height; i++) {
+                if (is_short(forward))
+                    fetch_next_rows(job, head, query + i);
                 differentiate_row(forward, head, query + i, keys, row_at(weights, i),
                                   row_at(slopes, i), count, along_out[first + i]);
+            }
             multiply(from_row(head->grad_q, query), as_matrix(slopes),
                      panels_from(head->keys, key, 0), height, width, seen, key > 0);
         }
@@ -141,6 +155,7 @@ static void differentiate_part(const Plan *plan, Head own, ptrdiff_t part, real 
     Operands head = {.at = at,
                      .q = rows_of(&forward->q, at),
                      .k = k,
+                     .v = v,
                      .out = rows_of(&forward->out, at),
                      .grad = rows_of(&job->grad, at),
                      .grad_q = rows_of(&job->grad_q, own),
@@ -166,7 +181,7 @@ static void differentiate_part(const Plan *plan, Head own, ptrdiff_t part, real 
         differentiate_block(job, &head, (Range){query, min_size(query + block, forward->queries)});
 }
 
-static Status run_tasks(const void *context, __attribute__((unused)) Worker worker) {
+static Status run_tasks(const void *context, Worker worker) {
     const Plan *plan = context;
     const Attention *forward = &plan->job->forward;
     const ptrdiff_t both_widths = forward->width + forward->value_width;
@@ -179,19 +194,18 @@ static Status run_tasks(const void *context, __attribute__((unused)) Worker work
         return STATUS_NO_MEMORY;
     const ptrdiff_t parts = plan->job->parts, heads = plan->job->heads;
     const ptrdiff_t tasks = plan->job->samples * heads * parts;
-    for (ptrdiff_t task; (task = atomic_fetch_add(plan->next_task, 1)) < tasks && !interrupted();)
-        differentiate_part(plan, (Head){task / parts / heads, task / parts % heads}, task % parts,
-                           scratch);
+    for (Claims claims = claims_of(worker, tasks); claim_task(&claims);)
+        differentiate_part(plan, (Head){claims.task / parts / heads, claims.task / parts % heads},
+                           claims.task % parts, scratch);
     buffer_give(scratch);
     return STATUS_OK;
 }
 
 Status KERNEL(attention_grad)(const void *arguments) {
     const AttentionGrad *job = arguments;
-    _Atomic ptrdiff_t next_task = 0;
     FloatMode mode = flush_subnormals();
     Status status = pool_run(attention_threads(&job->forward), run_tasks,
-                             &(Plan){job, format_of(&job->forward), &next_task});
+                             &(Plan){job, format_of(&job->forward)});
     float_mode_set(mode);
     return status;
 }

@@ -48,6 +48,18 @@ INLINE real *row_at(Rows rows, ptrdiff_t index) {
     return rows.data + index * rows.stride;
 }
 
+/* Starts loading a row of the next head, which the thread is likely to take next. A head of a short
+ * sequence is done so soon that it would otherwise wait for memory a fifth of its time. */
+INLINE void fetch_next_head(const HeadMatrices *all, Rows rows, ptrdiff_t row, ptrdiff_t width) {
+    const uintptr_t start = (uintptr_t)row_at(rows, row) + all->head_stride * sizeof(real);
+    for (size_t byte = 0; byte < width * sizeof(real); byte += CACHE_LINE)
+        prefetch_far((const void *)(start + byte));
+}
+
+INLINE bool is_short(const Attention *job) {
+    return job->keys <= KEY_BLOCK && job->queries <= job->keys;
+}
+
 INLINE Matrix as_matrix(Rows rows) {
     return (Matrix){rows.data, rows.stride, 1};
 }
