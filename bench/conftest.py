@@ -5,7 +5,8 @@ A benchmark is marked with its row of the table:
     @pytest.mark.row("matmul", target=0.9, peers=["numpy", "torch"], also=["onnxruntime"])
 
 The row's ratio is against the fastest of `peers` (by default PyTorch), and each of `also` gets a
-ratio of its own. A peer may be listed once per setting, as in "torch:fused".
+ratio of its own, which `also_target` applies to. A peer may be listed once per setting, as in
+"torch:fused".
 """
 
 import time

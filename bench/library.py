@@ -12,7 +12,8 @@ def noise(seed, *shape):
 
 def as_array(value):
     if type(value).__module__.startswith("torch"):
-        return value.detach().numpy()
+        value = value.detach()
+        return (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
     return np.asarray(value.data if hasattr(value, "requires_grad") else value)
 
 

@@ -50,11 +50,20 @@ def best_peer(results):
     return min(((results[x]["seconds"], x) for x in peers if x in results), default=None)
 
 
+def also_note(ratio, label, target):
+    verdict = f" (target {target:g}×{'' if ratio >= target else ', missed'})" if target else ""
+    return f"{ratio:.2f}× {label}{verdict}"
+
+
 def case_cells(results, peaks):
     """The cells of one case, from "lucid" on."""
     ours, peer = results["lucid"], best_peer(results)
     row, seconds = ours["row"], ours["seconds"]
-    notes = [f"{results[x]['seconds'] / seconds:.2f}× {x}" for x in row["also"] if x in results]
+    notes = [
+        also_note(results[x]["seconds"] / seconds, x, row.get("also_target"))
+        for x in row["also"]
+        if x in results
+    ]
     if ours["flops"]:
         notes.append(f"{ours['flops'] / seconds / peaks['flops']:.0%} of FMA peak")
     if ours["traffic"]:

@@ -90,6 +90,16 @@ def test_conv_layer(lib, measure, name):
     measure(forward_and_backward(lib, layer, (batch, inputs, size, size), input_grad=inputs > 3))
 
 
+@pytest.mark.row("Conv1d on one streaming frame (channels, kernel)", target=1.2)
+@pytest.mark.parametrize("sizes", [(512, 1), (512, 3), (512, 7), (200, 5)], ids=str)
+def test_streaming_frame(lib, measure, sizes):
+    channels, kernel = sizes
+    layer = lib.fill(lib.nn.Conv1d(channels, channels, kernel))
+    x = lib.tensor(noise(1, 1, channels, kernel))
+    with lib.module.no_grad():
+        measure(lambda: layer(x))
+
+
 OTHER_LAYERS = {
     "BatchNorm2d": (64,),
     "GroupNorm": (8, 64),

@@ -36,25 +36,25 @@ def measure_inference(lib, measure, shape, packed):
         measure(lambda: forward()[index], flops=flops)
 
 
-@pytest.mark.row("LSTM training, packed", target=7)
+@pytest.mark.row("LSTM training, packed", target=6.5)
 @each_shape
 def test_packed_lstm_training(lib, measure, shape):
     measure_training(lib, measure, "LSTM", shape, packed=True)
 
 
-@pytest.mark.row("GRU training, packed", target=6)
+@pytest.mark.row("GRU training, packed", target=6.5)
 @each_shape
 def test_packed_gru_training(lib, measure, shape):
     measure_training(lib, measure, "GRU", shape, packed=True)
 
 
-@pytest.mark.row("LSTM training, dense", target=1.4)
+@pytest.mark.row("LSTM training, dense", target=1.7)
 @each_shape
 def test_dense_lstm_training(lib, measure, shape):
     measure_training(lib, measure, "LSTM", shape, packed=False)
 
 
-@pytest.mark.row("GRU training, dense", target=3)
+@pytest.mark.row("GRU training, dense", target=3.2)
 @each_shape
 def test_dense_gru_training(lib, measure, shape):
     measure_training(lib, measure, "GRU", shape, packed=False)

@@ -46,7 +46,7 @@ def test_encoder_layer_with_dropout(lib, measure, hidden):
     measure(step, flops=flops)
 
 
-@pytest.mark.row("Transformer encoder layer, no dropout (feed-forward width)", target=1.2)
+@pytest.mark.row("Transformer encoder layer, no dropout (feed-forward width)", target=1.4)
 @pytest.mark.parametrize("hidden", [1024, 2048])
 def test_encoder_layer(lib, measure, hidden):
     step, flops = training_pass(lib, hidden, 0.0)

@@ -39,3 +39,11 @@ def test_different_values_are_reported():
 def test_only_slowdowns_beyond_the_tolerance_are_regressions():
     later = [entry("lucid", "a", 1.2), entry("lucid", "b", 3), entry("lucid", "new", 5)]
     assert table.regressions(later, RUN, 0.25) == ["work b: slower, 2 s then, 3 s now"]
+
+
+def test_a_ratio_beside_the_peers_can_have_a_target():
+    row = {**RUN[0]["row"], "also": ["lucid:float32"], "also_target": 1.5}
+    run = [
+        {**entry(label, "a", t), "row": row} for label, t in [("lucid", 4), ("lucid:float32", 5)]
+    ]
+    assert "1.25× lucid:float32 (target 1.5×, missed)" in table.render(run, {"flops": 100})
