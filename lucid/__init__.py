@@ -5,7 +5,6 @@ import sys as _sys
 import typing as _typing
 from math import inf, pi
 
-from lucid import nn, random
 from lucid._base.dtypes import (
     Char,
     Complex,
@@ -40,7 +39,6 @@ from lucid._base.runtime import (
     show_config,
 )
 from lucid._base.version import __version__
-from lucid._capture.flops import count_flops, flops_enabled
 from lucid._engine import BackwardError
 from lucid._functions.creation import (
     arange,
@@ -159,6 +157,7 @@ if _typing.TYPE_CHECKING:
     from lucid import interop as interop
     from lucid import linalg as linalg
     from lucid import models as models
+    from lucid import nn, random
     from lucid import optim as optim
     from lucid import profiler as profiler
     from lucid import serialization as serialization
@@ -166,6 +165,7 @@ if _typing.TYPE_CHECKING:
     from lucid import types as types
     from lucid import visual as visual
     from lucid import weights as weights
+    from lucid._capture.flops import count_flops, flops_enabled
     from lucid.models import register_model as register_model
     from lucid.serialization import load as load
     from lucid.serialization import save as save
@@ -349,15 +349,23 @@ _LAZY_MODULES = (
     "interop",
     "linalg",
     "models",
+    "nn",
     "optim",
     "profiler",
+    "random",
     "serialization",
     "transforms",
     "types",
     "visual",
     "weights",
 )
-_LAZY_NAMES = {"load": "serialization", "save": "serialization", "register_model": "models"}
+_LAZY_NAMES = {
+    "load": "serialization",
+    "save": "serialization",
+    "register_model": "models",
+    "count_flops": "_capture.flops",
+    "flops_enabled": "_capture.flops",
+}
 
 # Pickles of dtypes name the module that they were first released in.
 _sys.modules["lucid._dtypes"] = _sys.modules[Numeric.__module__]

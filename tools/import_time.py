@@ -1,4 +1,4 @@
-"""Prints how long `import lucid` takes beside `import numpy`, each in a fresh interpreter."""
+"""Prints how long lucid takes to import beside NumPy, each in a fresh interpreter."""
 
 import subprocess
 import sys
@@ -12,6 +12,8 @@ def seconds_to_import(module: str) -> float:
 
 
 if __name__ == "__main__":
-    pairs = [(seconds_to_import("numpy"), seconds_to_import("lucid")) for _ in range(ROUNDS)]
-    numpy, lucid = map(min, zip(*pairs, strict=True))
-    print(f"numpy {numpy * 1e3:.0f} ms, lucid {lucid * 1e3:.0f} ms, ratio {lucid / numpy:.2f}")
+    modules = ("numpy", "lucid", "lucid.nn")
+    rounds = [[seconds_to_import(module) for module in modules] for _ in range(ROUNDS)]
+    best = list(map(min, zip(*rounds, strict=True)))
+    for module, seconds in zip(modules, best, strict=True):
+        print(f"{module}: {seconds * 1e3:.0f} ms, {seconds / best[0]:.2f} times NumPy")

@@ -11,7 +11,7 @@ no_gradient(ops.write)
 
 @composition(ops.read_view)
 def _read_view(base: Tensor, *, window: ops.Window) -> Tensor:
-    arrays = window.index()
+    arrays = window.positions()
     if not arrays:
         return base.reshape(window.view.shape)
     return apply(indexing.take, base, *arrays, index=(indexing.OPERAND,) * len(arrays))
@@ -19,7 +19,7 @@ def _read_view(base: Tensor, *, window: ops.Window) -> Tensor:
 
 @composition(ops.write_view)
 def _write_view(base: Tensor, values: Tensor, *, window: ops.Window, copy: bool) -> Tensor:
-    arrays = window.index()
+    arrays = window.positions()
     index = (indexing.OPERAND,) * len(arrays)
     return apply(indexing.setitem, base, values, *arrays, index=index, copy=True)
 

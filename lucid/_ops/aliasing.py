@@ -1,7 +1,6 @@
 """Writes to a whole tensor, and ops that carry a recorded write between a base and its views."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +19,7 @@ class _Layout(NamedTuple):
     strides: tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """Where a view lies within its base, however it was taken. Offsets and strides are in bytes."""
 
     dtype: np.dtype[np.generic]
@@ -30,7 +28,7 @@ class Window:
     view: _Layout
 
     @classmethod
-    def between(cls, base: Array, view: Array) -> Self:
+    def between(cls, base: Array, view: Array) -> "Window":
         low, high = np.lib.array_utils.byte_bounds(base)
         layouts = [_Layout(x.shape, x.ctypes.data - low, x.strides) for x in (base, view)]
         return cls(base.dtype, (high - low) // base.itemsize, *layouts)
@@ -48,7 +46,7 @@ class Window:
         offset += base.ctypes.data - self.base.offset - memory.ctypes.data
         return np.ndarray(shape, self.dtype, memory, offset, strides)
 
-    def index(self) -> tuple[Array, ...]:
+    def positions(self) -> tuple[Array, ...]:
         """For each axis of the base, the position of each of the view's elements along it."""
         offsets = np.full(self.view.shape, self.view.offset)
         for steps, stride in zip(
@@ -68,7 +66,7 @@ class Window:
 def read_view(needs: Needs, base: Array, *, window: Window) -> Result:
     def vjp(grad: Array) -> Grads:
         if grad.size * _SMALL_VIEW <= window.span:
-            return (Sliced(window.index(), grad),)
+            return (Sliced(window.positions(), grad),)
         grad_base = window.new_base(0)
         copy_into(window.view_of(grad_base), grad)
         return (grad_base,)

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from lucid._base.arrays import Array
 from lucid._base.checks import check_optional_flag
 from lucid._base.dtypes import DTypeLike, check_device
-from lucid._capture.flops import flops_behind
 from lucid._engine import Node, attached, define_tensor, run_backward, wrap
 from lucid._tensor.coercion import to_array
 from lucid._tensor.fields import Operand
@@ -64,6 +63,8 @@ class Tensor(InPlace["Tensor"]):
     @property
     def flops(self) -> int:
         """The operations that went into this tensor under `count_flops`."""
+        from lucid._capture.flops import flops_behind  # It is slow to import.
+
         return flops_behind(self.data)
 
     def backward(
