@@ -64,11 +64,11 @@ void narrow_packed(const Packed *matrix, Crew crew) {
 /* In a narrow format, the rows are pairs too. */
 static void multiply_rows(const RowList *rows, const real *row_scales, const Packed *matrix,
                           NarrowFormat format, const real *bias, bool accumulate) {
-    if (rows->count == 0)
+    const ptrdiff_t cols = matrix->cols - matrix->tail_cols;
+    if (rows->count == 0 || cols == 0)
         return;
     const real *all = IS_NARROW(format) ? matrix->pairs : matrix->panels;
     const ptrdiff_t depth = IS_NARROW(format) ? pair_count(matrix->depth) : matrix->depth;
-    const ptrdiff_t cols = matrix->cols - matrix->tail_cols;
     const ptrdiff_t block_depth = even_block(depth, MAX_DEPTH);
     const ptrdiff_t panels = divide_up(cols, TILE_COLS), panel_size = depth * TILE_COLS;
     /* Tiles of even height, since a last tile of one or two rows would run at a third the speed. */

@@ -96,6 +96,19 @@ def test_a_few_last_columns_are_dot_products(isa, dtype, lengths, hidden):
     check_pass("GRU", dtype, lengths, 33, hidden, reverse=True)
 
 
+def test_a_thread_may_get_only_the_last_columns(isa):
+    packing, weights = _kernels.dense_packing(80, 1), make_weights("LSTM", 4, 1000, projected=17)
+
+    def gradient():
+        y = np.empty((80, 17), "float32")
+        done = _kernels.RecurrentPass(
+            "LSTM", packing, noise(1, 80, 4), weights, None, None, y, False, True
+        )
+        return done.backward(y, None, None, True, [True] * 5)[0]
+
+    assert np.isfinite(on_each_thread_count(gradient)).all()
+
+
 def test_batch_larger_than_a_chunk(isa):
     check_pass("LSTM", "float32", [2] * 100 + [1] * 300, 3, 18)
 
