@@ -154,6 +154,7 @@ if _typing.TYPE_CHECKING:
     from lucid import datasets as datasets
     from lucid import distributed as distributed
     from lucid import einops as einops
+    from lucid import fft as fft
     from lucid import interop as interop
     from lucid import linalg as linalg
     from lucid import models as models
@@ -161,14 +162,31 @@ if _typing.TYPE_CHECKING:
     from lucid import optim as optim
     from lucid import profiler as profiler
     from lucid import serialization as serialization
+    from lucid import signal as signal
+    from lucid import special as special
     from lucid import transforms as transforms
     from lucid import types as types
     from lucid import visual as visual
     from lucid import weights as weights
     from lucid._capture.flops import count_flops, flops_enabled
+    from lucid._functions.complex_numbers import angle as angle
+    from lucid._functions.complex_numbers import complex as complex
+    from lucid._functions.complex_numbers import conj as conj
+    from lucid._functions.complex_numbers import imag as imag
+    from lucid._functions.complex_numbers import polar as polar
+    from lucid._functions.complex_numbers import real as real
+    from lucid._functions.complex_numbers import view_as_complex as view_as_complex
+    from lucid._functions.complex_numbers import view_as_real as view_as_real
     from lucid.models import register_model as register_model
     from lucid.serialization import load as load
     from lucid.serialization import save as save
+    from lucid.signal import bartlett_window as bartlett_window
+    from lucid.signal import blackman_window as blackman_window
+    from lucid.signal import hamming_window as hamming_window
+    from lucid.signal import hann_window as hann_window
+    from lucid.signal import istft as istft
+    from lucid.signal import kaiser_window as kaiser_window
+    from lucid.signal import stft as stft
 
 __all__ = [
     "BackwardError",
@@ -346,6 +364,7 @@ _LAZY_MODULES = (
     "datasets",
     "distributed",
     "einops",
+    "fft",
     "interop",
     "linalg",
     "models",
@@ -354,6 +373,8 @@ _LAZY_MODULES = (
     "profiler",
     "random",
     "serialization",
+    "signal",
+    "special",
     "transforms",
     "types",
     "visual",
@@ -366,6 +387,22 @@ _LAZY_NAMES = {
     "count_flops": "_capture.flops",
     "flops_enabled": "_capture.flops",
 }
+_LAZY_NAMES |= dict.fromkeys(
+    ("angle", "complex", "conj", "imag", "polar", "real", "view_as_complex", "view_as_real"),
+    "_functions.complex_numbers",
+)
+_LAZY_NAMES |= dict.fromkeys(
+    (
+        "bartlett_window",
+        "blackman_window",
+        "hamming_window",
+        "hann_window",
+        "istft",
+        "kaiser_window",
+        "stft",
+    ),
+    "signal",
+)
 
 # Pickles of dtypes name the module that they were first released in.
 _sys.modules["lucid._dtypes"] = _sys.modules[Numeric.__module__]

@@ -1,7 +1,11 @@
 #include "kernels/elementwise.h"
 
+#include "generic/gamma_series.h"
+#include "simd/bessel.h"
 #include "simd/erf.h"
+#include "simd/gamma.h"
 #include "simd/log.h"
+#include "simd/normal.h"
 #include "simd/trig.h"
 
 /* The additions for which a second thread starts to pay. */
@@ -19,6 +23,12 @@ INLINE vec smaller(vec a, vec b) {
 INLINE vec sign_of(vec x) {
     return vec_select(x > (real)0, vec_splat(1),
                       vec_select(x < (real)0, vec_splat(-1), vec_abs(x)));
+}
+
+INLINE vec each_lane(double (*function)(double, double), vec a, vec b) {
+    for (int i = 0; i < LANES; i++)
+        a[i] = (real)function(a[i], b[i]);
+    return a;
 }
 
 typedef struct {

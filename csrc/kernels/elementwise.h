@@ -26,6 +26,24 @@
     op(tanh, 1, 4, vec_tanh(a)) \
     op(sigmoid, 1, 4, vec_sigmoid(a)) \
     op(erf, 1, 4, vec_erf(a)) \
+    op(erfc, 1, 8, vec_erfc(a)) \
+    op(erfcx, 1, 8, vec_erfcx(a)) \
+    op(erfcx_slope, 2, 4, vec_erfcx_slope(a, b)) \
+    op(erfinv, 1, 8, vec_erfinv(a)) \
+    op(ndtr, 1, 8, vec_ndtr(a)) \
+    op(ndtri, 1, 8, vec_ndtri(a)) \
+    op(log_ndtr, 1, 16, vec_log_ndtr(a)) \
+    op(log_ndtr_slope, 1, 8, vec_log_ndtr_slope(a)) \
+    op(lgamma, 1, 12, vec_lgamma(a)) \
+    op(digamma, 1, 12, vec_digamma(a)) \
+    op(trigamma, 1, 12, vec_trigamma(a)) \
+    op(bessel_i, 3, 16, vec_bessel_i(a, b[0], c[0] != 0)) \
+    op(polygamma, 2, 256, each_lane(polygamma_of, a, b)) \
+    op(zeta, 2, 256, each_lane(hurwitz_zeta, a, b)) \
+    op(gammainc, 2, 256, each_lane(gamma_lower, a, b)) \
+    op(gammaincc, 2, 256, each_lane(gamma_upper, a, b)) \
+    op(gammainc_slope, 2, 256, each_lane(gamma_lower_slope, a, b)) \
+    op(gamma_quantile_slope, 2, 256, each_lane(gamma_quantile_slope, a, b)) \
     op(clip, 3, 1, smaller(larger(a, b), c)) \
     op(select, 3, 1, vec_select(a != (real)0, b, c)) \
     op(product, 3, 1, a * b * c) \

@@ -15,6 +15,7 @@ from lucid._composed import (
     dropout,
     embedding,
     focal_loss,
+    fourier,
     grid_sample,
     guarded,
     image_norm,
@@ -36,10 +37,12 @@ from lucid._composed import (
     sequences,
     shapes,
     solvers,
+    special,
     spectra,
     suppression,
     taps,
     unary,
+    variates,
 )
 from lucid._composed.table import compositions, gradients, primitives
 

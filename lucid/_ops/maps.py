@@ -44,6 +44,11 @@ def _kernel(formula: Any, function: Map | None = None, *, whole: bool = False) -
     return kernel
 
 
+def on_floats(formula: str) -> Map:
+    """A map that has a kernel, and refuses complex numbers."""
+    return _kernel(formula)
+
+
 def on_numpy(ufunc: np.ufunc, *, whole: bool = False) -> Map:
     """A map that runs NumPy's own loop, on our threads."""
     return _kernel(ufunc, ufunc, whole=whole)
