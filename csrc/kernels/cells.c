@@ -18,12 +18,32 @@
     (LOAD(row->from_x + gate * row->units) + LOAD(row->from_h + gate * row->units))
 #define GATE(pointer, gate) ((pointer) + gate * row->gate_stride)
 
+/* Starts loading as many lines of a row of gates as a line of units stands for. The processor's
+ * own prefetching loses track of gates that are read side by side. */
+INLINE void fetch_gates(const real *next_row, int gates, ptrdiff_t j) {
+    UNROLLED for (int i = 0; i < gates; i++) {
+        prefetch_near((const char *)(next_row + gates * j) + i * CACHE_LINE);
+    }
+}
+
+INLINE bool starts_line(ptrdiff_t j) {
+    return j * sizeof(real) % CACHE_LINE == 0;
+}
+
+INLINE void fetch_for_forward(ptrdiff_t j, const CellForward *row, int gates) {
+    if (!row->fetch_next || !starts_line(j))
+        return;
+    fetch_gates(row->gates + gates * row->units, gates, j);
+    prefetch_near(row->cell + row->units + j);
+}
+
 INLINE void rnn_forward(ptrdiff_t j, ptrdiff_t count, const CellForward *row, bool relu) {
     STORE(row->h, relu ? vec_max(vec_zero(), GATE_INPUT(0)) : vec_tanh(GATE_INPUT(0)));
 }
 
 /* Leaves the candidate's input in `h`. */
 INLINE void gru_reset(ptrdiff_t j, ptrdiff_t count, const CellForward *row) {
+    fetch_for_forward(j, row, 3);
     vec reset = vec_sigmoid(GATE_INPUT(0)), from_h = LOAD(row->from_h + 2 * row->units);
     STORE(row->h, LOAD(row->from_x + 2 * row->units) + reset * from_h);
     if (row->gates) {
@@ -42,6 +62,7 @@ INLINE void gru_update(ptrdiff_t j, ptrdiff_t count, const CellForward *row) {
 }
 
 INLINE void lstm_update_cell(ptrdiff_t j, ptrdiff_t count, const CellForward *row) {
+    fetch_for_forward(j, row, 4);
     vec input = vec_sigmoid(GATE_INPUT(0)), forget = vec_sigmoid(GATE_INPUT(1));
     vec candidate = vec_tanh(GATE_INPUT(2));
     vec c = forget * LOAD(row->c) + input * candidate;
@@ -88,12 +109,23 @@ INLINE vec incoming(ptrdiff_t j, ptrdiff_t count, const CellBackward *row) {
     return row->d_y ? LOAD(row->d_h) + LOAD(row->d_y) : LOAD(row->d_h);
 }
 
+INLINE void fetch_for_backward(ptrdiff_t j, const CellBackward *row, const real *cell, int gates) {
+    if (row->d_gate_stride == 0 || !starts_line(j))
+        return;
+    fetch_gates(row->gates + gates * row->units, gates, j);
+    fetch_gates(row->d_from_x + row->d_gate_stride, gates, j);
+    prefetch_near(cell + row->units + j);
+    if (row->d_y)
+        prefetch_near(row->d_y + row->y_stride + j);
+}
+
 INLINE void rnn_backward(ptrdiff_t j, ptrdiff_t count, const CellBackward *row, bool relu) {
     vec d_h = incoming(j, count, row), h = LOAD(row->h);
     STORE(row->d_from_x, relu ? vec_select(h <= (real)0, vec_zero(), d_h) : d_h * tanh_slope(h));
 }
 
 INLINE void gru_backward(ptrdiff_t j, ptrdiff_t count, const CellBackward *row) {
+    fetch_for_backward(j, row, row->cell, 3);
     vec d_h = incoming(j, count, row);
     vec reset = LOAD(GATE(row->gates, 0)), update = LOAD(GATE(row->gates, 1));
     vec candidate = LOAD(GATE(row->gates, 2));
@@ -110,6 +142,7 @@ INLINE void gru_backward(ptrdiff_t j, ptrdiff_t count, const CellBackward *row) 
 }
 
 INLINE void lstm_backward(ptrdiff_t j, ptrdiff_t count, const CellBackward *row) {
+    fetch_for_backward(j, row, row->c_before, 4);
     vec d_h = incoming(j, count, row), squashed = vec_tanh(LOAD(row->cell));
     vec input = LOAD(GATE(row->gates, 0)), forget = LOAD(GATE(row->gates, 1));
     vec candidate = LOAD(GATE(row->gates, 2)), output = LOAD(GATE(row->gates, 3));

@@ -13,6 +13,7 @@ typedef struct {
     real *h;
     real *gates, *cell; /* What backward needs, as in Recurrence, or NULL. */
     ptrdiff_t gate_stride;
+    bool fetch_next; /* Loads the next row of `gates` and `cell` ahead. Needs all the units. */
 } CellForward;
 
 #define cell_forward KERNEL(cell_forward)
@@ -27,7 +28,10 @@ typedef struct {
     real *d_h; /* A GRU leaves here the part of the gradient that bypasses the gates. */
     real *d_c; /* LSTM: updated in place. */
     real *d_from_x, *d_from_h; /* Only a GRU writes d_from_h; for the others the two are equal. */
-    real *unprojected;         /* An LSTM writes its h before the projection here, if not NULL. */
+    /* The strides of `d_y` and of `d_from_x`. Unless the second is 0, the next row is loaded ahead,
+     * as in forward. */
+    ptrdiff_t y_stride, d_gate_stride;
+    real *unprojected; /* An LSTM writes its h before the projection here, if not NULL. */
 } CellBackward;
 
 #define cell_backward KERNEL(cell_backward)

@@ -78,7 +78,8 @@ static void undo_gates(Pass *pass, const Block *block) {
     const ptrdiff_t hidden = layer->hidden, unit = pass->share.units.begin;
     const real *cells = layer->cells;
     const Packed unprojected = as_deep_as(&pass->chunk, buffers->unprojected);
-    CellBackward cell = {.units = length_of(pass->share.units), .gate_stride = hidden};
+    CellBackward cell = {
+        .units = length_of(pass->share.units), .gate_stride = hidden, .y_stride = layer->y_stride};
     for (ptrdiff_t b = block->sequences.begin; b < block->sequences.end; b++) {
         const ptrdiff_t row = step.first + b, in_chunk = block->in_chunk + b;
         if (layer->weight_hr) {
@@ -101,6 +102,8 @@ static void undo_gates(Pass *pass, const Block *block) {
         }
         cell.d_from_x = buffers->d_from_x + in_chunk * buffers->gate_stride + unit;
         cell.d_from_h = buffers->d_from_h + in_chunk * buffers->gate_stride + unit;
+        const bool fetch_next = cell.units == hidden && b + 1 < block->sequences.end;
+        cell.d_gate_stride = fetch_next ? buffers->gate_stride : 0;
         cell_backward(layer->cell, &cell);
         if (layer->weight_hr)
             pack_row(&unprojected, in_chunk, pass->unprojected, pass->share.units);
@@ -273,8 +276,7 @@ static Status run_worker(const void *context, Worker worker) {
 /* A power of two. Parts after the second serve only many threads, so they must cost a few almost
  * nothing. */
 static int part_count(const Recurrence *layer) {
-    const double bytes = (double)gate_count(layer->cell) * layer->hidden *
-                         (layer->inputs + layer->outputs) * sizeof(real);
+    const double bytes = weight_bytes(layer);
     const ptrdiff_t rows = total_rows(layer), step_rows = rows / max_size(layer->steps, 1);
     if (rows < 2 * PART_ROWS || 2 * bytes > PARTS_BYTES || step_rows < (bytes < (1 << 20) ? 8 : 16))
         return 1;

@@ -169,6 +169,8 @@ static void run_gates(Pass *pass, Step before, Step step, Range block, const rea
             cell.gates = (real *)layer->gates + row * gate_count(layer->cell) * hidden + unit;
             cell.cell = (real *)layer->cells + row * hidden + unit;
         }
+        /* The row after the last may be another thread's. */
+        cell.fetch_next = layer->gates && cell.units == hidden && i + 1 < rows.count;
         cell_forward(layer->cell, &cell);
     }
 }
@@ -229,8 +231,9 @@ static Status run_worker(const void *context, Worker worker) {
     Pass pass = {.job = job,
                  .layer = layer,
                  .share = share,
-                 .sequences = share_of_sequences(layer, (Range){0, layer->batch},
-                                                 share.packers.rank, share.packers.size)};
+                 .sequences =
+                     share_of_sequences(layer, (Range){0, layer->batch}, share.packers.rank,
+                                        worker.size / share.group.size)};
     for (int i = 0; i < WEIGHTS; i++) {
         pass.weights[i] =
             slice_of(job->weights[i], &share, i == PROJECTION ? share.outputs : share.units);
@@ -269,10 +272,11 @@ Status KERNEL(recurrent_forward)(const void *arguments) {
     if (layer->cell == CELL_LSTM)
         memcpy(call->c_n, layer->c0, (size_t)(layer->batch * layer->hidden) * sizeof(real));
 
-    const int threads = recurrent_threads(layer);
+    const int wanted = recurrent_threads(layer);
+    const int members = members_per_group(layer, 1, wanted, wanted);
+    const int threads = (int)min_size(wanted, members * max_size(layer->batch, 1));
     Meetings meetings = {0};
-    Job job = {call, &meetings, narrow_format(),
-               .members = members_per_group(layer, 1, threads, threads)};
+    Job job = {call, &meetings, narrow_format(), .members = members};
     Arena shared = {0};
     cut_shared_scratch(&shared, &job);
     if (!arena_open(&shared))

@@ -2,10 +2,11 @@
 
 enum {
     /* In vector multiply-adds: the work that repays starting a thread, the time to meet at a step,
-     * and that to pass on a vector of gates. */
+     * to pass on a vector of gates, and to read one of the weights that another thread packed. */
     THREAD_GRAIN = 16000,
     MEETING_COST = 2000,
     EXCHANGE_COST = 20,
+    SHARING_COST = 8,
     /* With fewer rows than this, a step is bound by reading the weights, not by arithmetic. */
     EFFICIENT_ROWS = 4,
 };
@@ -14,11 +15,14 @@ static double hidden_vectors(const Recurrence *layer) {
     return (double)gate_count(layer->cell) * layer->hidden * layer->outputs / LANES;
 }
 
+/* Both products and the gates. */
+static double row_work(const Recurrence *layer) {
+    return weight_bytes(layer) / sizeof(vec) +
+           20.0 * gate_count(layer->cell) * divide_up(layer->hidden, LANES);
+}
+
 int recurrent_threads(const Recurrence *layer) {
-    double weights = hidden_vectors(layer) * (layer->inputs + layer->outputs) / layer->outputs;
-    double activations = 20.0 * gate_count(layer->cell) * divide_up(layer->hidden, LANES);
-    return threads_for((weights + activations) * (total_rows(layer) + EFFICIENT_ROWS),
-                       THREAD_GRAIN);
+    return threads_for(row_work(layer) * (total_rows(layer) + EFFICIENT_ROWS), THREAD_GRAIN);
 }
 
 ptrdiff_t rows_of_sequences(const Recurrence *layer, Range sequences) {
@@ -45,7 +49,7 @@ static ptrdiff_t cut_sequences(const Recurrence *layer, Range sequences, int par
         else
             high = middle, high_rows = rows;
     }
-    return wanted - low_rows <= high_rows - wanted ? low : high;
+    return wanted - low_rows < high_rows - wanted ? low : high;
 }
 
 Range share_of_sequences(const Recurrence *layer, Range sequences, int part, int parts) {
@@ -54,12 +58,15 @@ Range share_of_sequences(const Recurrence *layer, Range sequences, int part, int
 }
 
 /* The time of one step, in vector multiply-adds. */
-static double step_cost(const Recurrence *layer, double rows, int members) {
+static double step_cost(const Recurrence *layer, double rows, int members, bool shares_weights) {
     const double vectors = hidden_vectors(layer) / members, bytes = vectors * sizeof(vec);
     /* Weights beyond the core's own cache take as long as more rows would. */
     const double fetching = bytes < 0.5 * (double)l2_cache_bytes() ? 0 : bytes < (8 << 20) ? 1 : 6;
     const double exchanged = rows * gate_count(layer->cell) * (double)layer->hidden / LANES;
-    return vectors * (fmax(rows, EFFICIENT_ROWS) + fetching) +
+    const double shared = shares_weights ? weight_bytes(layer) / sizeof(vec) / members : 0;
+    return row_work(layer) / members * fmax(rows, 1) +
+           vectors * (fmax(EFFICIENT_ROWS - fmax(rows, 1), 0) + fetching) +
+           SHARING_COST * shared / (double)max_size(layer->steps, 1) +
            (members > 1 ? MEETING_COST + EXCHANGE_COST * exchanged : 0);
 }
 
@@ -70,7 +77,7 @@ int members_per_group(const Recurrence *layer, int parts, int threads, int most)
     for (int members = 1; members <= min_size(threads, most); members++) {
         if (threads % members != 0 || (members > 1 && layer->hidden < members * LANES))
             continue;
-        const double cost = step_cost(layer, rows * members / threads, members);
+        const double cost = step_cost(layer, rows * members / threads, members, members < threads);
         if (cost < least) {
             least = cost;
             best = members;

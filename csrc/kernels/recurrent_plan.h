@@ -12,6 +12,11 @@ static inline ptrdiff_t total_rows(const Recurrence *layer) {
     return first_row(layer, layer->steps);
 }
 
+static inline double weight_bytes(const Recurrence *layer) {
+    return (double)gate_count(layer->cell) * layer->hidden * (layer->inputs + layer->outputs) *
+           sizeof(real);
+}
+
 /* The rows of one step. Sequence b has row `first + b` if b < `count`. */
 typedef struct {
     ptrdiff_t first, count;
@@ -61,7 +66,7 @@ typedef struct {
 } Meetings;
 
 /* A worker's place. Those with the same rank in their groups use the same packed weights, and pack
- * them together as `packers`. */
+ * them together as `packers`. Groups that outnumber the sequences have a rank past its size. */
 typedef struct {
     Crew group, packers;
     Range units, outputs; /* Its hidden units, and its part of h. */
@@ -73,7 +78,7 @@ static inline Share share_in_group(const Recurrence *layer, Meetings *meetings, 
     const Crew group = {worker.rank % members, members,
                         members > 1 ? &meetings->groups[number] : NULL};
     return (Share){group,
-                   {number, worker.size / members, NULL},
+                   {number, (int)min_size(worker.size / members, max_size(layer->batch, 1)), NULL},
                    crew_share(group, layer->hidden, LANES),
                    crew_share(group, layer->outputs, LANES)};
 }

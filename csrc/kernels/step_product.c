@@ -128,7 +128,7 @@ static void multiply_tail(const RowList *rows, const Packed *matrix, const real 
                  .b = {matrix->tail, 1, matrix->tail_stride},
                  .bias = bias ? bias + first : NULL,
                  .accumulate = accumulate};
-    for (ptrdiff_t i = 0; dots.n > 0 && i < rows->count; i += dots.m) {
+    for (ptrdiff_t i = 0; i < rows->count; i += dots.m) {
         const real *const *in = rows->in + i;
         real *const *out = rows->out + i;
         /* Evenly spaced rows go together. */
@@ -166,7 +166,8 @@ void step_product(const RowList *rows, Packed *matrix, const real *bias, bool ac
         multiply_rows(&others, NULL, matrix, NARROW_NONE, bias, accumulate);
     } else {
         multiply_rows(rows, NULL, matrix, NARROW_NONE, bias, accumulate);
-        multiply_tail(rows, matrix, bias, accumulate);
+        if (matrix->tail_cols > 0)
+            multiply_tail(rows, matrix, bias, accumulate);
     }
     matrix->descending = !matrix->descending;
 }
