@@ -153,6 +153,7 @@ if _typing.TYPE_CHECKING:
     from lucid import data as data
     from lucid import datasets as datasets
     from lucid import distributed as distributed
+    from lucid import distributions as distributions
     from lucid import einops as einops
     from lucid import fft as fft
     from lucid import interop as interop
@@ -363,6 +364,7 @@ _LAZY_MODULES = (
     "data",
     "datasets",
     "distributed",
+    "distributions",
     "einops",
     "fft",
     "interop",

@@ -6,7 +6,7 @@ import pytest
 import lucid
 from lucid import special
 from lucid.autograd import grad
-from tests.support import leaf, on_each_thread_count
+from tests.support import as_array, leaf, on_each_thread_count
 
 referee = pytest.importorskip("scipy.special")
 
@@ -123,7 +123,7 @@ def test_the_slope_of_gammainc_by_its_shape(create_graph):
     )
     measured = (referee.gammainc(a + step, x) - referee.gammainc(a - step, x)) / (2 * step)
     slope = grad(special.gammainc(shape := leaf(a), x).sum(), shape, create_graph=create_graph)
-    np.testing.assert_allclose(slope.data, measured, 1e-6)
+    np.testing.assert_allclose(as_array(slope), measured, 1e-6)
 
 
 @pytest.mark.parametrize(
