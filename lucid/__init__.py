@@ -273,6 +273,7 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "linear_scan",
     "linspace",
     "log",
     "log1p",
@@ -356,6 +357,9 @@ __all__ = [
     "zeros_like",
 ]
 
+if _typing.TYPE_CHECKING:
+    from lucid._functions.scans import linear_scan
+
 newaxis = None
 
 # These load on first use, which keeps `import lucid` quick.
@@ -363,6 +367,7 @@ _LAZY_MODULES = (
     "autograd",
     "data",
     "datasets",
+    "decoding",
     "distributed",
     "distributions",
     "einops",
@@ -388,6 +393,7 @@ _LAZY_NAMES = {
     "register_model": "models",
     "count_flops": "_capture.flops",
     "flops_enabled": "_capture.flops",
+    "linear_scan": "_functions.scans",
 }
 _LAZY_NAMES |= dict.fromkeys(
     ("angle", "complex", "conj", "imag", "polar", "real", "view_as_complex", "view_as_real"),

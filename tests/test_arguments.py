@@ -59,7 +59,7 @@ def required_arguments(name, function, root):
         "in_features in1_features in2_features out_features in_channels out_channels num_features "
         "num_groups num_channels normalized_shape input_size hidden_size embed_dim d_model "
         "num_heads num_layers kernel_size block_size batch_size num_samples max_norm size "
-        "dim_feedforward threshold"
+        "dim_feedforward num_tags threshold"
     )
     tokens = "query key value src tgt memory log_probs padded_sequences tensor"
     known = {

@@ -3,9 +3,11 @@ from lucid._kernels.array_lists import *  # noqa: F403
 from lucid._kernels.attention import *  # noqa: F403
 from lucid._kernels.channels_last import *  # noqa: F403
 from lucid._kernels.conv import *  # noqa: F403
+from lucid._kernels.crf import *  # noqa: F403
 from lucid._kernels.crop import *  # noqa: F403
 from lucid._kernels.cross_entropy import *  # noqa: F403
 from lucid._kernels.ctc import *  # noqa: F403
+from lucid._kernels.decoding import *  # noqa: F403
 from lucid._kernels.detection import *  # noqa: F403
 from lucid._kernels.dropout import *  # noqa: F403
 from lucid._kernels.embedding import *  # noqa: F403
@@ -25,6 +27,7 @@ from lucid._kernels.recurrent import *  # noqa: F403
 from lucid._kernels.resample import *  # noqa: F403
 from lucid._kernels.roi import *  # noqa: F403
 from lucid._kernels.runtime import *  # noqa: F403
+from lucid._kernels.scans import *  # noqa: F403
 from lucid._kernels.sequences import *  # noqa: F403
 from lucid._kernels.softmax import *  # noqa: F403
 from lucid._kernels.update import *  # noqa: F403

@@ -2,15 +2,17 @@
 
 import functools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 
 from lucid import nn
 from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_number
+from lucid._base.generator import Generator
 from lucid._tensor import Tensor, check_tensor, wrap
-from lucid.models._beam_search import Decoded, beam_search
+from lucid.decoding import Decoded, beam_search, sample
 from lucid.models._key_value_cache import CachedLayer
 from lucid.models._legacy import State, has_key, refuse
 from lucid.models._registry import register_model
@@ -170,12 +172,17 @@ class Transformer(nn.Module):
         beam_size: int = 1,
         length_penalty: float = 0.6,
         pad: int | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        generator: Generator | None = None,
     ) -> Decoded:
         """Decode each row of `src` (N, S): greedily, or with a `beam_size` above 1 by beam search.
 
         Return `(tokens, lengths, log_probs)`. An output starts after the token `bos`, and ends with
         `eos` or at `max_length`, by default 50 more than S. Shorter rows are filled with `pad`, by
         default `eos`. Ended beams compete by `log_prob / ((5 + length) / 6) ** length_penalty`.
+        Any of the last four arguments asks for a random output, as in `decoding.sample`.
         The model runs in eval mode, without gradients, over a cache of keys and values.
         """
         src = _check_tokens("src", src, self.src_vocab_size)
@@ -184,40 +191,53 @@ class Transformer(nn.Module):
         eos = None if eos is None else check_int("eos", eos, 0, self.tgt_vocab_size - 1)
         if max_length is None:
             max_length = src.shape[1] + _SPARE_TOKENS
-        search = functools.partial(
-            beam_search,
-            bos=bos,
-            eos=eos,
-            pad=(eos or 0) if pad is None else check_int("pad", pad, -(2**63), 2**63 - 1),
-            max_length=check_int("max_length", max_length, 1),
-            beam_size=check_int("beam_size", beam_size, 1),
-            length_penalty=check_number("length_penalty", length_penalty, 0, open_high=True),
+        search: Callable[..., Decoded] = functools.partial(
+            beam_search, beam_size=beam_size, length_penalty=length_penalty
         )
+        if any(option is not None for option in (temperature, top_k, top_p, generator)):
+            if check_int("beam_size", beam_size) != 1:
+                raise ValueError(f"beam_size must be 1 when sampling, got {beam_size}")
+            temperature = 1.0 if temperature is None else temperature
+            search = functools.partial(
+                sample, temperature=temperature, top_k=top_k, top_p=top_p, generator=generator
+            )
         with inference(self):
-            return search(_CachedDecoder(self, src, padding), len(src))
+            return search(
+                _CachedDecoder.step,
+                np.full(len(src), bos),
+                _CachedDecoder(self, src, padding),
+                max_length=max_length,
+                eos=eos,
+                pad=pad,
+                reorder=_CachedDecoder.reorder,
+            )
 
 
 class _CachedDecoder:
-    """A model with its sources encoded, as `beam_search` steps it."""
+    """A model with its sources encoded: the state of a search. A sentence's rows stay together."""
 
     def __init__(self, model: Transformer, src: Tensor, padding: Tensor | None) -> None:
         sources = model._embedded(model.src_embedding, src, 0, src.shape[1])
         memory = model.transformer.encoder(sources, None, padding)
         stack: Any = model.transformer.decoder
         self.layers = [CachedLayer(layer, memory, padding) for layer in stack.layers]
-        self.model, self.norm, self.length = model, stack.norm, 0
+        self.model, self.norm, self.length, self.beams = model, stack.norm, 0, 1
 
-    def step(self, tokens: Array) -> Tensor:
-        model = self.model
-        x = model._embedded(model.tgt_embedding, wrap(tokens), self.length, self.length + 1)
-        self.length += 1
-        for layer in self.layers:
+    @staticmethod
+    def step(tokens: Tensor, state: "_CachedDecoder") -> tuple[Tensor, "_CachedDecoder"]:
+        model, beams = state.model, tokens.reshape(-1, state.beams)
+        x = model._embedded(model.tgt_embedding, beams, state.length, state.length + 1)
+        state.length += 1
+        for layer in state.layers:
             x = layer.step(x)
-        return model.output(self.norm(x))
+        return model.output(state.norm(x)).reshape(len(tokens), -1), state
 
-    def select(self, sentences: Array, beams: Array) -> None:
+    def reorder(self, rows: Tensor) -> Self:
+        owners, beams = np.divmod(rows.data, self.beams)
+        self.beams = np.count_nonzero(owners == owners[0])
         for layer in self.layers:
-            layer.select(sentences, beams)
+            layer.select(owners[:: self.beams], beams.reshape(-1, self.beams))
+        return self
 
 
 @register_model

@@ -1,5 +1,8 @@
 """Layers, losses and the `Module` they are built on."""
 
+import importlib as _importlib
+import typing as _typing
+
 from lucid.nn import functional, init, util, utils
 from lucid.nn._containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from lucid.nn._decorators import auto_repr, set_state_dict_pass_attr
@@ -97,7 +100,13 @@ from lucid.nn._layers.transformer_layers import TransformerDecoderLayer, Transfo
 from lucid.nn._module import Module
 from lucid.nn._parameter import Buffer, Parameter
 
+if _typing.TYPE_CHECKING:
+    from lucid.nn._layers.crf import CRF
+    from lucid.nn._layers.mamba import Mamba
+    from lucid.nn._layers.min_gru import MinGRU
+
 __all__ = [
+    "CRF",
     "ELU",
     "GELU",
     "GRU",
@@ -161,9 +170,11 @@ __all__ = [
     "Linear",
     "LogSoftmax",
     "MSELoss",
+    "Mamba",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MinGRU",
     "Mish",
     "Module",
     "ModuleDict",
@@ -204,3 +215,20 @@ __all__ = [
     "util",
     "utils",
 ]
+
+# These load on first use, from their modules in `_layers`, which keeps `import lucid` quick.
+_LAZY_LAYERS = {
+    "CRF": "crf",
+    "Mamba": "mamba",
+    "MinGRU": "min_gru",
+}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _LAZY_LAYERS:
+        raise AttributeError(f"module 'lucid.nn' has no attribute {name!r}")
+    return getattr(_importlib.import_module(f"lucid.nn._layers.{_LAZY_LAYERS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY_LAYERS})

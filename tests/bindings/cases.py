@@ -235,6 +235,79 @@ def ctc(s):
 
 
 @case
+def ctc_search(s):
+    steps, batch, classes = s.size(most=9), s.size(most=5), s.size(1, 9)
+    return k.ctc_search, s.floats(steps, batch, classes), s.integers(steps + 1, batch), 0, 4, 2
+
+
+@case
+def edit_distances(s):
+    pairs, widths = s.size(most=5), (s.size(), s.size())
+    tokens = [s.integers(3, pairs, width) for width in widths]
+    return k.edit_distances, *tokens, *(s.integers(width + 1, pairs) for width in widths)
+
+
+def timeline(s):
+    """A layout of steps, the leading axes of an array in it, and its number of sequences."""
+    steps, batch, batch_first = s.size(most=17), s.size(1, 5), s.flag()
+    if s.flag():
+        return (None, batch, batch_first), (batch, steps) if batch_first else (steps, batch), batch
+    sizes = np.sort(s.integers(batch, steps) + 1)[::-1].copy()
+    return (sizes, batch, False), (int(sizes.sum()),), batch
+
+
+@case
+def linear_scan(s):
+    shape = s.shape(3)
+    a = s.floats(*[s.choice([1, n]) for n in shape]) / 2
+    initial, h = s.maybe(s.floats(*shape[::2])), s.maybe(s.floats(*shape))
+    return k.linear_scan, a, s.floats(*shape), initial, s.flag(), h
+
+
+@case
+def min_gru(s):
+    (line, rows, batch), width = timeline(s), s.size(1)
+    h, state = s.floats(*rows, width), s.floats(batch, width)
+    grads = s.maybe((h / 2, state / 2))
+    return k.min_gru, s.floats(*rows, 2 * width), state, line, s.flag(), s.flag(), h, grads
+
+
+@case
+def causal_conv(s):
+    (line, rows, batch), width, taps = timeline(s), s.size(1), s.size(1, 5)
+    x, state = s.floats(*rows, width), s.floats(batch, taps - 1, width)
+    weights = s.floats(taps, width), s.maybe(s.floats(width))
+    return k.causal_conv, x, *weights, state, line, s.maybe((x / 2, state / 2))
+
+
+@case
+def selective_scan(s):
+    (line, rows, batch), width, states = timeline(s), s.size(1), s.size(1, 5)
+    x, state = s.floats(*rows, width), s.floats(batch, states, width)
+    decay = abs(s.floats(*rows, width)) / 16, -abs(s.floats(states, width))
+    b, c = s.floats(*rows, states), s.floats(*rows, states)
+    return k.selective_scan, x, *decay, b, c, state, line, s.maybe((x / 2, state / 2))
+
+
+@case
+def crf(s):
+    (line, rows, batch), tags = timeline(s), s.size(1, 17)
+    scores, path = (
+        (s.floats(*rows, tags), s.floats(tags + 2, tags)),
+        s.maybe(s.integers(tags, *rows)),
+    )
+    grad = s.maybe(s.floats(*rows, tags) if path is None else s.floats(batch))
+    return k.crf, *scores, path, s.maybe(s.floats(*rows) > -1), line, grad
+
+
+@case
+def crf_viterbi(s):
+    (line, rows, _), tags = timeline(s), s.size(1, 17)
+    mask = s.maybe(s.floats(*rows) > -1)
+    return k.crf_viterbi, s.floats(*rows, tags), s.floats(tags + 2, tags), mask, line
+
+
+@case
 def first_index_outside(s):
     return k.first_index_outside, s.integers(20, s.size()), s.size(), s.maybe(19)
 

@@ -582,3 +582,27 @@ op(
     np.matmul,
     [[(2, 3), (3, 2)], [(2, 0), (0, 2)]],
 )
+
+
+def scanned(a, b, initial=0.0, *, axis, reverse=False):
+    a, b = (np.moveaxis(x, axis, 0) for x in np.broadcast_arrays(a, b))
+    h = np.empty_like(a * b)
+    for t in range(len(h))[:: -1 if reverse else 1]:
+        h[t] = initial = a[t] * initial + b[t]
+    return np.moveaxis(h, 0, axis)
+
+
+op(
+    "linear_scan",
+    lambda a, b: lucid.linear_scan(a, b, -1),
+    lambda a, b: scanned(a, b, axis=-1),
+    [[(2, 5), (2, 5)], [(), (3,)], [(3,), ()], [(2, 1, 1), (2, 3)], [(2, 0), (0,)], [(0, 2), (2,)]],
+    within_one,
+)
+op(
+    "linear_scan reversed from a state",
+    lambda a, b, initial: lucid.linear_scan(a, b, 1, initial, reverse=True),
+    lambda a, b, initial: scanned(a, b, initial, axis=1, reverse=True),
+    [[(3, 1, 2), (2, 3, 2, 2), (2, 2, 2)], [(2,), (1, 3, 2), (2,)], [(1, 1), (2, 1), ()]],
+    within_one,
+)

@@ -1,0 +1,6 @@
+from numpy.typing import NDArray
+
+def ctc_search(
+    log_probs: NDArray, input_lengths: NDArray, blank: int, beams: int, results: int
+) -> tuple[NDArray, NDArray, NDArray]: ...
+def edit_distances(a: NDArray, b: NDArray, a_lengths: NDArray, b_lengths: NDArray) -> NDArray: ...
