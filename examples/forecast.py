@@ -4,7 +4,7 @@ The data are the monthly means of the Niño 1+2 region, off Peru, from 1950 to 2
 NOAA's National Weather Service, are in the public domain, and ship with statsmodels.
 
 A GRU reads the past year and gives a Student's t distribution for each coming month. It learns
-from the years before 1986, and the next ten choose when to stop. Those from 1996 on score it against
+from the years before 1986, and the next ten choose when to stop. The rest score it against
 two baselines: each calendar month's usual temperature, and that plus today's deviation from it.
 """
 

@@ -92,7 +92,7 @@ class Distribution:
         return NotImplementedError(f"{type(self).__name__} has no {what}")
 
     @property
-    def _dtype(self) -> np.dtype[np.generic]:
+    def _dtype(self) -> np.dtype[Any]:
         for parameter in self._parameters().values():
             return parameter.data.dtype
         return next((part._dtype for part in self._parts().values()), default_float())

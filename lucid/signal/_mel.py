@@ -22,12 +22,11 @@ _KNEE_HERTZ, _KNEE_MELS, _LOG_STEP = 1000, 15, math.log(6.4) / 27
 
 def _mel_points(low: float, high: float, count: int, scale: str) -> Array:
     """Frequencies from `low` to `high`, evenly spaced in mels."""
-    ends = np.array([low, high])
     if scale == "htk":
-        return 700 * np.expm1(np.linspace(*np.log1p(ends / 700), count))
-    ratios = ends / _KNEE_HERTZ
+        return 700 * np.expm1(np.linspace(math.log1p(low / 700), math.log1p(high / 700), count))
+    ratios = np.array([low, high]) / _KNEE_HERTZ
     ends = np.minimum(ratios, 1) * _KNEE_MELS + np.log(np.maximum(ratios, 1)) / _LOG_STEP
-    mels = np.linspace(*ends, count)
+    mels = np.linspace(ends[0], ends[1], count)
     above = np.exp((mels - _KNEE_MELS) * _LOG_STEP)
     return _KNEE_HERTZ * np.where(mels < _KNEE_MELS, mels / _KNEE_MELS, above)
 

@@ -123,5 +123,5 @@ def test_refusals(call, message):
 def test_importing_lucid_loads_none_of_it():
     code = "import sys, lucid; print(*sys.modules)"
     loaded = {name.split(".")[-1] for name in run_python(code).stdout.split() if "lucid." in name}
-    assert "random" in loaded
+    assert "_engine" in loaded
     assert not loaded & {"fft", "fourier", "special", "signal", "distributions", "variates"}

@@ -34,12 +34,10 @@ CASES = {
 
 def assert_within(actual, expected, units):
     limits = np.finfo(actual.data.dtype)
-    with np.errstate(over="ignore"):
-        expected = np.where(abs(expected) > limits.max, expected * np.inf, expected)
+    expected = np.where(abs(expected) > limits.max, np.copysign(np.inf, expected), expected)
     np.testing.assert_allclose(actual.data, expected, units * limits.eps, float(limits.tiny))
 
 
-@pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("name", CASES)
 def test_relative_accuracy(name, isa, dtype):
     points, units = CASES[name]
