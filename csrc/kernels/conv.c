@@ -318,7 +318,7 @@ Status KERNEL(conv)(const void *arguments) {
     if (suits_depthwise(shape))
         return depthwise(conv);
     const bool by_winograd = suits_winograd(shape, conv->transposed);
-    if (suits_unfolding(shape, !by_winograd))
+    if (suits_unfolding(shape, !by_winograd, is_plain_conv(conv)))
         return conv_unfolded(conv);
     if (by_winograd)
         return winograd(conv);

@@ -10,6 +10,7 @@ enum {
     /* Up to so many windows are few, if a group has at least so many weights for each. */
     FEW_WINDOWS = 24,
     WEIGHTS_PER_WINDOW = 1 << 10,
+    WIDE_CHANNELS = 192, /* From here on, matmul's blocks are 2 to 10% faster than those of conv. */
     /* Images are unfolded together up to the first size, and not at all beyond the second. */
     CHUNK_BYTES = 8 << 20,
     MOST_IMAGE_BYTES = 64 << 20,
@@ -56,7 +57,7 @@ static Plan plan_of(const ConvShape *shape) {
     return plan;
 }
 
-bool suits_unfolding(const ConvShape *shape, bool may_narrow) {
+bool suits_unfolding(const ConvShape *shape, bool may_narrow, bool is_plain) {
     const Plan plan = plan_of(shape);
     const ptrdiff_t terms = shape->group_inputs * plan.taps;
     const ptrdiff_t windows = shape->windows.batch * plan.image_windows;
@@ -64,6 +65,9 @@ bool suits_unfolding(const ConvShape *shape, bool may_narrow) {
         return shape->group_outputs * terms >= WEIGHTS_PER_WINDOW * (windows + 1);
     if (!may_narrow || shape->groups > 1 || plan.inputs < 2 * LANES)
         return false;
+    if (plan.pointwise && is_plain && plan.outputs >= WIDE_CHANNELS &&
+        2 * plan.inputs >= WIDE_CHANNELS)
+        return true;
     /* Copying the pixels costs about as much again as rounding them, and the weights more. */
     const ptrdiff_t rows = plan.chunk_images * plan.image_windows / (plan.by_taps ? 6 : 2);
     return IS_NARROW(format_if_faster(narrow_format(), rows, plan.outputs * 2 / 5, terms * 2 / 5));
@@ -252,8 +256,7 @@ Status conv_unfolded(const Conv *conv) {
     if (plan.by_taps)
         run_copy(transpose_filters,
                  (Copy){&plan, conv->weight, plan.filters, plan.inputs, plan.taps}, plan.outputs);
-    const bool finishes =
-        conv->scale || conv->residual || conv->relu || (conv->transposed && conv->bias);
+    const bool finishes = !is_plain_conv(conv);
     const ptrdiff_t batch = conv->shape.windows.batch;
     Status status = STATUS_OK;
     for (ptrdiff_t i = 0; i < batch && status == STATUS_OK && !interrupted();

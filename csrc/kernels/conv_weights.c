@@ -308,7 +308,7 @@ Status KERNEL(conv_weight_grad)(const void *arguments) {
     if (suits_depthwise(shape))
         return depthwise_weight_grad(call);
     const bool by_winograd = suits_winograd(shape, false);
-    if (suits_unfolding(shape, !by_winograd))
+    if (suits_unfolding(shape, !by_winograd, !call->grad_bias))
         return unfolded_weight_grad(call);
     if (by_winograd)
         return winograd_weight_grad(call);

@@ -57,6 +57,7 @@ def check_all_passes(batch, inputs, outputs, groups, axes, dtype):
     )
     grad_bias = grad.sum((0, *range(2, grad.ndim)), dtype=float)
     wanted = [*reference(x, weight, grad, axes, groups), grad_bias]
+    assert_close(_kernels.conv_weight_grad(x, grad, axes, groups)[0], wanted[2])
     for result, expected in zip(results, wanted, strict=True):
         assert result.dtype == dtype
         assert_close(result, expected)
@@ -106,6 +107,7 @@ SHAPES = {
     "Winograd, blocks": (3, 261, 130, 1, (axis(12, 3, 1, 0), axis(10, 3, 1, 2))),
     "Winograd, chunks": (5, 40, 35, 1, (axis(32, 3, 1, 1), axis(30, 3, 1, 0))),
     "Winograd, two rows": (40, 96, 96, 1, (axis(4, 3, 1, 0), axis(8, 3, 1, 1))),
+    "pointwise matrix product": (2, 97, 193, 1, (axis(5, 1), axis(7, 1))),
     "one frame": (1, 70, 67, 1, (axis(5, 3, 1, 0, 2),)),
     "one pointwise frame": (2, 130, 90, 2, (axis(1, 1),)),
     "few windows": (2, 100, 140, 2, (axis(1, 2, 1, 1), axis(4, 3, 2, 1), axis(4, 2, 3))),
