@@ -67,7 +67,7 @@ class _Lattice:
 
 
 def _path_scores(lattice: _Lattice, moves: Tensor, tags: Tensor) -> Tensor:
-    tags = where(lattice.live, tags.astype(np.int64).unsqueeze(2), 0)
+    tags = where(lattice.live, tags.unsqueeze(2), 0).astype(np.int64)
     scores = lattice.emissions.gather(2, tags).sum(0)
     before = zeros_like(scores, dtype=np.int64) + (len(moves) - 2)
     for tag, counts in zip(tags, lattice.live, strict=True):

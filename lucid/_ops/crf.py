@@ -5,6 +5,8 @@ tag. The ops compute in its dtype, and skip the steps at which `mask` is false. 
 as in `scans`.
 """
 
+import numpy as np
+
 from lucid import _kernels
 from lucid._base.arrays import Array, sum_over
 from lucid._ops.record import Grads, Needs, Result, op
@@ -35,6 +37,8 @@ def crf(
     Backward runs the recursion again, so that no lattice is kept in between.
     """
     dtype, emissions, moves = moves.dtype, staged(emissions, moves), staged(moves, moves)
+    if tags is not None and mask is not None and tags.dtype.kind in "fu":
+        tags = np.where(mask, tags, 0)  # Padding need not fit an index.
     path = None if tags is None else as_indices("tags", tags)
     line = timeline_of(emissions, batch_sizes, order, batch_first)
     out = _kernels.crf(emissions, moves, path, mask, line)

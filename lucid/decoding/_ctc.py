@@ -14,7 +14,7 @@ __all__ = ["ctc_beam_search", "ctc_greedy_search"]
 
 
 def _read(
-    log_probs: Tensor, input_lengths: Integers | None, blank: int
+    log_probs: Tensor, input_lengths: Integers | int | None, blank: int
 ) -> tuple[Array, Array, Array, int]:
     """The scores (steps, batch, classes), the lengths, each step's best score, and the blank.
 
@@ -30,7 +30,8 @@ def _read(
     steps, batch, classes = scores.shape
     blank, lengths = check_int("blank", blank, 0, classes - 1), np.full(batch, steps)
     if input_lengths is not None:
-        lengths = check_integers("input_lengths", input_lengths)
+        is_one = isinstance(input_lengths, int)
+        lengths = check_integers("input_lengths", [input_lengths] if is_one else input_lengths)
     if len(lengths) != batch or ((lengths < 0) | (lengths > steps)).any():
         raise ValueError(f"input_lengths must be {batch} numbers from 0 to {steps}, got {lengths}")
     best = np.where(np.arange(steps) < lengths[:, None], scores.max(2).T, 0)
@@ -45,7 +46,7 @@ def _read(
 
 def ctc_greedy_search(
     log_probs: Tensor,
-    input_lengths: Integers | None = None,
+    input_lengths: Integers | int | None = None,
     blank: int = 0,
     *,
     pad: int | None = None,
@@ -64,7 +65,7 @@ def ctc_greedy_search(
 
 def ctc_beam_search(
     log_probs: Tensor,
-    input_lengths: Integers | None = None,
+    input_lengths: Integers | int | None = None,
     blank: int = 0,
     *,
     beam_size: int = 16,

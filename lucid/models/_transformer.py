@@ -234,7 +234,7 @@ class _CachedDecoder:
 
     def reorder(self, rows: Tensor) -> Self:
         owners, beams = np.divmod(rows.data, self.beams)
-        self.beams = np.count_nonzero(owners == owners[0])
+        self.beams = int((owners == owners[0]).sum())
         for layer in self.layers:
             layer.select(owners[:: self.beams], beams.reshape(-1, self.beams))
         return self

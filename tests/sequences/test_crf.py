@@ -122,7 +122,7 @@ def test_a_long_sequence_stays_precise_in_float32():
 def test_a_batch_with_padding_and_holes_gives_what_its_sequences_do_alone(form):
     mask = np.array([[1, 1, 0, 0, 0], [0] * 5, [1] * 5, [0, 1, 0, 1, 1], [0, 0, 0, 0, 1]], bool)
     crf, emissions = build(4, batch_first=form == "batch first"), 2 * noise(5, 5, 5, 4)
-    tags = np.where(mask, (noise(6, 5, 5) * 2 + 2).astype(int), -100)
+    tags = np.where(mask, (noise(6, 5, 5) * 2 + 2).astype(int), -100 if crf.batch_first else np.nan)
     emissions[~mask] = np.nan
     x, path, kept = leaf(emissions), lucid.tensor(tags), lucid.tensor(mask)
     alone = [(x[i][kept[i]], path[i][kept[i]]) for i in range(5)]

@@ -269,6 +269,7 @@ def test_greedy_ctc_merges_repeats_and_can_miss_the_likeliest_labels():
     close = lucid.tensor(np.log([[0.6, 0.4]] * 2))
     assert outputs_of(decoding.ctc_greedy_search(close)) == [[]]
     assert outputs_of(decoding.ctc_beam_search(close)) == [[1]]
+    assert outputs_of(decoding.ctc_beam_search(close, 1)) == [[]]
 
 
 @pytest.mark.parametrize("search", [decoding.ctc_greedy_search, decoding.ctc_beam_search])

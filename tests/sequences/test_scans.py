@@ -74,6 +74,14 @@ def test_linear_scan_takes_numbers_and_integers():
     assert lucid.linear_scan(1, [1, 2, 3], 0, reverse=True).tolist() == [6, 5, 3]
 
 
+def test_a_write_to_the_result_does_not_reach_the_gradient():
+    a = leaf([0.5, 0.5, 0.5])
+    h = lucid.linear_scan(a, 1, 0)
+    h += 1
+    h.sum().backward()
+    assert a.grad.tolist() == [0, 1.5, 1.5]
+
+
 @pytest.mark.parametrize("width", [1, 3])
 def test_without_a_state_the_first_factor_plays_no_part(width):
     a, b = leaf(np.array([[np.nan], [2.0]])), leaf(np.ones((2, width)))

@@ -61,7 +61,7 @@ class MinGRU(Module):
 
     def forward(self, input_: Sequences, hx: Tensor | None = None) -> tuple[Sequences, Tensor]:
         """Return the last layer's output at every step, and the final state, as `GRU` does."""
-        line = Timeline(self, "input_", input_, self.input_size, self.batch_first)
+        line: Timeline = Timeline(self, "input_", input_, self.input_size, self.batch_first)
         if hx is not None:
             hx = line.checked("hx", hx, (len(self.layers), *line.batch_shape, self.hidden_size))
         x, directions, finals = line.data, 1 + self.bidirectional, []
