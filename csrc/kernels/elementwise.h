@@ -1,6 +1,7 @@
 /* Elementwise arithmetic, functions and their gradients. */
 #pragma once
 
+#include "generic/stored.h"
 #include "generic/walk.h"
 
 /* op(name, operands, cost, formula): the cost is roughly in additions, and the formula is in the
@@ -17,6 +18,7 @@
     op(absolute, 1, 1, vec_abs(a)) \
     op(sign, 1, 1, sign_of(a)) \
     op(sqrt, 1, 2, vec_sqrt(a)) \
+    op(rsqrt, 1, 3, (real)1 / vec_sqrt(a)) \
     op(exp, 1, 3, vec_exp(a)) \
     op(expm1, 1, 3, vec_expm1(a)) \
     op(log, 1, 4, vec_log(a)) \
@@ -44,6 +46,9 @@
     op(gammaincc, 2, 256, each_lane(gamma_upper, a, b)) \
     op(gammainc_slope, 2, 256, each_lane(gamma_lower_slope, a, b)) \
     op(gamma_quantile_slope, 2, 256, each_lane(gamma_quantile_slope, a, b)) \
+    op(logaddexp, 2, 8, larger(a, b) + vec_log1p(vec_exp(-vec_abs(gap_of(a, b))))) \
+    op(replace_nan, 2, 1, vec_select(a != a, b, a)) \
+    op(replace_infinities, 3, 1, vec_select(is_infinite(a), vec_select(a > (real)0, b, c), a)) \
     op(clip, 3, 1, smaller(larger(a, b), c)) \
     op(select, 3, 1, vec_select(a != (real)0, b, c)) \
     op(product, 3, 1, a * b * c) \
@@ -51,6 +56,10 @@
     op(where_equal, 3, 1, vec_select(b == c, a, vec_zero())) \
     op(larger_grad, 3, 1, vec_select(b < c, vec_zero(), vec_select(b == c, a * (real)0.5, a))) \
     op(absolute_grad, 2, 1, a * sign_of(b)) \
+    op(where_finite, 2, 1, vec_select(vec_abs(b) < (real)INFINITY, a, vec_zero())) \
+    op(rsqrt_grad, 2, 1, a * b * (real)-0.5 * b * b) \
+    op(logaddexp_grad, 3, 4, logaddexp_slope(b, c) * a) \
+    op(atan2_grad, 3, 4, atan2_slope(b, c) * a) \
     op(sin_grad, 2, 4, a * vec_cos(b)) \
     op(cos_grad, 2, 4, -a * vec_sin(b)) \
     op(tanh_grad, 2, 1, a * ((real)1 - b * b)) \
@@ -74,9 +83,16 @@ static inline ElementwiseOp elementwise_op(int number) {
 /* Array 0 of the simplified walk = op(arrays 1, 2, ...), all of `real`.
  *
  * The result's rows are contiguous; each operand's are contiguous or repeat one value. The result
- * may be an operand itself, but must not overlap one otherwise. Subnormal numbers are kept. */
+ * may be an operand itself, but must not overlap one otherwise. Subnormal numbers are kept.
+ *
+ * An array that `is_narrow` holds float16 or, as an operand, booleans; it is converted in pieces
+ * that stay in cache. `instead`, unless NULL, takes the op's place, and gets this call as its
+ * context. Arrays that are not narrow reach it as they are, whatever their type. */
 typedef struct {
     Walk walk;
     int op;
+    BlockJob instead;
+    bool is_narrow[WALK_ARRAYS];
+    Storage storage[WALK_ARRAYS];
 } ElementwiseCall;
 DECLARE_KERNEL(elementwise)

@@ -4,6 +4,7 @@
 
 #include "kernels/sum.h"
 #include "runtime/buffers.h"
+#include "simd/convert.h"
 #include "simd/rows.h"
 
 /* Values that take about two microseconds. */
@@ -153,8 +154,8 @@ Status KERNEL(layer_norm_grad)(const void *arguments) {
     parallel_for(chunks, THREAD_GRAIN / (chunk_size + 1), grad_chunks, &by_chunk);
     Status status = STATUS_OK;
     if (job->grad_affine)
-        status = KERNEL(axis_sum)(
-            &(AxisSum){by_chunk.grad_affine, job->grad_affine, 1, chunks, 2 * job->cols, 1});
+        status = KERNEL(axis_sum)(&(AxisSum){
+            {by_chunk.grad_affine, STORED_REAL}, job->grad_affine, 1, chunks, 2 * job->cols, 1});
     buffer_give(by_chunk.grad_affine);
     return status;
 }

@@ -1,7 +1,7 @@
 #include "kernels/sum.h"
 
 #include "runtime/buffers.h"
-#include "simd/vec.h"
+#include "simd/convert.h"
 
 enum {
     GRAIN = 49152,
@@ -22,62 +22,67 @@ typedef struct {
     double *partials; /* (outer, chunks, inner), if there are several chunks */
 } Plan;
 
+INLINE Stored moved(Stored x, ptrdiff_t by) {
+    return (Stored){(char *)x.data + by * stored_size(x.storage), x.storage};
+}
+
 /* The sum of up to RUN vectors, `step` apart and each `width` long. */
-INLINE vec sum_run(const real *x, ptrdiff_t step, ptrdiff_t vectors, ptrdiff_t width) {
+INLINE vec sum_run(Stored x, ptrdiff_t step, ptrdiff_t vectors, ptrdiff_t width) {
     vec sums[2] = {vec_zero(), vec_zero()};
     if (vectors >= RUN) {
         UNROLLED for (int i = 0; i < RUN; i++) {
-            sums[i % 2] += vec_load_part(x + i * step, width);
+            sums[i % 2] += vec_load_stored(x, i * step, width);
         }
     } else {
         for (ptrdiff_t i = 0; i < vectors; i++)
-            sums[0] += vec_load_part(x + i * step, width);
+            sums[0] += vec_load_stored(x, i * step, width);
     }
     return sums[0] + sums[1];
 }
 
-INLINE double sum_contiguous(const real *x, ptrdiff_t count) {
+INLINE double sum_contiguous(Stored x, ptrdiff_t count) {
     double total = 0;
     for (ptrdiff_t begin = 0; begin < count; begin += RUN * RUN * LANES) {
         ptrdiff_t end = min_size(count, begin + RUN * RUN * LANES);
         ptrdiff_t whole = end - (end - begin) % LANES;
-        vec sums = vec_load_part(x + whole, end - whole);
+        vec sums = vec_load_stored(x, whole, end - whole);
         for (ptrdiff_t i = begin; i < whole; i += RUN * LANES)
-            sums += sum_run(x + i, LANES, (whole - i) / LANES, LANES);
+            sums += sum_run(moved(x, i), LANES, (whole - i) / LANES, LANES);
         total += vec_sum(sums);
     }
     return total;
 }
 
-static void sum_columns(wide *totals, const real *x, ptrdiff_t rows, ptrdiff_t cols,
-                        ptrdiff_t step) {
+INLINE void sum_columns(wide *totals, Stored x, ptrdiff_t rows, ptrdiff_t cols, ptrdiff_t step) {
     for (ptrdiff_t j = 0; j < cols; j += LANES)
         totals[j / LANES] = (wide){0};
     for (ptrdiff_t i = 0; i < rows; i += RUN) {
         for (ptrdiff_t j = 0; j < cols; j += LANES) {
-            vec run = sum_run(x + i * step + j, step, rows - i, cols - j);
+            vec run = sum_run(moved(x, i * step + j), step, rows - i, cols - j);
             totals[j / LANES] += __builtin_convertvector(run, wide);
         }
     }
 }
 
-static void sum_short_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) {
-    const AxisSum *sum = context;
+INLINE void sum_short_rows(const AxisSum *sum, Stored x, ptrdiff_t begin, ptrdiff_t end) {
     for (ptrdiff_t i = begin; i < end; i++) {
-        double total = sum_contiguous((const real *)sum->x + i * sum->count, sum->count);
+        double total = sum_contiguous(moved(x, i * sum->count), sum->count);
         ((real *)sum->out)[i] = (real)(total / sum->divisor);
     }
 }
 
-static void sum_tasks(const void *context, ptrdiff_t begin, ptrdiff_t end) {
-    const Plan *plan = context;
+INLINE void sum_stored(const Plan *plan, Stored all, ptrdiff_t begin, ptrdiff_t end) {
     const AxisSum *sum = plan->sum;
+    if (sum->inner == 1 && plan->chunks == 1) {
+        sum_short_rows(sum, all, begin, end);
+        return;
+    }
     for (ptrdiff_t task = begin; task < end; task++) {
         ptrdiff_t chunk = task / plan->strips, left = task % plan->strips * STRIP;
         ptrdiff_t outer = chunk / plan->chunks, top = chunk % plan->chunks * plan->chunk_rows;
         ptrdiff_t rows = min_size(plan->chunk_rows, sum->count - top);
         ptrdiff_t cols = min_size(STRIP, sum->inner - left), at = chunk * sum->inner + left;
-        const real *x = (const real *)sum->x + (outer * sum->count + top) * sum->inner + left;
+        Stored x = moved(all, (outer * sum->count + top) * sum->inner + left);
         if (sum->inner == 1) {
             plan->partials[at] = sum_contiguous(x, rows);
             continue;
@@ -94,6 +99,15 @@ static void sum_tasks(const void *context, ptrdiff_t begin, ptrdiff_t end) {
                            cols - j);
         }
     }
+}
+
+static void sum_tasks(const void *context, ptrdiff_t begin, ptrdiff_t end) {
+    const Plan *plan = context;
+    Stored x = plan->sum->x;
+    if (x.storage == STORED_HALF)
+        sum_stored(plan, (Stored){x.data, STORED_HALF}, begin, end);
+    else
+        sum_stored(plan, (Stored){x.data, STORED_REAL}, begin, end);
 }
 
 static void combine_chunks(const void *context, ptrdiff_t begin, ptrdiff_t end) {
@@ -114,7 +128,7 @@ Status KERNEL(axis_sum)(const void *arguments) {
     plan.chunk_rows = even_block(sum->count, max_size(CHUNK_ROWS, CHUNK_VALUES / sum->inner));
     plan.chunks = divide_up(sum->count, plan.chunk_rows);
     if (sum->inner == 1 && plan.chunks == 1) {
-        parallel_for(sum->outer, divide_up(GRAIN, sum->count + LANES), sum_short_rows, sum);
+        parallel_for(sum->outer, divide_up(GRAIN, sum->count + LANES), sum_tasks, &plan);
         return STATUS_OK;
     }
     ptrdiff_t results = sum->outer * sum->inner;

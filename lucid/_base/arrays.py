@@ -20,8 +20,6 @@ __all__ = [
 
 Array = NDArray[Any]
 
-_FLOAT32 = np.dtype(np.float32)
-
 
 def cast(x: Array, dtype: np.dtype[Any]) -> Array:
     """`x` itself if it has the dtype, or a copy. A real type drops any imaginary part."""
@@ -39,7 +37,7 @@ def sum_over(x: Array, axes: tuple[int, ...], divisor: float = 1) -> Array:
     if code in "fd":
         return sum_axes(x, axes, divisor)
     if code == "e":
-        return cast(sum_axes(cast(x, _FLOAT32), axes, divisor), x.dtype)
+        return copy_of(sum_axes(x, axes, divisor), x.dtype)
     with np.errstate(all="ignore"):
         total = np.add.reduce(x, axes, None if x.dtype.kind == "c" else np.int64, keepdims=True)
         return np.asarray(total if divisor == 1 else total / divisor)

@@ -1,13 +1,15 @@
 """Ops that accumulate along an axis."""
 
+import math
 from collections.abc import Callable
 
-from lucid._composed.precision import narrowed, widened
-from lucid._composed.table import composition
+from lucid._composed.precision import narrowed, widened, widest
+from lucid._composed.table import Gradients, composition, gradient
 from lucid._functions.creation import arange
-from lucid._functions.elementwise import logaddexp, maximum, minimum, where
+from lucid._functions.elementwise import logaddexp, maximum, minimum, multiply, where
 from lucid._functions.joining import concatenate, stack
 from lucid._ops import cumulative as ops
+from lucid._ops.record import Needs
 from lucid._tensor import Tensor
 
 
@@ -22,7 +24,9 @@ def running(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor) -> Tensor:
 
 @composition(ops.logcumsumexp)
 def _logcumsumexp(x: Tensor, *, axis: int) -> Tensor:
-    return narrowed(running(logaddexp, widened(x).swapaxes(0, axis)).swapaxes(0, axis), x)
+    # The first term passes through no sum, which would keep the gradient from minus infinity.
+    terms = where(x == -math.inf, -math.inf, widened(x))
+    return narrowed(running(logaddexp, terms.swapaxes(0, axis)).swapaxes(0, axis), x)
 
 
 @composition(ops.running_argmax)
@@ -31,3 +35,15 @@ def _running_argmax(x: Tensor, *, axis: int, largest: bool) -> Tensor:
     is_best = (x == running(maximum if largest else minimum, x)) | x.isnan()
     steps = arange(len(x)).reshape(len(x), *[1] * (x.ndim - 1))
     return running(maximum, where(is_best, steps, 0)).swapaxes(0, axis)
+
+
+@composition(ops.cumprod)
+def _cumprod(x: Tensor, *, axis: int) -> Tensor:
+    # It only multiplies, so that all its derivatives hold at zeros.
+    products = running(multiply, widest(x).swapaxes(0, axis)).swapaxes(0, axis)
+    return products.astype(x.dtype) if x.data.dtype.kind in "fc" else products
+
+
+@gradient(ops.cumsum)
+def _cumsum(needs: Needs, grad: Tensor, result: None, x: Tensor, *, axis: int) -> Gradients:
+    return (grad.flip(axis).cumsum(axis).flip(axis),)

@@ -1,4 +1,4 @@
-"""Ops that reduce or accumulate along axes."""
+"""Ops that reduce along axes."""
 
 import math
 
@@ -109,15 +109,9 @@ def _logsumexp_grad(
     return (terms * (grad / total),)
 
 
-# The two products below only multiply, so that all their derivatives hold at zeros.
-
-
-def _as_product(result: Tensor, x: Tensor) -> Tensor:
-    return result.astype(x.dtype) if x.data.dtype.kind in "fc" else result
-
-
 @composition(ops.prod)
 def _prod(x: Tensor, *, axes: Axes, keepdims: bool) -> Tensor:
+    # It only multiplies, so that all its derivatives hold at zeros.
     others = [axis for axis in range(x.ndim) if axis not in axes]
     lines = widest(x).transpose([*axes, *others])
     lines = lines.reshape(_count(x, axes), *lines.shape[len(axes) :])
@@ -125,18 +119,5 @@ def _prod(x: Tensor, *, axes: Axes, keepdims: bool) -> Tensor:
         pairs = lines[: count - 1 : 2] * lines[1::2]
         lines = concatenate([pairs, lines[-1:]]) if count % 2 else pairs
     product = lines.sum(0) + (count == 0)
-    return _as_product(_kept(product, x, axes) if keepdims else product, x)
-
-
-@composition(ops.cumprod)
-def _cumprod(x: Tensor, *, axis: int) -> Tensor:
-    lines, span = widest(x).swapaxes(0, axis).clone(), 1
-    while span < len(lines):
-        lines = concatenate([lines[:span], lines[span:] * lines[:-span]])
-        span *= 2
-    return _as_product(lines.swapaxes(0, axis), x)
-
-
-@gradient(ops.cumsum)
-def _cumsum(needs: Needs, grad: Tensor, result: None, x: Tensor, *, axis: int) -> Gradients:
-    return (grad.flip(axis).cumsum(axis).flip(axis),)
+    product = product.astype(x.dtype) if x.data.dtype.kind in "fc" else product
+    return _kept(product, x, axes) if keepdims else product

@@ -1,4 +1,5 @@
 from lucid._kernels.activation import *  # noqa: F403
+from lucid._kernels.along import *  # noqa: F403
 from lucid._kernels.array_lists import *  # noqa: F403
 from lucid._kernels.attention import *  # noqa: F403
 from lucid._kernels.channels_last import *  # noqa: F403
@@ -16,6 +17,7 @@ from lucid._kernels.grad_clip import *  # noqa: F403
 from lucid._kernels.image_norm import *  # noqa: F403
 from lucid._kernels.layer_norm import *  # noqa: F403
 from lucid._kernels.layouts import *  # noqa: F403
+from lucid._kernels.lines import *  # noqa: F403
 from lucid._kernels.maps import *  # noqa: F403
 from lucid._kernels.memory import *  # noqa: F403
 from lucid._kernels.packing import *  # noqa: F403

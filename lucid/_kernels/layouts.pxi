@@ -18,10 +18,25 @@ cdef extern from "kernels/copy.h" nogil:
         FROM_OTHER_FLOAT
         FROM_UINT8
         FROM_BOOL
+        FROM_INT64
+        FROM_HALF
+        TO_HALF
+        HALF_TO_HALF
     ctypedef struct StridedCopy:
         Walk walk
         CopySource source
     Kernel strided_copy_kernel(Precision)
+
+cdef extern from "generic/stored.h" nogil:
+    ctypedef enum Storage:
+        STORED_BOOL
+        STORED_HALF
+        STORED_FLOAT
+        STORED_DOUBLE
+        STORED_INT64
+    ctypedef struct Stored:
+        void *data
+        Storage storage
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(
@@ -31,6 +46,27 @@ cdef extern from "numpy/arrayobject.h":
 cdef enum:
     # Below this many values, NumPy's copy is done before ours has been planned.
     PLANNED_COPY_FROM = 1024
+
+
+cdef cnp.dtype HALF_DTYPE = np.dtype(np.float16)
+
+
+cdef cnp.dtype float_dtype_of(cnp.ndarray array, str name):
+    """The dtype of a float16, float32 or float64 array, in this machine's byte order."""
+    if cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT16:
+        return HALF_DTYPE
+    return dtype_of(precision_of(array, name))
+
+
+cdef inline Precision precision_for(cnp.ndarray floats) noexcept:
+    return FLOAT64 if cnp.PyArray_ITEMSIZE(floats) == 8 else FLOAT32
+
+
+cdef inline Stored stored(cnp.ndarray floats) noexcept:
+    cdef ptrdiff_t size = cnp.PyArray_ITEMSIZE(floats)
+    return Stored(
+        address(floats), STORED_HALF if size == 2 else STORED_FLOAT if size == 4 else STORED_DOUBLE
+    )
 
 
 cdef inline ptrdiff_t broadcast_stride(cnp.ndarray array, int axis, int ndim) noexcept:
@@ -137,18 +173,24 @@ cdef int copy_source(cnp.ndarray target, cnp.ndarray source) noexcept:
     cdef ptrdiff_t size = cnp.PyArray_ITEMSIZE(target)
     if (
         not (cnp.PyArray_ISBEHAVED(target) and cnp.PyArray_ISBEHAVED_RO(source))
-        or (size != 4 and size != 8)
+        or (size != 4 and size != 8 and to != cnp.NPY_FLOAT16)
         or not (cnp.PyArray_ISFLOAT(target) or cnp.PyArray_ISINTEGER(target))
         or not broadcasts_to(source, target.ndim, target.shape)
         or may_overlap(target, source)
     ):
         return -1
+    if to == cnp.NPY_FLOAT16:
+        return HALF_TO_HALF if origin == to else TO_HALF if origin == cnp.NPY_FLOAT32 else -1
     if origin == to:
         return FROM_SAME
     if not cnp.PyArray_ISFLOAT(target):
         return -1
     if origin == cnp.NPY_FLOAT32 or origin == cnp.NPY_FLOAT64:
         return FROM_OTHER_FLOAT
+    if origin == cnp.NPY_FLOAT16:
+        return FROM_HALF
+    if origin == cnp.NPY_INT64:
+        return FROM_INT64
     return FROM_UINT8 if origin == cnp.NPY_UINT8 else FROM_BOOL if origin == cnp.NPY_BOOL else -1
 
 
@@ -192,8 +234,8 @@ cpdef cnp.ndarray copy_into(cnp.ndarray target, values):
     walk_start(&copy.walk, order, target)
     walk_join(&copy.walk, order, source)
     walk_simplify(&copy.walk)
-    face_the_source(&copy.walk, size)
-    launch(strided_copy_kernel(FLOAT32 if size == 4 else FLOAT64), &copy, count, in_place=True)
+    face_the_source(&copy.walk, cnp.PyArray_ITEMSIZE(source))
+    launch(strided_copy_kernel(FLOAT64 if size == 8 else FLOAT32), &copy, count, in_place=True)
     return target
 
 
@@ -223,6 +265,12 @@ cpdef cnp.ndarray copy_of(cnp.ndarray x, cnp.dtype dtype=None):
     return copy_into(new_in_layout(x, x.ndim, x.shape, x.descr if dtype is None else dtype), x)
 
 
+cdef cnp.ndarray gapless(cnp.ndarray x, str name):
+    """A float array that C can read and that fills its memory, in any order of axes."""
+    cdef cnp.dtype dtype = float_dtype_of(x, name)
+    return x if is_readable_as(x, dtype) and fills_its_memory(x) else copy_of(x, dtype)
+
+
 def broadcast_view(cnp.ndarray x not None, tuple shape not None):
     """Like `np.broadcast_to`, in a tenth of the time."""
     cdef cnp.npy_intp[WALK_AXES] sizes, strides
@@ -231,6 +279,11 @@ def broadcast_view(cnp.ndarray x not None, tuple shape not None):
         raise ValueError(f"shape must be one that {shape_of(x)} broadcasts to, got {shape}")
     for axis in range(ndim):
         strides[axis] = broadcast_stride(x, axis, ndim)
+    return strided_view(x, ndim, sizes, strides)
+
+
+cdef strided_view(cnp.ndarray x, int ndim, const cnp.npy_intp *sizes, const cnp.npy_intp *strides):
+    """A read-only view that starts where `x` does."""
     Py_INCREF(x.descr)  # PyArray_NewFromDescr takes this reference.
     view = PyArray_NewFromDescr(
         <void *>cnp.ndarray, x.descr, ndim, sizes, strides, address(x), 0, NULL

@@ -5,21 +5,24 @@ cdef extern from "kernels/elementwise.h" nogil:
         const char *name
         int operands
     ElementwiseOp elementwise_op(int)
-    ctypedef struct ElementwiseCall:
-        Walk walk
-        int op
-    Kernel elementwise_kernel(Precision)
     ctypedef struct Block:
         ptrdiff_t rows, cols
         char *data[WALK_ARRAYS]
         const ptrdiff_t *row_stride
         const ptrdiff_t *col_stride
         const void *context
-    void walk_blocks(const Walk *, ptrdiff_t, void (*)(const Block *) noexcept nogil, const void *)
+    ctypedef void (*BlockJob)(const Block *) noexcept nogil
+    ctypedef struct ElementwiseCall:
+        Walk walk
+        int op
+        BlockJob instead
+        bint is_narrow[WALK_ARRAYS]
+        Storage storage[WALK_ARRAYS]
+    Kernel elementwise_kernel(Precision)
 
 cdef extern from "kernels/sum.h" nogil:
     ctypedef struct AxisSum:
-        const void *x
+        Stored x
         void *out
         ptrdiff_t outer, count, inner
         double divisor
@@ -28,6 +31,7 @@ cdef extern from "kernels/sum.h" nogil:
 ctypedef union Constant:
     float single
     double twice
+    long long whole  # Narrower integers read its first bytes, which are the low ones.
 
 ctypedef void (*UfuncLoop)(
     char **, const cnp.npy_intp *, const cnp.npy_intp *, void *
@@ -38,10 +42,6 @@ ctypedef struct MapCall:
     ElementwiseCall kernel
     UfuncLoop loop
     void *loop_data
-
-cdef enum:
-    # NumPy's loops serve the rarer functions, which cost at least four additions.
-    UFUNC_GRAIN = 8192
 
 
 cdef void ufunc_block(const Block *block) noexcept nogil:
@@ -58,39 +58,50 @@ cdef void ufunc_block(const Block *block) noexcept nogil:
         call.loop(pointers, &count, steps, call.loop_data)
 
 
-cdef Status run_ufunc(const void *call) noexcept nogil:
-    walk_blocks(&(<const MapCall *>call).kernel.walk, UFUNC_GRAIN, ufunc_block, call)
-    return STATUS_OK
-
-
-cdef int find_ufunc_loop(MapCall *call, cnp.ufunc ufunc, int type_num) except -1:
-    cdef int number, k, matching
+cdef int find_ufunc_loop(MapCall *call, cnp.ufunc ufunc, int type_num) noexcept:
+    """Choose the loop that takes this type and gives it or booleans; return which, or -1."""
+    cdef int number, k, matching, gives
     for number in range(ufunc.ntypes):
-        matching = 0
-        for k in range(ufunc.nargs):
+        matching, gives = 0, ufunc.types[number * ufunc.nargs + ufunc.nin]
+        for k in range(ufunc.nin):
             matching += ufunc.types[number * ufunc.nargs + k] == type_num
-        if matching == ufunc.nargs and ufunc.functions[number] != NULL:
+        if matching < ufunc.nin or ufunc.functions[number] == NULL:
+            continue
+        if gives == type_num or gives == cnp.NPY_BOOL:
             call.loop = <UfuncLoop><void *>ufunc.functions[number]
             call.loop_data = ufunc.data[number] if ufunc.data != NULL else NULL
-            return 0
-    raise TypeError(f"{ufunc} must have a loop from floats to floats")
+            call.kernel.instead = ufunc_block
+            return gives
+    return -1
 
 
-cdef cnp.dtype shared_float(tuple operands):
-    """The one dtype, float32 or float64, of operands that may also be masks and real numbers."""
-    cdef int found = cnp.NPY_BOOL, own
+cdef int shared_type(tuple operands) noexcept:
+    """The one type of operands that may also be masks and real numbers, or -1."""
+    cdef int found = -1, own
     for operand in operands:
         if isinstance(operand, cnp.ndarray):
             own = cnp.PyArray_TYPE(<cnp.ndarray>operand)
-            if found == cnp.NPY_BOOL:
+            if found < 0 or found == cnp.NPY_BOOL:
                 found = own
             elif own != found and own != cnp.NPY_BOOL:
-                return None
+                return -1
         elif not isinstance(operand, (float, int)):
-            return None
-    if found == cnp.NPY_FLOAT32:
-        return FLOAT32_DTYPE
-    return FLOAT64_DTYPE if found == cnp.NPY_FLOAT64 else None
+            return -1
+    return found
+
+
+cdef bint are_whole(tuple operands, cnp.dtype dtype) except -1:
+    """Whether the operands are arrays of this integer or boolean dtype, or numbers that fit it."""
+    cdef int bits = 8 * dtype.itemsize - cnp.PyTypeNum_ISSIGNED(dtype.type_num)
+    for operand in operands:
+        if isinstance(operand, cnp.ndarray):
+            if cnp.PyArray_TYPE(<cnp.ndarray>operand) != dtype.type_num:
+                return False
+        elif type(operand) is not int or dtype.type_num == cnp.NPY_BOOL:
+            return False
+        elif operand.bit_length() > min(bits, 63) or (operand < 0 and bits % 8 == 0):
+            return False
+    return True
 
 
 cdef cnp.ndarray new_broadcast_result(tuple operands, cnp.dtype dtype):
@@ -121,10 +132,13 @@ cdef cnp.ndarray new_broadcast_result(tuple operands, cnp.dtype dtype):
     return new_in_layout(model, ndim, &sizes[0] + (WALK_AXES - ndim), dtype)
 
 
-cdef cnp.ndarray readable_along(cnp.ndarray array, cnp.ndarray result, int inner_axis):
-    """An operand that is contiguous or constant along the result's innermost axis."""
+cdef cnp.ndarray readable_along(
+    cnp.ndarray array, cnp.dtype dtype, cnp.ndarray result, int inner_axis
+):
+    """An operand of `dtype`, or a mask, that is contiguous or constant along the inner axis."""
     cdef ptrdiff_t stride = broadcast_stride(array, inner_axis, result.ndim)
-    if is_readable_as(array, result.descr) and (
+    cdef bint is_mask = cnp.PyArray_TYPE(array) == cnp.NPY_BOOL
+    if (is_mask or is_readable_as(array, dtype)) and (
         stride == 0 or stride == cnp.PyArray_ITEMSIZE(array)
     ):
         return array
@@ -132,14 +146,17 @@ cdef cnp.ndarray readable_along(cnp.ndarray array, cnp.ndarray result, int inner
     cdef int axis, extra = result.ndim - array.ndim
     for axis in range(result.ndim):
         sizes[axis] = array.shape[axis - extra] if axis >= extra else 1
-    return copy_into(new_in_layout(result, result.ndim, sizes, result.descr), array)
+    return copy_into(new_in_layout(result, result.ndim, sizes, dtype), array)
 
 
-cdef int run_map(MapCall *call, cnp.ndarray result, tuple operands) except -1:
+cdef int run_map(MapCall *call, cnp.dtype dtype, cnp.ndarray result, tuple operands) except -1:
     cdef ptrdiff_t count = cnp.PyArray_SIZE(result)
     if count == 0:
         return 0
-    cdef Precision precision = precision_of(result, "result")
+    cdef Precision precision = FLOAT64 if dtype.type_num == cnp.NPY_FLOAT64 else FLOAT32
+    cdef bint is_float = cnp.PyTypeNum_ISFLOAT(dtype.type_num)
+    call.kernel.is_narrow[0] = cnp.PyArray_TYPE(result) == cnp.NPY_FLOAT16
+    cdef cnp.ndarray array
     cdef Walk *walk = &call.kernel.walk
     cdef Constant[WALK_ARRAYS] constants
     cdef int[WALK_AXES] order
@@ -150,13 +167,21 @@ cdef int run_map(MapCall *call, cnp.ndarray result, tuple operands) except -1:
             inner_axis = order[place]
     cdef tuple copies = ()  # Keeps them alive.
     for operand in operands:
+        call.kernel.is_narrow[walk.arrays] = False
         if isinstance(operand, cnp.ndarray):
-            array = readable_along(<cnp.ndarray>operand, result, inner_axis)
+            array = readable_along(<cnp.ndarray>operand, dtype, result, inner_axis)
+            if is_float and cnp.PyArray_ITEMSIZE(array) < 4:
+                call.kernel.is_narrow[walk.arrays] = True
+                call.kernel.storage[walk.arrays] = (
+                    STORED_HALF if cnp.PyArray_ISFLOAT(array) else STORED_BOOL
+                )
             if array is not operand:
                 copies += (array,)
             walk_join(walk, order, array)
             continue
-        if precision == FLOAT32:
+        if not is_float:
+            constants[walk.arrays].whole = operand
+        elif precision == FLOAT32:
             constants[walk.arrays].single = <float><double>operand
         else:
             constants[walk.arrays].twice = operand
@@ -165,60 +190,82 @@ cdef int run_map(MapCall *call, cnp.ndarray result, tuple operands) except -1:
         walk.data[walk.arrays] = <char *>&constants[walk.arrays]
         walk.arrays += 1
     walk_simplify(walk)
-    cdef bint in_place = result is operands[0]
-    if call.loop != NULL:
-        return launch(run_ufunc, call, count, in_place)
-    return launch(elementwise_kernel(precision), &call.kernel, count, in_place)
+    return launch(elementwise_kernel(precision), &call.kernel, count, result is operands[0])
+
+
+cdef bint is_plain_ufunc(formula) except -1:
+    return (
+        isinstance(formula, np.ufunc)
+        and formula.nout == 1
+        and formula.signature is None
+        and formula.nin < WALK_ARRAYS
+    )
 
 
 cdef class Elementwise:
     """A function of arrays and Python numbers that is threaded and keeps a permuted layout.
 
-    `formula` is the name of a kernel, or a NumPy ufunc. The arrays must share one dtype, float32
-    or float64, or be boolean. Other operands are passed to `otherwise`.
+    `formula` is the name of a kernel, or a NumPy ufunc. The arrays must share one float dtype, or
+    be masks; float16 is computed in float32. `for_integers` is a ufunc, which must never raise,
+    for arrays that share an integer or the boolean dtype. Other operands go to `otherwise`.
     """
 
     cdef int op, operands
-    cdef object ufunc, otherwise
+    cdef object ufunc, otherwise, for_integers
 
-    def __cinit__(self, formula, otherwise):
-        self.otherwise = otherwise
-        if isinstance(formula, np.ufunc) and formula.nout == 1 and formula.signature is None:
+    def __cinit__(self, formula, otherwise, for_integers=None):
+        self.otherwise, self.for_integers = otherwise, for_integers
+        if is_plain_ufunc(formula):
             self.ufunc, self.operands = formula, formula.nin
-            if self.operands < WALK_ARRAYS:
-                return
-        while elementwise_op(self.op).name != NULL:
+        while self.ufunc is None and not self.operands:
+            if elementwise_op(self.op).name == NULL:
+                raise ValueError(
+                    f"formula must be a ufunc or an elementwise kernel, got {formula!r}"
+                )
             if elementwise_op(self.op).name.decode("ascii") == formula:
                 self.operands = elementwise_op(self.op).operands
-                return
-            self.op += 1
-        raise ValueError(f"formula must be a ufunc or an elementwise kernel, got {formula!r}")
+            else:
+                self.op += 1
+        if for_integers is not None and not (
+            is_plain_ufunc(for_integers) and for_integers.nin == self.operands
+        ):
+            raise ValueError(f"for_integers must be a ufunc like {formula}, got {for_integers!r}")
 
-    cdef cnp.dtype checked(self, tuple operands):
+    cdef int prepare(self, MapCall *call, int shared, tuple operands) except -2:
+        """Choose the function for operands of a shared type; return the result's type, or -1."""
         if len(operands) != self.operands:
             raise TypeError(f"this kernel takes {self.operands} operands, got {len(operands)}")
-        return shared_float(operands)
-
-    cdef int run(self, cnp.ndarray result, tuple operands) except -1:
-        cdef MapCall call
-        call.kernel.op, call.loop = self.op, NULL
-        if self.ufunc is not None:
-            find_ufunc_loop(&call, <cnp.ufunc>self.ufunc, cnp.PyArray_TYPE(result))
-        return run_map(&call, result, operands)
+        call.kernel.op, call.kernel.instead = self.op, NULL
+        cdef int working = cnp.NPY_FLOAT32 if shared == cnp.NPY_FLOAT16 else shared, gives
+        if working == cnp.NPY_FLOAT32 or working == cnp.NPY_FLOAT64:
+            if self.ufunc is None:
+                return shared
+            gives = find_ufunc_loop(call, <cnp.ufunc>self.ufunc, working)
+            return shared if gives == working else gives
+        if (
+            self.for_integers is not None
+            and (shared == cnp.NPY_BOOL or cnp.PyTypeNum_ISINTEGER(shared))
+            and are_whole(operands, cnp.PyArray_DescrFromType(shared))
+        ):
+            return find_ufunc_loop(call, <cnp.ufunc>self.for_integers, shared)
+        return -1
 
     def __call__(self, *operands):
-        cdef cnp.dtype dtype = self.checked(operands)
-        if dtype is None:
+        cdef MapCall call
+        cdef int shared = shared_type(operands), gives = self.prepare(&call, shared, operands)
+        if gives < 0:
             return self.otherwise(*operands)
-        cdef cnp.ndarray result = new_broadcast_result(operands, dtype)
-        self.run(result, operands)
+        cdef cnp.ndarray result = new_broadcast_result(operands, cnp.PyArray_DescrFromType(gives))
+        run_map(&call, cnp.PyArray_DescrFromType(shared), result, operands)
         return result
 
     def update(self, cnp.ndarray target not None, other):
         """Replace `target` by the result for it and `other`, if one pass can; return whether."""
-        operands = (target, other)
+        cdef MapCall call
+        cdef tuple operands = (target, other)
+        cdef int shared = shared_type(operands)
         if not (
-            self.checked(operands) is target.descr
+            self.prepare(&call, shared, operands) == shared == cnp.PyArray_TYPE(target)
             and cnp.PyArray_ISBEHAVED(target)
             and fills_its_memory(target)
         ):
@@ -227,14 +274,14 @@ cdef class Elementwise:
             not broadcasts_to(other, target.ndim, target.shape) or may_overlap(target, other)
         ):
             return False
-        self.run(target, operands)
+        run_map(&call, target.descr, target, operands)
         return True
 
 
 def sum_axes(cnp.ndarray x not None, tuple axes not None, double divisor=1):
-    """The sum of a float32 or float64 array over `axes`, which stay with size one, divided."""
+    """The sum of floats over `axes`, which stay with size one, divided. Float16 gives float32."""
     cdef cnp.ndarray out = sum_in_passes(x, axes, divisor)
-    if within(out):
+    if cnp.PyArray_ITEMSIZE(x) == 2 or within(out):
         return out
     # A partial sum may have overflowed. None can once the terms are this much smaller.
     cdef double shrink = 0.5 ** (x.size // out.size).bit_length()
@@ -245,7 +292,8 @@ def sum_axes(cnp.ndarray x not None, tuple axes not None, double divisor=1):
 
 
 cdef cnp.ndarray sum_in_passes(cnp.ndarray x, tuple axes, double divisor):
-    cdef Precision precision = precision_of(x, "x")
+    x = gapless(x, "x")
+    cdef Precision precision = precision_for(x)
     cdef cnp.dtype dtype = dtype_of(precision)
     cdef cnp.npy_intp[WALK_AXES] sizes
     cdef int[WALK_AXES] order
@@ -257,8 +305,6 @@ cdef cnp.ndarray sum_in_passes(cnp.ndarray x, tuple axes, double divisor):
     cdef cnp.ndarray out = new_in_layout(x, ndim, sizes, dtype)
     if cnp.PyArray_SIZE(x) == 0:
         return copy_into(out, 0 if divisor else np.nan)
-    if not (is_readable_as(x, dtype) and fills_its_memory(x)):
-        x = copy_of(x, dtype)
     memory_order(order, x, ndim)
 
     # One pass for each run of summed axes in memory, from the innermost outwards.
@@ -277,7 +323,7 @@ cdef cnp.ndarray sum_in_passes(cnp.ndarray x, tuple axes, double divisor):
         is_last = outer * inner == cnp.PyArray_SIZE(out)
         target = out if is_last else new_matrix(outer, inner, dtype)
         job = AxisSum(
-            address(source), address(target), outer, count, inner, divisor if is_last else 1
+            stored(source), address(target), outer, count, inner, divisor if is_last else 1
         )
         launch(axis_sum_kernel(precision), &job, cnp.PyArray_SIZE(source))
         source = target

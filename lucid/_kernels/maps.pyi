@@ -6,7 +6,12 @@ from numpy.typing import NDArray
 
 @final
 class Elementwise:
-    def __new__(cls, formula: str | np.ufunc, otherwise: Callable[..., NDArray]) -> Self: ...
+    def __new__(
+        cls,
+        formula: str | np.ufunc,
+        otherwise: Callable[..., NDArray],
+        for_integers: np.ufunc | None = None,
+    ) -> Self: ...
     def __call__(self, *operands: Any) -> NDArray: ...
     def update(self, target: NDArray, other: Any) -> bool: ...
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from lucid._base.arrays import Array, cast, copy_of
 from lucid._base.dtypes import result_dtype
-from lucid._ops import maps
+from lucid._ops import logic, maps
 from lucid._ops.record import Grads, Needs, Result, Value, moves_only, op
 
 
@@ -81,7 +81,7 @@ _POWERS: dict[Value, maps.Map] = {
     2: lambda x: maps.multiply(x, x),
     3: lambda x: maps.product(x, x, x),
     0.5: maps.sqrt,
-    -0.5: lambda x: maps.divide(1, maps.sqrt(x)),
+    -0.5: maps.rsqrt,
     -1: lambda x: maps.divide(1, x),
     -2: lambda x: maps.divide(1, maps.multiply(x, x)),
 }
@@ -103,13 +103,17 @@ def power(needs: Needs, a: Value, b: Value) -> Result:
         grad_a = grad_b = None
         if needs[0] and isinstance(b, np.ndarray):
             # x**0 is constant, even at x = 0.
-            lowered = maps.power(a, np.where(b == 0, 0, cast(b, grad.dtype) - 1))
+            lowered = maps.power(
+                a, maps.select(logic.is_equal(b, 0), 0, maps.subtract(cast(b, grad.dtype), 1))
+            )
             grad_a = maps.product(grad, lowered, b)
         elif needs[0]:
             grad_a = maps.product(grad, a if b == 2 else _raised(a, b - 1) if b else 0, b)
         if result is not None:
             # 0**y is constant for y >= 0.
-            base = np.where((a == 0) & (b.real >= 0), 1, a).astype(grad.dtype)
+            base = cast(np.asarray(a), grad.dtype)
+            if not base.all():
+                base = np.where((base == 0) & (b.real >= 0), 1, base)
             grad_b = maps.product(grad, result, maps.log(base))
         return grad_a, grad_b
 

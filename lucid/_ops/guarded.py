@@ -1,24 +1,20 @@
 """Elementwise ops whose plain formulas would fail at zeros, infinities or NaN."""
 
+import math
+
 import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._base.dtypes import result_dtype
-from lucid._ops import maps
+from lucid._ops import logic, maps
 from lucid._ops.record import Grads, Needs, Result, Value, op
 
-_arctan2, _hypot = maps.on_numpy(np.arctan2), maps.on_numpy(np.hypot)
-_logaddexp = maps.on_numpy(np.logaddexp)
+_arctan2 = maps.on_numpy(np.arctan2)
 
 
 def _check_real(name: str, *operands: Value) -> None:
     if (dtype := result_dtype(operands)).kind == "c":
         raise TypeError(f"{name} needs real operands, got {dtype}")
-
-
-def _share(grad: Array, a: Value, b: Value) -> Array:
-    gap = maps.select(np.asarray(a == b), 0, maps.subtract(a, b))
-    return maps.select(np.asarray(a == -np.inf), 0, maps.multiply(grad, maps.sigmoid(gap)))
 
 
 @op()
@@ -27,9 +23,12 @@ def logaddexp(needs: Needs, a: Value, b: Value) -> Result:
     _check_real("logaddexp", a, b)
 
     def vjp(grad: Array) -> Grads:
-        return _share(grad, a, b) if needs[0] else None, _share(grad, b, a) if needs[1] else None
+        return (
+            maps.logaddexp_grad(grad, a, b) if needs[0] else None,
+            maps.logaddexp_grad(grad, b, a) if needs[1] else None,
+        )
 
-    return _logaddexp(a, b), vjp, (a, b)
+    return maps.logaddexp(a, b), vjp, (a, b)
 
 
 @op()
@@ -38,19 +37,19 @@ def atan2(needs: Needs, a: Value, b: Value) -> Result:
     _check_real("atan2", a, b)
 
     def vjp(grad: Array) -> Grads:
-        radius = _hypot(a, b)
-        is_flat, scale = (radius == 0) | np.isinf(radius), maps.divide(grad, radius)
-
-        def times(other: Value) -> Array:
-            return maps.select(np.asarray(is_flat), 0, maps.quotient_times(other, radius, scale))
-
-        return times(b) if needs[0] else None, maps.negative(times(a)) if needs[1] else None
+        return (
+            maps.atan2_grad(grad, a, b) if needs[0] else None,
+            maps.negative(maps.atan2_grad(grad, b, a)) if needs[1] else None,
+        )
 
     return _arctan2(a, b), vjp, (a, b)
 
 
 @op()
 def nan_to_num(needs: Needs, x: Array, *, nan: float, posinf: float, neginf: float) -> Result:
-    with np.errstate(all="ignore"):
-        out = np.nan_to_num(x, True, nan, posinf, neginf)
-    return out, lambda grad: (maps.select(np.asarray(np.isfinite(x)), grad, 0),), (x,)
+    # A replacement must not be replaced in its turn.
+    if math.isinf(nan):
+        out = maps.select(logic.is_nan(x), nan, maps.replace_infinities(x, posinf, neginf))
+    else:
+        out = maps.replace_infinities(maps.replace_nan(x, nan), posinf, neginf)
+    return out, lambda grad: (maps.where_finite(grad, x),), (x,)

@@ -8,11 +8,14 @@ from types import EllipsisType
 
 import numpy as np
 
-from lucid._base.arrays import Array, cast, copy_of
+from lucid import _kernels
+from lucid._base.arrays import Array, broadcast_view, cast, copy_of
 from lucid._base.dtypes import compute_dtype
 from lucid._ops.record import Effect, Grads, Needs, Result, Sliced, Value, moves_only, op
 
 OPERAND = "operand"
+# A gradient that touches one element in so many is handed on by index, with no array of zeros.
+_SPARSE = 256
 
 Index = tuple[int | slice | EllipsisType | str | None, ...]
 _Filled = tuple[int | slice | EllipsisType | Array | None, ...]
@@ -52,6 +55,23 @@ def _summed_rows(rows: Array, grad: Array, count: int) -> Sliced:
     return Sliced(rows[starts], grad[starts])
 
 
+def _take_slices(needs: Needs, x: Array, picks: Array, index: Index) -> Result | None:
+    """`x[:, ..., :, picks]` as a `gather`, or None for other indices and for small results."""
+    axis = len(index) - 1
+    if index != (*[slice(None)] * axis, OPERAND) or picks.dtype.kind == "b" or axis >= x.ndim:
+        return None
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    # The gradient of a few slices is better handed on by index.
+    if not x.size or picks.size * (x.size // size) < 8192 or (needs[0] and 16 * picks.size < size):
+        return None
+    if picks.min() < 0 or picks.max() >= size:
+        return None
+    flat = (*before, picks.size, *after)
+    positions = broadcast_view(picks.reshape(-1, *[1] * len(after)), flat)
+    out, vjp, _ = gather(needs, x, positions, axis=axis)
+    return out.reshape(*before, *picks.shape, *after), lambda grad: vjp(grad.reshape(flat)), ()
+
+
 @op(cost=moves_only, ignores=(0,), effect=Effect.VIEWS)
 def getitem(needs: Needs, x: Array, *, index: _Filled) -> Result:
     """The view at an index that has no arrays."""
@@ -61,6 +81,8 @@ def getitem(needs: Needs, x: Array, *, index: _Filled) -> Result:
 @op(cost=moves_only, ignores=(0,))
 def take(needs: Needs, x: Array, *arrays: Array, index: Index) -> Result:
     """The copy at an index that has arrays."""
+    if len(arrays) == 1 and (found := _take_slices(needs, x, arrays[0], index)):
+        return found
     shape, where = x.shape, _filled(index, arrays, needs[0])
     repeats, rest = may_repeat(arrays), [None] * len(arrays)
 
@@ -128,26 +150,57 @@ def along(positions: Array, axis: int) -> tuple[Array, ...]:
     return tuple(index)
 
 
-def check_positions(positions: Array, size: int) -> None:
-    outside = positions[(positions < 0) | (positions >= size)]
-    if outside.size:
-        raise IndexError(f"index must be in [0, {size}), got {outside[0]}")
+def kept_copy(positions: Array) -> Array:
+    """A copy for a gradient, as the caller may reuse the array. What is broadcast stays so."""
+    if all(positions.strides):
+        return copy_of(positions)
+    once = tuple([slice(None if stride else 1) for stride in positions.strides])
+    return broadcast_view(copy_of(positions[once]), positions.shape)
+
+
+def combined(name: str, x: Array, axis: int, positions: Array, values: Array) -> Array:
+    """`_kernels.scatter` with "add", "max" or "min", for any dtype."""
+    if x.dtype.kind == "c":
+        out = np.empty_like(x)
+        out.real = combined(name, x.real, axis, positions, values.real)
+        out.imag = combined(name, x.imag, axis, positions, values.imag)
+        return out
+    wide = compute_dtype(x.dtype) if x.dtype.kind == "f" else np.dtype(np.int64)
+    return cast(_kernels.scatter(name, cast(x, wide), axis, positions, cast(values, wide)), x.dtype)
+
+
+def scattered_zeros(shape: tuple[int, ...], axis: int, positions: Array, values: Array) -> Array:
+    """The gradient of `gather`."""
+    dtype = values.dtype if values.dtype.kind == "c" else compute_dtype(values.dtype)
+    return combined("add", broadcast_view(np.zeros((), dtype), shape), axis, positions, values)
 
 
 @op(cost=moves_only, ignores=(0,))
 def gather(needs: Needs, x: Array, positions: Array, *, axis: int, repeats: bool = True) -> Result:
     """The values at `positions` along an axis. Without `repeats`, none is taken twice."""
-    check_positions(positions, x.shape[axis])
-    index = along(positions.copy() if needs[0] else positions, axis)
-    return x[index], lambda grad: (Sliced(index, grad, repeats), None), ()
+    out, shape = _kernels.gather(x, axis, positions), x.shape
+    if not needs[0]:
+        return out, None, ()
+    positions, is_sparse = kept_copy(positions), x.size > _SPARSE * (out.size + _SPARSE)
+
+    def vjp(grad: Array) -> Grads:
+        if is_sparse:
+            return Sliced(along(positions, axis), grad, repeats), None
+        if repeats:
+            return scattered_zeros(shape, axis, positions, grad), None
+        zeros = broadcast_view(np.zeros((), grad.dtype), shape)
+        return _kernels.scatter("write", zeros, axis, positions, grad), None
+
+    return out, vjp, ()
 
 
 @op(ignores=(0, 1))
-@np.errstate(all="ignore")
 def scatter_add(needs: Needs, x: Array, values: Array, positions: Array, *, axis: int) -> Result:
     """A copy of `x` with `values` added at `positions`, of the same shape, along an axis."""
-    check_positions(positions, x.shape[axis])
-    index = along(positions.copy() if needs[1] else positions, axis)
-    out = copy_of(x, compute_dtype(x.dtype) if x.dtype.kind == "f" else None)
-    np.add.at(out, index, cast(values, out.dtype))
-    return cast(out, x.dtype), lambda grad: (grad, grad[index] if needs[1] else None, None), ()
+    out = combined("add", x, axis, positions, values)
+    kept = kept_copy(positions) if needs[1] else None
+
+    def vjp(grad: Array) -> Grads:
+        return grad, None if kept is None else _kernels.gather(grad, axis, kept), None
+
+    return out, vjp, ()

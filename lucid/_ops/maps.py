@@ -25,7 +25,7 @@ def _cast_all(operands: tuple[Any, ...], dtype: np.dtype[Any]) -> list[Array]:
 def _kernel(formula: Any, function: Map | None = None, *, whole: bool = False) -> Elementwise:
     """A map that a kernel computes for floats, and `function` for integers and complex numbers.
 
-    Unless `whole`, integers become the default float first.
+    Unless `whole`, integers become the default float first. Otherwise a ufunc runs on our threads.
     """
 
     def promoted(*operands: Any) -> Array:
@@ -35,12 +35,17 @@ def _kernel(formula: Any, function: Map | None = None, *, whole: bool = False) -
         if function is None:
             raise TypeError(f"{formula} needs real operands, got {dtype}")
         arrays = _cast_all(operands, dtype)
+        if for_integers is not None and dtype.kind in "iu":
+            return kernel(*arrays)
         if dtype.kind != "c":
             return np.asarray(call_with_cache(function, *arrays))
         with np.errstate(all="ignore"):
             return np.asarray(function(*arrays))
 
-    kernel = Elementwise(formula, promoted)
+    # NumPy's loop for powers raises on a negative exponent, which no worker thread may do.
+    is_threaded = whole and isinstance(function, np.ufunc) and function is not np.power
+    for_integers = function if is_threaded else None
+    kernel = Elementwise(formula, promoted, for_integers)
     return kernel
 
 
@@ -64,6 +69,7 @@ negative = _kernel("negative", np.negative, whole=True)
 absolute = _kernel("absolute", np.absolute, whole=True)
 sign = _kernel("sign", np.sign, whole=True)
 sqrt = _kernel("sqrt", np.sqrt)
+rsqrt = _kernel("rsqrt", lambda x: 1 / np.sqrt(x))
 exp = _kernel("exp", np.exp)
 expm1 = _kernel("expm1", np.expm1)
 log = _kernel("log", np.log)
@@ -83,6 +89,11 @@ tanh_grad = _kernel("tanh_grad", lambda grad, y: grad * (1 - y * y))
 sigmoid_grad = _kernel("sigmoid_grad", lambda grad, y: grad * (1 - y) * y)
 erf_grad = _kernel("erf_grad")
 absolute_grad = _kernel("absolute_grad", lambda grad, x: grad * np.sign(x))
+rsqrt_grad = _kernel("rsqrt_grad", lambda grad, y: grad * y * -0.5 * y * y)
+logaddexp, logaddexp_grad = _kernel("logaddexp"), _kernel("logaddexp_grad")
+atan2_grad = _kernel("atan2_grad")
+replace_nan, replace_infinities = _kernel("replace_nan"), _kernel("replace_infinities")
+where_finite = _kernel("where_finite")
 larger_grad = _kernel("larger_grad")
 where_equal = _kernel("where_equal")
 

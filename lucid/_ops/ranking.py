@@ -3,6 +3,7 @@
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._kernels import sorted_places
 from lucid._ops.record import without_gradient
 
 
@@ -24,6 +25,9 @@ def argmedian(x: Array, *, axis: int) -> Array:
 @without_gradient
 def searchsorted(edges: Array, values: Array, *, right: bool) -> Array:
     """Both have one dtype. `edges` is a vector, or has the leading axes of `values`."""
+    if edges.dtype.char in "fd" and edges.size:
+        rows = edges.reshape(-1, edges.shape[-1])
+        return sorted_places(rows, values.reshape(len(rows), -1), right).reshape(values.shape)
     if edges.ndim == 1:
         return np.searchsorted(edges, values, "right" if right else "left")
     size, found = edges.shape[-1], np.zeros(values.shape, np.int64)

@@ -1,4 +1,4 @@
-"""Rules that reduce or accumulate along axes. Axes arrive checked and counted from the front."""
+"""Rules that reduce along axes. Axes arrive checked and counted from the front."""
 
 import math
 from collections.abc import Callable
@@ -7,6 +7,7 @@ import numpy as np
 
 from lucid._base.arrays import Array, broadcast_view, cast, copy_into, empty_like, sum_over
 from lucid._base.dtypes import compute_dtype, floating
+from lucid._kernels import extremes
 from lucid._ops import maps
 from lucid._ops.ranges import SAFE_SQUARE, unit_of, widest, within
 from lucid._ops.record import Grads, Needs, Result, op, per_input_element
@@ -32,32 +33,31 @@ def _accumulator(x: Array) -> np.dtype[np.generic]:
     return x.dtype if x.dtype.kind in "fc" else np.dtype(np.int64)
 
 
-def _spreader(x: Array) -> Callable[[Array], Array]:
-    """A function that broadcasts a gradient to the shape and the memory layout of `x`."""
+def _spreader(x: Array, kept_shape: tuple[int, ...]) -> Callable[[Array], Grads]:
+    """The gradient of a sum, which is broadcast to the shape and the memory layout of `x`."""
     shape = x.shape
     if x.flags.c_contiguous or x.strides[-1] == x.itemsize:
-        return lambda grad: broadcast_view(grad, shape)
+        return lambda grad: (broadcast_view(grad.reshape(kept_shape), shape),)
     layout = empty_like(x, shape=tuple([min(size, 2) for size in shape]))
-    return lambda grad: copy_into(empty_like(layout, grad.dtype, shape), grad)
+    return lambda grad: (
+        copy_into(empty_like(layout, grad.dtype, shape), grad.reshape(kept_shape)),
+    )
 
 
 @op(cost=per_input_element, ignores=(0,))
 def sum(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     kept = sum_over(x, axes)
-    kept_shape, spread = kept.shape, _spreader(x)
-    return _dropped(kept, axes, keepdims), lambda grad: (spread(grad.reshape(kept_shape)),), ()
+    vjp = _spreader(x, kept.shape) if needs[0] else None
+    return kept if keepdims else kept.squeeze(axes), vjp, ()
 
 
 @op(cost=per_input_element, ignores=(0,))
 def mean(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
-    count = _count(x, axes)
-    kept = sum_over(cast(x, floating(x.dtype)), axes, count)
-    kept_shape, spread = kept.shape, _spreader(x)
-
-    def vjp(grad: Array) -> Grads:
-        return (spread(maps.divide(grad.reshape(kept_shape), count)),)
-
-    return _dropped(kept, axes, keepdims), vjp, ()
+    count = x.size if len(axes) == x.ndim else _count(x, axes)
+    kept = sum_over(x if x.dtype.kind in "fc" else cast(x, floating(x.dtype)), axes, count)
+    spread = _spreader(x, kept.shape)
+    out = kept if keepdims else kept.squeeze(axes)
+    return out, lambda grad: spread(maps.divide(grad, count)), ()
 
 
 @op(cost=lambda out, x, **options: 4 * x.size)
@@ -100,30 +100,48 @@ def var(
     return _dropped(out, axes, keepdims), vjp, (kept,) if root else ()
 
 
-def _extreme(pick: np.ufunc, name: str, x: Array, axes: Axes, keepdims: bool) -> Result:
+def _extremes(x: Array, axes: Axes, largest: bool) -> tuple[Array, Array | None]:
+    """The extreme values, with the axes kept, and how often each occurs if one pass can tell."""
+    if x.dtype.kind != "f" or not x.size or not axes:
+        return np.asarray(
+            (np.maximum if largest else np.minimum).reduce(x, axes, keepdims=True)
+        ), None
+    if len(axes) == x.ndim != 1:
+        values, _, ties = extremes(x.ravel("K"), 0, largest)
+        return values.reshape((1,) * x.ndim), ties
+    for axis in sorted(axes, key=lambda axis: -abs(x.strides[axis])):
+        x, _, ties = extremes(x, axis, largest)
+    return x, ties if len(axes) == 1 else None
+
+
+def _extreme(name: str, x: Array, axes: Axes, keepdims: bool) -> Result:
     """The largest or smallest values. Ties share the gradient equally."""
-    if not _count(x, axes):
+    if not x.size and not _count(x, axes):
         raise ValueError(f"{name} needs at least one value, got shape {x.shape} and axes {axes}")
-    kept = np.asarray(pick.reduce(x, axes, keepdims=True))
+    values, ties = _extremes(x, axes, name == "max")
+    kept = cast(values, x.dtype)
 
     def vjp(grad: Array) -> Grads:
+        grad = grad.reshape(kept.shape)
+        if ties is not None and within(values):
+            share = maps.divide(_widened(grad), cast(ties, values.dtype))
+            return (maps.where_equal(cast(share, x.dtype), x, kept),)
         chosen = maps.where_equal(1, _widened(x), kept)
         if np.isnan(kept).any():
             chosen = maps.add(chosen, np.isnan(x))
-        share = maps.divide(grad.reshape(kept.shape), sum_over(chosen, axes))
-        return (maps.select(chosen, share, 0),)
+        return (maps.select(chosen, maps.divide(grad, sum_over(chosen, axes)), 0),)
 
     return _dropped(kept, axes, keepdims), vjp, (x, kept)
 
 
 @op(cost=per_input_element, reads_result=True)
 def amax(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
-    return _extreme(np.maximum, "max", x, axes, keepdims)
+    return _extreme("max", x, axes, keepdims)
 
 
 @op(cost=per_input_element, reads_result=True)
 def amin(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
-    return _extreme(np.minimum, "min", x, axes, keepdims)
+    return _extreme("min", x, axes, keepdims)
 
 
 @op(cost=lambda out, x, **options: 4 * x.size)
@@ -131,12 +149,12 @@ def logsumexp(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     if x.dtype.kind == "c":
         raise TypeError(f"logsumexp needs a real tensor, got {x.dtype}")
     wide = _widened(x)
-    peak = np.asarray(np.maximum.reduce(wide, axes, keepdims=True, initial=-np.inf))
-    shifted, is_plain = maps.subtract(wide, peak), within(peak)
+    peak = _extremes(wide, axes, True)[0] if x.size else sum_over(wide, axes)
+    gaps, is_plain = maps.subtract(wide, peak), within(peak)
     if not is_plain:
         # Infinities share their line's gradient, and a line of minus infinities has none.
-        shifted = maps.select(np.isinf(wide), np.where(wide > 0, 0, wide), shifted)
-    terms = maps.exp(shifted)
+        gaps = maps.select(np.isinf(wide), np.where(wide > 0, 0, wide), gaps)
+    terms = maps.exp(gaps)
     total = sum_over(terms, axes)
 
     def vjp(grad: Array) -> Grads:
@@ -151,7 +169,7 @@ def logsumexp(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     return _dropped(out, axes, keepdims), vjp, ()
 
 
-def _shifted(x: Array, exponents: Array | None) -> Array:
+def shifted(x: Array, exponents: Array | None) -> Array:
     """`x * 2**exponents`, in two steps since the power alone may be out of range."""
     if exponents is None:
         return x
@@ -159,8 +177,8 @@ def _shifted(x: Array, exponents: Array | None) -> Array:
     return x * np.exp2(exponents // 2) * np.exp2(exponents - exponents // 2)
 
 
-def _running_product(x: Array, axis: int) -> tuple[Array, Array | None]:
-    """The running products in double precision, as the arguments of `_shifted`."""
+def running_product(x: Array, axis: int) -> tuple[Array, Array | None]:
+    """The running products in double precision, as the arguments of `shifted`."""
     x = widest(x)
     try:
         with np.errstate(over="raise", under="raise"):
@@ -168,12 +186,12 @@ def _running_product(x: Array, axis: int) -> tuple[Array, Array | None]:
     except FloatingPointError:
         # Each factor gives up the power of two that keeps the product so far near one.
         exponents = np.rint(np.cumsum(np.nan_to_num(np.log2(abs(x)), posinf=0, neginf=0), axis))
-        return np.cumprod(_shifted(x, -np.diff(exponents, axis=axis, prepend=0)), axis), exponents
+        return np.cumprod(shifted(x, -np.diff(exponents, axis=axis, prepend=0)), axis), exponents
 
 
 def _products_before(x: Array) -> tuple[Array, Array | None]:
     """Along the last axis, the product of all earlier values."""
-    return _running_product(np.concatenate([np.ones_like(x[..., :1]), x[..., :-1]], -1), -1)
+    return running_product(np.concatenate([np.ones_like(x[..., :1]), x[..., :-1]], -1), -1)
 
 
 def products_of_others(x: Array) -> Array:
@@ -182,7 +200,7 @@ def products_of_others(x: Array) -> Array:
     if early is None and late is None:
         return before * after[..., ::-1]
     exponents = np.add(0 if early is None else early, 0 if late is None else late[..., ::-1])
-    return _shifted(before * after[..., ::-1], exponents)
+    return shifted(before * after[..., ::-1], exponents)
 
 
 @op(cost=per_input_element)
@@ -198,7 +216,7 @@ def prod(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
         with np.errstate(over="raise", under="raise"):
             kept = np.multiply.reduce(x, axes, np.promote_types(dtype, np.int64), keepdims=True)
     except FloatingPointError:
-        kept = _shifted(*_running_product(lines(), 1))[:, -1].reshape(shape)
+        kept = shifted(*running_product(lines(), 1))[:, -1].reshape(shape)
 
     @np.errstate(all="ignore")
     def vjp(grad: Array) -> Grads:
@@ -206,38 +224,3 @@ def prod(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
         return (np.moveaxis(others, last, axes) * grad.reshape(shape),)
 
     return _dropped(np.asarray(kept, dtype), axes, keepdims), vjp, (x,)
-
-
-@np.errstate(all="ignore")
-def _running_sum(x: Array, axis: int) -> Array:
-    # In double precision, as the rounding errors of a running sum pile up.
-    dtype = _accumulator(x)
-    return np.cumsum(x, axis, np.promote_types(dtype, np.int64)).astype(dtype, copy=False)
-
-
-def _sums_from_here(x: Array, axis: int) -> Array:
-    return np.flip(_running_sum(np.flip(x, axis), axis), axis)
-
-
-@op(ignores=(0,))
-def cumsum(needs: Needs, x: Array, *, axis: int) -> Result:
-    return _running_sum(x, axis), lambda grad: (_sums_from_here(grad, axis),), ()
-
-
-@op()
-@np.errstate(all="ignore")
-def cumprod(needs: Needs, x: Array, *, axis: int) -> Result:
-    @np.errstate(all="ignore")
-    def vjp(grad: Array) -> Grads:
-        # Past the first zero the gradient vanishes; at that zero it is the gradient for a one.
-        zeros_so_far = np.cumsum(x == 0, axis)
-        first_zero = (x == 0) & (zeros_so_far == 1)
-        patched = np.where(first_zero, 1, x)
-        weighted = grad * _shifted(*_running_product(patched, axis))
-        before = _sums_from_here(np.where(zeros_so_far == 0, weighted, 0), axis) / x
-        at_zero = np.where(first_zero, _sums_from_here(weighted, axis), 0)
-        return (np.where(zeros_so_far == 0, before, at_zero),)
-
-    if x.dtype.kind not in "fc":
-        return np.cumprod(x, axis, np.int64), vjp, (x,)
-    return _shifted(*_running_product(x, axis)).astype(x.dtype, copy=False), vjp, (x,)

@@ -5,57 +5,61 @@ The values have the shape of the positions and the dtype of the tensor.
 
 import numpy as np
 
-from lucid._base.arrays import Array, cast, copy_of
+from lucid import _kernels
+from lucid._base.arrays import Array, broadcast_view, cast
 from lucid._base.checks import check_room
-from lucid._ops.indexing import along, check_positions
+from lucid._base.dtypes import compute_dtype
+from lucid._ops import logic, maps
+from lucid._ops.indexing import combined, kept_copy
 from lucid._ops.ranges import widest
 from lucid._ops.record import Grads, Needs, Result, moves_only, op, per_input_element
 
 
-def _cells(shape: tuple[int, ...], positions: Array, axis: int) -> Array:
-    """For each of the flattened positions, the element of the flattened tensor that it names."""
-    check_positions(positions, shape[axis])
-    return np.ravel_multi_index(along(positions, axis), shape).ravel()
+def _filled(x: Array, axis: int, positions: Array, value: int) -> Array:
+    values = broadcast_view(np.array(value, x.dtype), positions.shape)
+    return _kernels.scatter("write", x, axis, positions, values)
 
 
 @op(cost=moves_only, ignores=(0, 1))
 def scatter(needs: Needs, x: Array, values: Array, positions: Array, *, axis: int) -> Result:
     """Of the values for one element, the last stays, and only it has a gradient."""
-    check_positions(positions, x.shape[axis])
-    index, out = along(positions.copy() if any(needs) else positions, axis), copy_of(x)
-    out[index] = values
+    out = _kernels.scatter("write", x, axis, positions, values)
+    positions = kept_copy(positions) if any(needs) else positions
 
     def vjp(grad: Array) -> Grads:
-        grad_x = copy_of(grad)
-        grad_x[index] = 0
-        steps = np.indices(index[axis].shape, sparse=True)[axis]
-        winners = np.empty(grad.shape, np.intp)
-        winners[index] = steps
-        return grad_x, np.where(winners[index] == steps, grad[index], 0), None
+        grad_values = None
+        if needs[1]:
+            count = positions.shape[axis]
+            steps = np.arange(count, dtype=np.min_scalar_type(count))
+            steps = broadcast_view(
+                steps.reshape(-1, *[1] * (grad.ndim - 1 - axis)), positions.shape
+            )
+            blank = broadcast_view(np.zeros((), steps.dtype), grad.shape)
+            winners = _kernels.scatter("write", blank, axis, positions, steps)
+            stays = logic.is_equal(_kernels.gather(winners, axis, positions), steps)
+            grad_values = maps.select(stays, _kernels.gather(grad, axis, positions), 0)
+        return _filled(grad, axis, positions, 0) if needs[0] else None, grad_values, None
 
     return out, vjp, ()
 
 
 @op(reads_result=True)
-@np.errstate(all="ignore")
 def scatter_extreme(
     needs: Needs, x: Array, values: Array, positions: Array, *, axis: int, largest: bool, own: bool
 ) -> Result:
     """Without `own`, an element that gets values does not compete. Ties share the gradient."""
-    cells, out = _cells(x.shape, positions, axis), x.copy("C")
-    if not own:
-        out.ravel()[cells] = values.ravel()
-    (np.maximum if largest else np.minimum).at(out.ravel(), cells, values.ravel())
+    start = x if own else _kernels.scatter("write", x, axis, positions, values)
+    out = combined("max" if largest else "min", start, axis, positions, values)
+    positions = kept_copy(positions) if any(needs) else positions
 
-    @np.errstate(all="ignore")
     def vjp(grad: Array) -> Grads:
-        stays = ((x == out) | (x != x)).ravel()
-        if not own:
-            stays[cells] = False
-        wins = (values.ravel() == out.ravel()[cells]) | (values != values).ravel()
-        share = grad.ravel() / (np.bincount(cells[wins], minlength=x.size) + stays)
-        grad_values = np.where(wins, share[cells], 0).reshape(values.shape)
-        return np.where(stays, share, 0).reshape(x.shape), grad_values, None
+        stays = logic.is_equal(x, out) | logic.is_nan(x)
+        stays = stays if own else _filled(stays, axis, positions, 0)
+        wins = logic.is_equal(values, _kernels.gather(out, axis, positions)) | logic.is_nan(values)
+        ties = combined("add", cast(stays, compute_dtype(x.dtype)), axis, positions, wins)
+        share = maps.divide(grad, ties)
+        grad_values = maps.select(wins, _kernels.gather(share, axis, positions), 0)
+        return maps.select(stays, share, 0), grad_values, None
 
     return out, vjp, (x, values, out)
 
@@ -73,7 +77,7 @@ def _products_before(factors: Array, cells: Array) -> Array:
 @op()
 @np.errstate(all="ignore")
 def scatter_prod(needs: Needs, x: Array, values: Array, positions: Array, *, axis: int) -> Result:
-    cells = _cells(x.shape, positions, axis)
+    cells = _kernels.gather(np.arange(x.size).reshape(x.shape), axis, positions).ravel()
     factors = np.ones(
         x.shape, np.promote_types(x.dtype, np.int64) if x.dtype.kind in "fc" else x.dtype
     )

@@ -4,27 +4,76 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lucid._base.arrays import Array
+from lucid._base.arrays import Array, cast, contiguous, copy_of
 from lucid._base.dtypes import floating
+from lucid._kernels import extremes, gather, top_places
+from lucid._ops import logic, maps
 from lucid._ops.record import without_gradient
+
+# Fewer values than this are sorted before their keys could be made.
+_KEYED_SORT_FROM = 1024
+_INT64 = np.dtype(np.int64)
+
+
+def _extreme_place(x: Array, axis: int | None, keepdims: bool, largest: bool) -> Array:
+    if x.dtype.kind != "f" or not x.size:
+        return (x.argmax if largest else x.argmin)(axis, keepdims=keepdims)
+    if axis is None:
+        return extremes(contiguous(x).ravel(), 0, largest)[1].reshape((1,) * (x.ndim * keepdims))
+    places = extremes(x, axis, largest)[1]
+    return places if keepdims else places.squeeze(axis)
 
 
 @without_gradient
 def argmax(x: Array, *, axis: int | None, keepdims: bool) -> Array:
-    return x.argmax(axis, keepdims=keepdims)
+    return _extreme_place(x, axis, keepdims, True)
 
 
 @without_gradient
 def argmin(x: Array, *, axis: int | None, keepdims: bool) -> Array:
-    return x.argmin(axis, keepdims=keepdims)
+    return _extreme_place(x, axis, keepdims, False)
 
 
 @without_gradient
 def nonzero(x: Array) -> Array:
-    return np.argwhere(x)
+    return np.argwhere(x if x.dtype.kind == "b" else logic.is_unequal(x, 0))
+
+
+def _short_keys(x: Array) -> Array:
+    """Int32 in the order of values of at most 32 bits, with NaN last and both zeros equal."""
+    if x.dtype.kind != "f":
+        return x.view(np.int32) ^ np.int32(-(2**31)) if x.dtype == np.uint32 else x.astype(np.int32)
+    bits = maps.add(maps.replace_nan(cast(x, np.dtype(np.float32)), np.nan), 0.0).view(np.int32)
+    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
+
+
+def _sorted_rows(x: Array, descending: bool) -> Array:
+    """A stable sort of each row, from NumPy's unstable one, which is vectorised.
+
+    A key and a position share one int64, so that no two are equal.
+    """
+    size = x.shape[-1]
+    if x.itemsize <= 4:
+        keys, places = _short_keys(x), np.arange(size)
+    else:
+        places = x.argsort()
+        values = gather(x, x.ndim - 1, places)
+        # A NaN is followed only by others.
+        rises = (values[..., 1:] != values[..., :-1]) & (values[..., :-1] == values[..., :-1])
+        if rises.all():
+            return copy_of(places[..., ::-1]) if descending else places
+        keys = np.zeros(x.shape, np.int64)
+        np.cumsum(rises, -1, out=keys[..., 1:])
+    pairs = maps.multiply(cast(~keys if descending else keys, _INT64), 2**32)
+    maps.add.update(pairs, places)
+    pairs.sort()
+    pairs &= 0xFFFFFFFF
+    return pairs
 
 
 def _sorted_positions(x: Array, axis: int, descending: bool) -> Array:
+    if x.size >= _KEYED_SORT_FROM and x.dtype.kind != "c" and x.shape[axis] < 2**31:
+        return _sorted_rows(contiguous(x.swapaxes(axis, -1)), descending).swapaxes(axis, -1)
     if not descending:
         return x.argsort(axis, kind="stable")
     return x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
@@ -38,14 +87,11 @@ def argsort(x: Array, *, axis: int, descending: bool) -> Array:
 
 @without_gradient
 def argtopk(x: Array, *, k: int, axis: int, largest: bool) -> Array:
-    """The positions of the `k` largest or smallest values, in order."""
-    size = x.shape[axis]
-    first = size - k if largest else 0
-    # Partitioning first spares a sort of the whole axis.
-    positions = x.argpartition(min(first if largest else k, size - 1), axis)
-    positions = np.sort(positions.take(range(first, first + k), axis), axis)
-    order = _sorted_positions(np.take_along_axis(x, positions, axis), axis, largest)
-    return np.take_along_axis(positions, order, axis)
+    """The first `k` positions of a stable sort."""
+    # A heap is slower than the sort once it holds a good part of the values.
+    if x.dtype.kind == "f" and (16 * k <= x.shape[axis] or k <= 8 or x.size < _KEYED_SORT_FROM):
+        return top_places(contiguous(x.swapaxes(axis, -1)), k, largest).swapaxes(axis, -1)
+    return copy_of(_sorted_positions(x, axis, largest)[(*[slice(None)] * axis, slice(k))])
 
 
 @without_gradient

@@ -9,9 +9,18 @@ from types import EllipsisType
 
 import numpy as np
 
-from lucid._base.arrays import Array, broadcast_view, cast, contiguous, copy_into, empty_like
+from lucid._base.arrays import (
+    Array,
+    broadcast_view,
+    cast,
+    contiguous,
+    copy_into,
+    copy_of,
+    empty_like,
+)
 from lucid._base.dtypes import result_dtype
-from lucid._kernels import join_small
+from lucid._kernels import join_small, window_view
+from lucid._ops import maps
 from lucid._ops.record import EVERY_OPERAND, Effect, Grads, Needs, Result, Sliced, moves_only, op
 
 Ints = tuple[int, ...]
@@ -118,8 +127,18 @@ def flip(needs: Needs, x: Array, *, axes: Ints) -> Result:
 
 @_rearranges
 def roll(needs: Needs, x: Array, *, shifts: Ints, axes: Ints) -> Result:
-    back = [-shift for shift in shifts]
-    return np.roll(x, shifts, axes), lambda grad: (np.roll(grad, back, axes),), ()
+    def rolled(values: Array, way: int) -> Array:
+        for shift, axis in zip(shifts * len(axes), axes, strict=False):
+            size, out = values.shape[axis], empty_like(values)
+            cut = way * shift % (size or 1)
+            head, tail = _pieces((cut, size - cut), axis)
+            rest, last = _pieces((size - cut, cut), axis)
+            copy_into(out[head], values[last])
+            copy_into(out[tail], values[rest])
+            values = out
+        return values if axes else copy_of(values)
+
+    return rolled(x, 1), lambda grad: (rolled(grad, -1),), ()
 
 
 @_rearranges
@@ -133,8 +152,13 @@ def pad(needs: Needs, x: Array, *, widths: Sequence[Ints]) -> Result:
 
 @_rearranges
 def triangle(needs: Needs, x: Array, *, diagonal: int, upper: bool) -> Result:
-    keep = np.triu if upper else np.tril
-    return keep(x, diagonal), lambda grad: (keep(grad, diagonal),), ()
+    rows, columns = x.shape[-2:]
+    # Each row of the mask is the one above, moved along by one.
+    offsets = np.arange(-rows, columns)
+    line = offsets >= diagonal if upper else offsets <= diagonal
+    mask = window_view(line, 0, columns, 1)[:0:-1]
+    zero = np.zeros((), x.dtype)
+    return maps.select(mask, x, zero), lambda grad: (maps.select(mask, grad, 0),), ()
 
 
 @_views

@@ -1,17 +1,11 @@
 """Sliding windows along an axis."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from lucid._base.arrays import Array
 from lucid._base.dtypes import compute_dtype
+from lucid._kernels import window_view, zeros
 from lucid._ops.record import Grads, Needs, Result, moves_only, op
-
-
-def _windows(x: Array, axis: int, size: int, step: int) -> Array:
-    return sliding_window_view(x, size, axis, writeable=True)[
-        (*[slice(None)] * axis, slice(None, None, step))
-    ]
 
 
 @op(cost=moves_only, ignores=(0,))
@@ -21,8 +15,9 @@ def slide(needs: Needs, x: Array, *, axis: int, size: int, step: int) -> Result:
 
     @np.errstate(all="ignore")
     def vjp(grad: Array) -> Grads:
-        total = np.zeros(shape, grad.dtype if grad.dtype.kind == "c" else compute_dtype(grad.dtype))
-        target, count = _windows(total, axis, size, step), grad.shape[axis]
+        total = zeros(shape, grad.dtype if grad.dtype.kind == "c" else compute_dtype(grad.dtype))
+        target, count = window_view(total, axis, size, step), grad.shape[axis]
+        target.flags.writeable = True
         # Neither one window nor `step` neighbouring elements of each hold an element twice.
         if count * step < size:
             parts = [(*[slice(None)] * axis, window) for window in range(count)]
@@ -32,6 +27,4 @@ def slide(needs: Needs, x: Array, *, axis: int, size: int, step: int) -> Result:
             np.add(view := target[part], grad[part], out=view)
         return (total,)
 
-    out = _windows(x, axis, size, step)
-    out.flags.writeable = False
-    return out, vjp, ()
+    return window_view(x, axis, size, step), vjp, ()

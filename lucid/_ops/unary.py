@@ -53,19 +53,15 @@ def _one_plus_square(x: Array) -> Array:
     return maps.add(maps.multiply(x, x), 1)
 
 
+_nearest = maps.on_numpy(np.rint)
 _sinh, _cosh = maps.on_numpy(np.sinh), maps.on_numpy(np.cosh)
 
 absolute = _by_input("abs", maps.absolute, maps.absolute_grad)
-square = _by_input("square", lambda x: maps.multiply(x, x), lambda g, x: maps.product(g, x, 2))
 cube = _by_input(
     "cube", lambda x: maps.product(x, x, x), lambda g, x: maps.product(g, x, maps.multiply(x, 3))
 )
 sqrt = _by_output("sqrt", maps.sqrt, lambda g, y: maps.quotient_times(g, y, 0.5))
-rsqrt = _by_output(
-    "rsqrt",
-    lambda x: maps.divide(1, maps.sqrt(x)),
-    lambda g, y: maps.product(maps.product(g, y, -0.5), y, y),
-)
+rsqrt = _by_output("rsqrt", maps.rsqrt, maps.rsqrt_grad)
 reciprocal = _by_output(
     "reciprocal", lambda x: maps.divide(1, x), lambda g, y: maps.product(maps.negative(g), y, y)
 )
@@ -118,6 +114,11 @@ floor = _stepwise("floor", maps.on_numpy(np.floor))
 ceil = _stepwise("ceil", maps.on_numpy(np.ceil))
 
 
+@op()
+def square(needs: Needs, x: Array) -> Result:
+    return maps.multiply(x, x), lambda grad: (maps.product(grad, x, 2),), (x,)
+
+
 @op(ignores=(0,))
 def neg(needs: Needs, x: Array) -> Result:
     return maps.negative(x), lambda grad: (maps.negative(grad),), ()
@@ -134,6 +135,8 @@ def sign(needs: Needs, x: Array) -> Result:
 def round(needs: Needs, x: Array, *, decimals: int) -> Result:
     if x.dtype.kind in "biu" and decimals >= 0:
         return copy_of(x), _flat, ()
+    if x.dtype.kind == "f" and not decimals:
+        return _nearest(x), _flat, ()
     with np.errstate(all="ignore"):
         out = np.round(x, decimals)
     # Scaling by a power of ten overflows only for values that have no such digits.

@@ -88,7 +88,7 @@ class Ranking(Reductions[TensorT]):
         lines, last = lines.unsqueeze(-1).swapaxes(along, -1), lines.shape[along] - 1
         ranks = shares.ravel().double() * last
         # A rank that is whole but for the rounding of `q` counts as whole.
-        fixed, slack = ranks.detach(), float(np.finfo(floating(shares.data.dtype)).eps) / 2
+        fixed, slack = ranks.detach(), float(np.finfo(floating(shares.data.dtype)).eps)
         halves = (fixed * 2).round() / 2
         fixed = fixed.masked_fill(abs(fixed - halves) <= fixed * slack, halves)
         order, has_nan = lines.argsort(), lines.isnan().any(-1, True)

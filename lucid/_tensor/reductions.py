@@ -10,6 +10,9 @@ from lucid._ops.record import Op
 from lucid._tensor.elementwise import Elementwise
 from lucid._tensor.shapes import TensorT
 
+# As many as NumPy allows.
+_EVERY_AXIS = tuple(range(64))
+
 
 class Reductions(Elementwise[TensorT]):
     """`axis` is one axis, several, or None for all; `keepdims` leaves them with size one."""
@@ -64,11 +67,11 @@ class Reductions(Elementwise[TensorT]):
 
     def cumsum(self, axis: int = -1) -> TensorT:
         """Return the running sums along an axis."""
-        return self._along_axis(reductions.cumsum, axis)
+        return self._along_axis(cumulative.cumsum, axis)
 
     def cumprod(self, axis: int = -1) -> TensorT:
         """Return the running products along an axis."""
-        return self._along_axis(reductions.cumprod, axis)
+        return self._along_axis(cumulative.cumprod, axis)
 
     def logcumsumexp(self, axis: int = -1) -> TensorT:
         """Return `log(cumsum(exp(x)))` along an axis, without overflow."""
@@ -95,8 +98,19 @@ class Reductions(Elementwise[TensorT]):
         return self._test(logic.all_true, axis, keepdims)
 
     def _reduce(self, op: Op, axis: AxisLike, keepdims: bool, **options: object) -> TensorT:
-        axes, keepdims = reduced_axes(axis, self.ndim), check_optional_flag("keepdims", keepdims)
-        return apply(op, self, axes=axes, keepdims=keepdims, **options)
+        ndim = self.ndim
+        # The usual arguments skip the checks' calls, which cost as much as a tiny sum.
+        if axis is None:
+            axes = _EVERY_AXIS[:ndim]
+        elif type(axis) is int and -ndim <= axis < ndim:
+            axes = (axis % ndim,)
+        else:
+            axes = reduced_axes(axis, ndim)
+        if type(keepdims) is not bool:
+            keepdims = check_optional_flag("keepdims", keepdims)
+        if options:
+            return apply(op, self, axes=axes, keepdims=keepdims, **options)
+        return apply(op, self, axes=axes, keepdims=keepdims)
 
     def _find(self, op: Op, axis: int | None, keepdims: bool) -> TensorT:
         if axis is not None:

@@ -596,3 +596,44 @@ def update_parameters(s):
     grads, buffers = [tuple(abs(s.floats(*w.shape))[...] for w in weights) for _ in "gb"]
     rule = s.choice(["sgd", "asgd", "adam", "adamax", "adagrad", "adadelta", "rmsprop", "rprop"])
     return call, weights, grads, buffers, rule, *clip_options(s, weights)
+
+
+@case
+def cumulative(s):
+    shape = s.shape(3)
+    name, count = s.choice([("sum", 1), ("product", 1), ("horner", 2), ("logsumexp_grad", 3)])
+    return k.cumulative, name, s.randint(0, 2), np.dtype("f8"), *[s.floats(*shape)] * count
+
+
+@case
+def extremes(s):
+    return k.extremes, s.floats(*s.shape(2, least=1)), s.randint(0, 1), s.flag()
+
+
+@case
+def top_places(s):
+    return k.top_places, s.floats(s.size(), 3 + s.size()), s.randint(0, 3), s.flag()
+
+
+@case
+def sorted_places(s):
+    rows = s.size()
+    return k.sorted_places, np.sort(s.floats(rows, s.size(1))), s.floats(rows, s.size()), s.flag()
+
+
+@case
+def gather(s):
+    rows, size = s.size(), s.size(1)
+    return k.gather, s.floats(rows, size), 1, s.integers(size, rows, s.size())
+
+
+@case
+def scatter(s):
+    size, shape = s.size(1), s.shape(2)
+    op, x = s.choice(["write", "add", "max", "min"]), s.floats(size, shape[1])
+    return k.scatter, op, x, 0, s.integers(size, *shape), s.floats(*shape)
+
+
+@case
+def window_view(s):
+    return k.window_view, s.floats(s.size(), 3 + s.size()), 1, s.randint(0, 3), s.size(1)

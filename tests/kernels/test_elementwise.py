@@ -180,8 +180,8 @@ def test_bad_calls_are_refused():
         kernel("plus")
     with pytest.raises(ValueError, match="got <ufunc 'matmul'>"):
         kernel(np.matmul)
-    with pytest.raises(TypeError, match="from floats to floats"):
-        kernel(np.isnan)(np.ones(2))
+    with pytest.raises(ValueError, match="for_integers must be a ufunc like add"):
+        _kernels.Elementwise("add", np.add, np.negative)
 
 
 def test_update_writes_in_place_only_when_one_pass_is_safe(isa):
