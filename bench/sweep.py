@@ -19,11 +19,14 @@ SIDES = {"small": 8, "middling": 256, "large": 2000}
 # For work that grows with the cube of the side.
 CUBIC_SIDES = {"small": 8, "middling": 64, "large": 400}
 LOSING = 0.8
+# Seconds before a turn, for the other library's idle threads to stop spinning.
+PAUSE = 0.008
 
 # Each case is an expression, followed after " | " by PyTorch's if that differs. `m` is the library,
 # `n` the side, and the other names are the tensors of `OPERANDS`.
 CASES = """
-    a + b; a - b; a * b; a / b; a + 2; a * row; a + column; a + b.T; -a; a // p | a.div(p, rounding_mode="floor")
+    a + b; a - b; a * b; a / b; a + 2; a * row; a + column; a + b.T; -a
+    a // p | a.div(p, rounding_mode="floor")
     a % p; p ** 2; p ** 1.7; p ** b; 2 ** a; m.maximum(a, b); m.minimum(a, b); a.clip(-0.5, 0.5)
     m.where(mask, a, b); a.masked_fill(mask, 0.0); m.logaddexp(a, b); m.atan2(a, b)
     a.abs(); a.sign(); a.square(); a.cube() | a ** 3; p.sqrt(); p.rsqrt(); p.reciprocal()
@@ -43,12 +46,12 @@ CASES = """
     a.logcumsumexp(0); a.logcumsumexp(1); a.cummax(0); a.cummin(1)
     a.sort(1); a.argsort(0); i.sort(1); a.topk(5, 0); a.topk(5, 1); a.topk(n // 2, 1)
     a.median(); a.median(1); a.quantile(0.3, 1); m.searchsorted(edges, a); i.unique()
-    mask.nonzero(); i.ravel().bincount(); m.histogram(b.detach(), 10)[0]
+    mask.nonzero(); i.ravel().bincount(); m.histogram(fixed, 10)[0]
     a.gather(0, i); a.gather(1, i); a.scatter_add(0, i, b); a.scatter_add(1, i, b)
     a.scatter(1, order, b); a.scatter_reduce(1, i, b, "amax"); a.scatter_reduce(0, i, b, "mean")
     a.scatter_reduce(1, i, near, "prod"); a.index_add(0, i[0], b); a.index_add(1, i[0], b)
     a[1]; a[:, ::2]; a[i[0]]; a[:, i[0]]; a[i, j]; a[mask]
-    a.reshape(-1); a.T.reshape(-1); a.flatten(); a.unsqueeze(0); a.swapaxes(0, 1)
+    fixed.reshape(-1); a.T.reshape(-1); fixed.flatten(); fixed.unsqueeze(0); fixed.swapaxes(0, 1)
     row.broadcast_to((n, n)); a.flip((0,)); a.flip((1,)); a.roll(3, 1); a.tril(); a.triu(1)
     a.pad(2) | m.nn.functional.pad(a, (2, 2, 2, 2)); a.tile((2, 1)); a.diagonal(); m.diag(row)
     a.repeat(2, 1) | a.repeat_interleave(2, 1); a.unfold(1, 4, 2); m.trace(a)
@@ -84,6 +87,8 @@ OPERANDS = {
     "row": lambda n: noise(6, n),
     "column": lambda n: noise(7, n, 1),
     "line": lambda n: noise(8, n * n),
+    # For views, whose gradient in PyTorch would be the seed itself, with no copy.
+    "fixed": lambda n: noise(14, n, n),
     "edges": lambda n: np.sort(noise(9, n)),
     "mask": lambda n: noise(10, n, n) > 0,
     "i": lambda n: positions(11, n),
@@ -98,7 +103,9 @@ def scope_for(library, side, dtype="float32"):
         values = make(side)
         is_float = values.dtype.kind == "f"
         values = values.astype(dtype) if is_float else values
-        scope[name] = library.tensor(values, requires_grad=is_float and name != "edges")
+        scope[name] = library.tensor(
+            values, requires_grad=is_float and name not in ("fixed", "edges")
+        )
     return scope
 
 
@@ -128,12 +135,11 @@ def best_times(steps, seconds, turns):
     best = [np.inf] * len(steps)
     for _ in range(turns):
         for side, step in enumerate(steps):
-            start = now = time.perf_counter()
-            while now - start < seconds:
-                before = now
+            time.sleep(PAUSE)
+            start, runs = time.perf_counter(), 0
+            while (before := time.perf_counter()) - start < seconds or runs < 2:
                 step.run()
-                now = time.perf_counter()
-                best[side] = min(best[side], now - before)
+                best[side], runs = min(best[side], time.perf_counter() - before), runs + 1
     return best
 
 

@@ -9,6 +9,20 @@ enum { GRAIN = 8192, GROUP = 16 };
 
 typedef void (*Move)(char *value, char *cell);
 
+/* The loop of constant length is one that compilers vectorise. */
+INLINE void move_slice(char *restrict values, char *restrict cells, ptrdiff_t count, ptrdiff_t item,
+                       Move move) {
+    ptrdiff_t i = 0;
+    for (; i + GROUP <= count; i += GROUP) {
+        _Alignas(16) char own[GROUP * 16];
+        memcpy(own, values + i * item, (size_t)(GROUP * item));
+        for (int k = 0; k < GROUP; k++)
+            move(own + k * item, cells + (i + k) * item);
+    }
+    for (; i < count; i++)
+        move(values + i * item, cells + i * item);
+}
+
 /* `count` values, whose positions and cells are `strides` apart. Whether all were inside. */
 INLINE bool move_run(const Along *job, char *const *data, const ptrdiff_t *strides, ptrdiff_t count,
                      ptrdiff_t item, Move move) {
@@ -20,21 +34,11 @@ INLINE bool move_run(const Along *job, char *const *data, const ptrdiff_t *strid
         /* A whole slice goes to one position. */
         if (*(uint64_t *)position >= size)
             return false;
-        char *restrict cells = table + *(int64_t *)position * cell_step, *restrict values = value;
-        ptrdiff_t i = 0;
-        for (; i + GROUP <= count; i += GROUP) {
-            _Alignas(16) char own[GROUP * 16], theirs[GROUP * 16];
-            memcpy(own, values + i * item, (size_t)(GROUP * item));
-            memcpy(theirs, cells + i * item, (size_t)(GROUP * item));
-            for (int k = 0; k < GROUP; k++)
-                move(own + k * item, theirs + k * item);
-            if (job->op == ALONG_READ)
-                memcpy(values + i * item, own, (size_t)(GROUP * item));
-            else
-                memcpy(cells + i * item, theirs, (size_t)(GROUP * item));
-        }
-        for (; i < count; i++)
-            move(values + i * item, cells + i * item);
+        char *cells = table + *(int64_t *)position * cell_step;
+        if (job->op == ALONG_READ)
+            memcpy(value, cells, (size_t)(count * item));
+        else
+            move_slice(value, cells, count, item, move);
         return true;
     }
     for (; count > 0;
@@ -111,7 +115,7 @@ Status move_along(const void *arguments) {
     const Along *job = arguments;
     int kind = job->op > ALONG_WRITE && job->is_whole ? 4 : __builtin_ctz((unsigned)job->item);
     /* Lines side by side are shared in runs of at least a few cache lines. */
-    ptrdiff_t grain = max_size(divide_up(GRAIN, job->count), GROUP);
+    ptrdiff_t grain = max_size(divide_up(GRAIN, job->count), CACHE_LINE);
     walk_blocks(&job->walk, grain, jobs[job->op][kind], job);
     return STATUS_OK;
 }

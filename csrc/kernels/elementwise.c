@@ -6,6 +6,7 @@
 #include "simd/erf.h"
 #include "simd/gamma.h"
 #include "simd/log.h"
+#include "simd/modulo.h"
 #include "simd/normal.h"
 #include "simd/trig.h"
 

@@ -12,6 +12,8 @@
     op(subtract, 2, 1, a - b) \
     op(multiply, 2, 1, a * b) \
     op(divide, 2, 2, a / b) \
+    op(floor_divide, 2, 3, vec_divide_down(a, b).quotient) \
+    op(remainder, 2, 3, vec_divide_down(a, b).remainder) \
     op(maximum, 2, 1, larger(a, b)) \
     op(minimum, 2, 1, smaller(a, b)) \
     op(negative, 1, 1, -a) \

@@ -13,6 +13,7 @@ typedef uint8_t byte_lanes LANES_OF(uint8_t);
 typedef uint16_t half_lanes LANES_OF(uint16_t);
 typedef float float_lanes LANES_OF(float);
 typedef int32_t word_lanes LANES_OF(int32_t);
+typedef int64_t long_lanes LANES_OF(int64_t);
 
 #if defined(__AVX2__)
 /* F16C, in assembly because the intrinsics would need a flag for every file. */
@@ -98,8 +99,10 @@ INLINE vec vec_load_stored(Stored array, ptrdiff_t at, ptrdiff_t count) {
 INLINE void vec_store_stored(Stored array, ptrdiff_t at, vec x, ptrdiff_t count) {
     if (array.storage == STORED_REAL) {
         vec_store_part((real *)array.data + at, x, count);
+    } else if (array.storage == STORED_INT64 && count >= LANES) {
+        *(long_lanes *)((int64_t *)array.data + at) = __builtin_convertvector(x, long_lanes);
     } else if (array.storage == STORED_INT64) {
-        for (int i = 0; i < LANES && i < count; i++)
+        for (int i = 0; i < count; i++)
             ((int64_t *)array.data)[at + i] = (int64_t)x[i];
     } else {
         float_lanes narrow = __builtin_convertvector(x, float_lanes), part;

@@ -41,6 +41,8 @@ def _filled_like(a: Operand | ArrayLike, value: Tensor | int, dtype: DTypeLike |
 
 def _fill_value(value: Operand, dtype: DTypeLike | None, floats: bool = False) -> Tensor:
     """The value in the dtype, if it fits."""
+    if type(value) in (int, float) and abs(value) < 1000 and getattr(dtype, "kind", "") == "f":
+        return wrap(np.array(value, dtype))
     given = value if isinstance(value, Tensor) else check_array("fill_value", value)
     if isinstance(given, Tensor):
         if given.requires_grad and grad_enabled():

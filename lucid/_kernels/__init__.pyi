@@ -32,6 +32,7 @@ from lucid._kernels.runtime import *  # noqa: F403
 from lucid._kernels.scans import *  # noqa: F403
 from lucid._kernels.sequences import *  # noqa: F403
 from lucid._kernels.softmax import *  # noqa: F403
+from lucid._kernels.substitution import *  # noqa: F403
 from lucid._kernels.update import *  # noqa: F403
 from lucid._kernels.warp import *  # noqa: F403
 from lucid._kernels.within import *  # noqa: F403

@@ -39,9 +39,7 @@ cdef inline bint is_readable_as(cnp.ndarray array, cnp.dtype dtype) noexcept:
 cdef cnp.ndarray copy_as(cnp.ndarray array, cnp.dtype dtype, str name):
     if not PyArray_CanCastTypeTo(array.descr, dtype, cnp.NPY_SAME_KIND_CASTING):
         raise TypeError(f"{name} must be convertible to {dtype}, got {describe(array)}")
-    cdef cnp.ndarray copy = new_array(array.ndim, array.shape, dtype)
-    cnp.PyArray_CopyInto(copy, array)
-    return copy
+    return copy_into(new_array(array.ndim, array.shape, dtype), array)
 
 
 cdef cnp.ndarray dense(value, cnp.dtype dtype, str name, tuple shape=None):

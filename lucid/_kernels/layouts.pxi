@@ -58,10 +58,6 @@ cdef cnp.dtype float_dtype_of(cnp.ndarray array, str name):
     return dtype_of(precision_of(array, name))
 
 
-cdef inline Precision precision_for(cnp.ndarray floats) noexcept:
-    return FLOAT64 if cnp.PyArray_ITEMSIZE(floats) == 8 else FLOAT32
-
-
 cdef inline Stored stored(cnp.ndarray floats) noexcept:
     cdef ptrdiff_t size = cnp.PyArray_ITEMSIZE(floats)
     return Stored(

@@ -111,7 +111,7 @@ def extremes(cnp.ndarray x not None, int axis, bint largest):
     cdef cnp.npy_intp[WALK_AXES] sizes
     read_shape(sizes, shape_of(x))
     sizes[axis] = 1
-    cdef Precision precision = precision_for(x)
+    cdef Precision precision = working_precision(x)
     values = new_in_layout(x, x.ndim, sizes, dtype_of(precision))
     places = new_in_layout(x, x.ndim, sizes, INDEX_DTYPE)
     ties = new_in_layout(x, x.ndim, sizes, INDEX_DTYPE)
@@ -137,7 +137,7 @@ def top_places(cnp.ndarray x not None, ptrdiff_t k, bint largest):
     cdef TopPlaces job
     if cnp.PyArray_SIZE(places):
         job = TopPlaces(stored(x), cnp.PyArray_SIZE(x) // count, count, k, largest, address(places))
-        launch(top_places_kernel(precision_for(x)), &job, cnp.PyArray_SIZE(x))
+        launch(top_places_kernel(working_precision(x)), &job, cnp.PyArray_SIZE(x))
     return places
 
 

@@ -293,7 +293,7 @@ def sum_axes(cnp.ndarray x not None, tuple axes not None, double divisor=1):
 
 cdef cnp.ndarray sum_in_passes(cnp.ndarray x, tuple axes, double divisor):
     x = gapless(x, "x")
-    cdef Precision precision = precision_for(x)
+    cdef Precision precision = working_precision(x)
     cdef cnp.dtype dtype = dtype_of(precision)
     cdef cnp.npy_intp[WALK_AXES] sizes
     cdef int[WALK_AXES] order

@@ -49,30 +49,27 @@ def div(needs: Needs, a: Value, b: Value) -> Result:
     return out, vjp, (b, quotient)
 
 
-_floor_divide = maps.on_numpy(np.floor_divide, whole=True)
-_remainder = maps.on_numpy(np.remainder, whole=True)
-
-
 def _check_divisor(a: Value, b: Value) -> None:
-    if result_dtype((a, b)).kind in "biu" and not np.all(b):
+    is_array = isinstance(b, np.ndarray)
+    if (is_array or not b) and result_dtype((a, b)).kind in "biu" and not np.all(b):
         raise ZeroDivisionError("an integer divisor must not hold a zero")
 
 
 @op(ignores=(0, 1))
 def floor_divide(needs: Needs, a: Value, b: Value) -> Result:
     _check_divisor(a, b)
-    return _floor_divide(a, b), lambda grad: _to_both(np.zeros_like(grad)), ()
+    return maps.floor_divide(a, b), lambda grad: _to_both(np.zeros_like(grad)), ()
 
 
 @op()
 def remainder(needs: Needs, a: Value, b: Value) -> Result:
     _check_divisor(a, b)
-    times = _floor_divide(a, b) if needs[1] else None
+    times = maps.floor_divide(a, b) if needs[1] else None
 
     def vjp(grad: Array) -> Grads:
         return grad, (None if times is None else maps.product(grad, times, -1))
 
-    return _remainder(a, b), vjp, ()
+    return maps.remainder(a, b), vjp, ()
 
 
 # Common exponents need no call to pow, which is several times slower.

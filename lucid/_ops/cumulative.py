@@ -8,7 +8,7 @@ from lucid._kernels import cumulative
 from lucid._ops import maps
 from lucid._ops.ranges import widest, within
 from lucid._ops.record import Grads, Needs, Result, op, without_gradient
-from lucid._ops.reductions import running_product, shifted
+from lucid._ops.reductions import are_moderate, running_product, running_product_gradient, shifted
 
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 
@@ -21,6 +21,9 @@ def _running_sum(x: Array, axis: int, name: str) -> Array:
         out = np.empty_like(x)
         out.real, out.imag = _running_sum(x.real, axis, name), _running_sum(x.imag, axis, name)
         return out
+    if x.itemsize == 2 and x.size < 8 * x.shape[axis]:
+        # The kernel has a faster way with a few lines, but not for float16.
+        return cast(_running_sum(cast(x, np.dtype(np.float32)), axis, name), x.dtype)
     out = cumulative(name, axis, x.dtype, x)
     if x.itemsize < 8 or not x.size or within(out.take([-1 if name == "sum" else 0], axis)):
         return out
@@ -56,14 +59,11 @@ def cumprod(needs: Needs, x: Array, *, axis: int) -> Result:
             out = cast(shifted(*running_product(x, axis)), x.dtype)
         return out, lambda grad: (_product_gradient(x, grad, axis),), (x,)
     out = cumulative("product", axis, x.dtype, x)
-    # The kernel multiplies the product before a step by a sum over the later steps, and only
-    # a huge product could make up for that sum's underflow.
-    is_plain = needs[0] and (x.itemsize < 8 or within(out, -1e100, 1e100))
+    is_plain = needs[0] and are_moderate(out)
 
     def vjp(grad: Array) -> Grads:
-        if is_plain and within(later := cumulative("horner", axis, _FLOAT64, x, grad)):
-            return (cumulative("product_before", axis, x.dtype, x, later),)
-        return (_product_gradient(x, grad, axis),)
+        found = running_product_gradient(x, grad, axis) if is_plain else None
+        return (_product_gradient(x, grad, axis) if found is None else found,)
 
     return out, vjp, (x,)
 

@@ -11,7 +11,7 @@ from lucid._base.checks import check_room
 from lucid._base.dtypes import compute_dtype
 from lucid._ops import logic, maps
 from lucid._ops.indexing import combined, kept_copy
-from lucid._ops.ranges import widest
+from lucid._ops.ranges import widest, within
 from lucid._ops.record import Grads, Needs, Result, moves_only, op, per_input_element
 
 
@@ -85,7 +85,11 @@ def scatter_prod(needs: Needs, x: Array, values: Array, positions: Array, *, axi
 
     @np.errstate(all="ignore")
     def vjp(grad: Array) -> Grads:
-        # It divides by no factor, so zeros work.
+        if x.dtype.kind == "f" and within(maps.absolute(factors), 1e-100, 1e100):
+            scale = maps.product(factors, widest(grad), widest(x))
+            grad_values = maps.divide(scale.take(cells).reshape(values.shape), widest(values))
+            return maps.multiply(widest(grad), factors), grad_values, None
+        # This way divides by no factor, so zeros work.
         order, others = cells.argsort(kind="stable"), np.empty(len(cells), factors.dtype)
         runs, lined_up = cells[order], widest(values).ravel()[order]
         after = _products_before(lined_up[::-1], runs[::-1])[::-1]

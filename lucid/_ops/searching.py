@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lucid._base.arrays import Array, cast, contiguous, copy_of
+from lucid._base.arrays import Array, cast, contiguous, copy_into, copy_of
 from lucid._base.dtypes import floating
-from lucid._kernels import extremes, gather, top_places
+from lucid._kernels import empty, extremes, gather, top_places
 from lucid._ops import logic, maps
 from lucid._ops.record import without_gradient
 
-# Fewer values than this are sorted before their keys could be made.
-_KEYED_SORT_FROM = 1024
+# NumPy is done with fewer values than this before a faster way has been prepared.
+_FEW = 1024
 _INT64 = np.dtype(np.int64)
 
 
@@ -36,7 +36,16 @@ def argmin(x: Array, *, axis: int | None, keepdims: bool) -> Array:
 
 @without_gradient
 def nonzero(x: Array) -> Array:
-    return np.argwhere(x if x.dtype.kind == "b" else logic.is_unequal(x, 0))
+    if x.size < _FEW:
+        return np.argwhere(x)
+    rest = np.flatnonzero(x if x.dtype.kind == "b" else logic.is_unequal(x, 0))
+    out = empty((len(rest), x.ndim), _INT64)
+    for axis in range(x.ndim - 1, 0, -1):
+        above = maps.floor_divide(rest, x.shape[axis])
+        copy_into(out[:, axis], maps.subtract(rest, maps.multiply(above, x.shape[axis])))
+        rest = above
+    copy_into(out[:, 0], rest)
+    return out
 
 
 def _short_keys(x: Array) -> Array:
@@ -72,7 +81,7 @@ def _sorted_rows(x: Array, descending: bool) -> Array:
 
 
 def _sorted_positions(x: Array, axis: int, descending: bool) -> Array:
-    if x.size >= _KEYED_SORT_FROM and x.dtype.kind != "c" and x.shape[axis] < 2**31:
+    if x.size >= _FEW and x.dtype.kind != "c" and x.shape[axis] < 2**31:
         return _sorted_rows(contiguous(x.swapaxes(axis, -1)), descending).swapaxes(axis, -1)
     if not descending:
         return x.argsort(axis, kind="stable")
@@ -89,19 +98,23 @@ def argsort(x: Array, *, axis: int, descending: bool) -> Array:
 def argtopk(x: Array, *, k: int, axis: int, largest: bool) -> Array:
     """The first `k` positions of a stable sort."""
     # A heap is slower than the sort once it holds a good part of the values.
-    if x.dtype.kind == "f" and (16 * k <= x.shape[axis] or k <= 8 or x.size < _KEYED_SORT_FROM):
+    if x.dtype.kind == "f" and (16 * k <= x.shape[axis] or k <= 8 or x.size < _FEW):
         return top_places(contiguous(x.swapaxes(axis, -1)), k, largest).swapaxes(axis, -1)
     return copy_of(_sorted_positions(x, axis, largest)[(*[slice(None)] * axis, slice(k))])
 
 
 @without_gradient
-def unique(x: Array, *, axis: int | None, by_value: bool) -> tuple[Array, Array]:
-    """The distinct elements or slices, and each one's index among them."""
-    values, firsts, inverse = np.unique(x, True, True, axis=axis)
-    if not by_value:
+def unique(x: Array, *, axis: int | None, by_value: bool, inverse: bool) -> tuple[Array, ...]:
+    """The distinct elements or slices and, if `inverse`, each one's index among them."""
+    if by_value and not inverse:
+        return (np.unique(x, axis=axis),)
+    if by_value:
+        values, places = np.unique(x, return_inverse=True, axis=axis)
+    else:
+        values, firsts, places = np.unique(x, True, True, axis=axis)
         order = firsts.argsort()
-        values, inverse = values.take(order, axis), order.argsort()[inverse]
-    return values, np.asarray(inverse).reshape(x.shape if axis is None else -1)
+        values, places = values.take(order, axis), order.argsort()[places]
+    return (values, np.asarray(places).reshape(x.shape if axis is None else -1))[: 1 + inverse]
 
 
 @without_gradient

@@ -2,10 +2,15 @@
 
 import numpy as np
 
-from lucid._base.arrays import Array
+from lucid._base.arrays import Array, broadcast_view
 from lucid._base.dtypes import compute_dtype
 from lucid._kernels import window_view, zeros
+from lucid._ops.indexing import scattered_zeros
 from lucid._ops.record import Grads, Needs, Result, moves_only, op
+from lucid._ops.shapes import reshaped
+
+# Runs shorter than this are added faster element by element.
+_SHORT_STEP = 32
 
 
 @op(cost=moves_only, ignores=(0,))
@@ -15,6 +20,10 @@ def slide(needs: Needs, x: Array, *, axis: int, size: int, step: int) -> Result:
 
     @np.errstate(all="ignore")
     def vjp(grad: Array) -> Grads:
+        if axis == len(shape) - 1 and step < _SHORT_STEP:
+            places = window_view(np.arange(shape[axis]), 0, size, step).ravel()
+            values = reshaped(grad, (*shape[:axis], len(places)))
+            return (scattered_zeros(shape, axis, broadcast_view(places, values.shape), values),)
         total = zeros(shape, grad.dtype if grad.dtype.kind == "c" else compute_dtype(grad.dtype))
         target, count = window_view(total, axis, size, step), grad.shape[axis]
         target.flags.writeable = True

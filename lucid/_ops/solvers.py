@@ -1,17 +1,16 @@
 """Log-determinants and triangular systems. Operands are float32 or wider."""
 
-import contextlib
-
 import numpy as np
 
-from lucid._base.arrays import Array, broadcast_view, copy_into
-from lucid._kernels import empty
-from lucid._ops.linalg import adjoint, count_cubic, quiet, solved
+from lucid._base.arrays import Array, broadcast_view, contiguous, copy_into
+from lucid._kernels import back_substitution, empty
+from lucid._ops.linalg import adjoint, count_cubic, quiet
 from lucid._ops.matmul import matrix_product, product_summed_to
 from lucid._ops.record import Grads, Needs, Result, op
+from lucid._ops.shapes import triangle
 
-# LAPACK takes triangles up to this size; larger ones are halved, which leaves matrix products.
-_BLOCK = 32
+# The kernel takes real triangles up to this size. Halving larger ones leaves matrix products.
+_BLOCK = 64
 
 
 @op(cost=count_cubic)
@@ -35,15 +34,12 @@ def slogdet(needs: Needs, a: Array) -> Result:
 def _substitute(a: Array, x: Array) -> None:
     """Overwrite `x` with its solution for the upper triangle of `a`."""
     size = a.shape[-1]
-    if size <= 1:
-        x /= a[..., :1]
+    if x.dtype.kind == "f" and size <= _BLOCK:
+        copy_into(x, back_substitution(broadcast_view(a, (*x.shape[:-1], size)), x))
         return
-    if size <= _BLOCK:
-        # An upper triangle needs no pivoting, so this is back substitution. It refuses a zero on
-        # the diagonal, which the halving below then divides by.
-        with contextlib.suppress(np.linalg.LinAlgError):
-            x[...] = solved(np.triu(a), x)
-            return
+    if size == 1:
+        x /= a
+        return
     half = size // 2
     _substitute(a[..., half:, half:], x[..., half:, :])
     x[..., :half, :] -= matrix_product(a[..., :half, half:], x[..., half:, :])
@@ -54,10 +50,15 @@ def _substitute(a: Array, x: Array) -> None:
 def _solved_triangular(a: Array, b: Array, upper: bool) -> Array:
     shape = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:]
     order = slice(None, None, 1 if upper else -1)
-    x = copy_into(empty(shape, b.dtype), broadcast_view(b, shape)[..., order, :])
+    if b.size and a.shape[:-2] != shape[:-2] and a.size == a.shape[-1] ** 2:
+        # Right sides that share the matrix become columns of one, so that it is not repeated.
+        columns = np.moveaxis(b, -2, 0)
+        x = _solved_triangular(a.reshape(a.shape[-2:]), columns.reshape(len(columns), -1), upper)
+        return contiguous(np.moveaxis(x.reshape(columns.shape), 0, -2)).reshape(shape)
+    x = copy_into(empty(shape, b.dtype), b[..., order, :])
     if x.size:
-        _substitute(np.ascontiguousarray(a[..., order, order]), x)
-    return np.ascontiguousarray(x[..., order, :])
+        _substitute(contiguous(a[..., order, order]), x)
+    return contiguous(x[..., order, :])
 
 
 @op(cost=lambda out, a, b, **options: out.size * a.shape[-1])
@@ -68,6 +69,7 @@ def solve_triangular(needs: Needs, a: Array, b: Array, *, upper: bool) -> Result
         grad_b = _solved_triangular(a.mT, grad, not upper)
         if not needs[0]:
             return None, grad_b
-        return (np.triu if upper else np.tril)(product_summed_to(a.shape, -grad_b, x.mT)), grad_b
+        whole = product_summed_to(a.shape, -grad_b, x.mT)
+        return triangle((False,), whole, diagonal=0, upper=upper)[0], grad_b
 
     return x, vjp, (a, x)

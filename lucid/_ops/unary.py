@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from lucid._base.arrays import Array, copy_into, copy_of, empty_like
-from lucid._kernels import empty
-from lucid._ops import maps
+from lucid._kernels import empty, within
+from lucid._ops import logic, maps
 from lucid._ops.record import Grads, Needs, Op, Result, Value, moves_only, op, without_gradient
 
 _Gradient = Callable[[Array, Array], Array]
@@ -137,6 +137,10 @@ def round(needs: Needs, x: Array, *, decimals: int) -> Result:
         return copy_of(x), _flat, ()
     if x.dtype.kind == "f" and not decimals:
         return _nearest(x), _flat, ()
+    if x.dtype.char in "fd" and 0 < decimals < 10:
+        out = maps.divide(_nearest(maps.multiply(x, 10**decimals)), 10**decimals)
+        if within(out):
+            return out, _flat, ()
     with np.errstate(all="ignore"):
         out = np.round(x, decimals)
     # Scaling by a power of ten overflows only for values that have no such digits.
@@ -149,7 +153,9 @@ def _unchanged(grad: Array) -> Grads:
 
 @op(cost=moves_only, ignores=(0,))
 def astype(needs: Needs, x: Array, *, dtype: np.dtype[np.generic]) -> Result:
-    return copy_of(x if dtype.kind in "bc" else x.real, dtype), _unchanged, ()
+    if dtype.kind == "b":
+        return logic.is_unequal(x, 0), None, ()
+    return copy_of(x if dtype.kind == "c" else x.real, dtype), _unchanged, ()
 
 
 @op(cost=moves_only, ignores=(0,))

@@ -151,7 +151,11 @@ class Indexing(Shapes[TensorT]):
         axis = None if axis is None else check_axis(axis, self.ndim)
         with_inverse = check_optional_flag("return_inverse", return_inverse)
         both = apply(
-            searching.unique, self, axis=axis, by_value=check_optional_flag("sorted", sorted)
+            searching.unique,
+            self,
+            axis=axis,
+            by_value=check_optional_flag("sorted", sorted),
+            inverse=with_inverse,
         )
         return both if with_inverse else both[0]
 

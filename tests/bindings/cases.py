@@ -637,3 +637,10 @@ def scatter(s):
 @case
 def window_view(s):
     return k.window_view, s.floats(s.size(), 3 + s.size()), 1, s.randint(0, 3), s.size(1)
+
+
+@case
+def back_substitution(s):
+    count, size = s.size(most=4), s.size(most=9)
+    a = s.floats(count, size, size)
+    return k.back_substitution, a + 9 * np.eye(size, dtype=a.dtype), s.floats(count, size, s.size())

@@ -191,3 +191,19 @@ def test_update_writes_in_place_only_when_one_pass_is_safe(isa):
         assert not kernel("add").update(target, other)
     assert kernel("add").update(x.reshape(5, 8).T, np.ones(5))
     np.testing.assert_array_equal(x, np.arange(40.0) + 1)
+
+
+@np.errstate(all="ignore")
+def test_division_that_rounds_down(isa, dtype):
+    special = np.array([0, 0.1, 0.3, 1, 3, 1e-30, 1e-40, 1e30, np.inf, np.nan], dtype)
+    special = np.concatenate([special, -special])
+    for a, b in [
+        (special[:, None], special),
+        (noise(1, 5000, dtype=dtype) * 1000, noise(2, 5000, dtype=dtype)),
+        (np.arange(-500, 500, dtype=dtype) / 10, np.array(0.1, dtype)),
+    ]:
+        found, expected = kernel("remainder")(a, b), np.remainder(a, b)
+        np.testing.assert_array_equal(found, expected)
+        assert (np.isnan(found) | (np.signbit(found) == np.signbit(expected))).all()
+        exact = np.floor_divide(a.astype(float), b.astype(float)).astype(dtype)
+        np.testing.assert_array_equal(kernel("floor_divide")(a, b), exact)

@@ -138,3 +138,23 @@ def test_gather_and_scatter(kind):
                 _kernels.gather(x, axis, positions)
             with pytest.raises(IndexError, match=f"got {outside}"):
                 _kernels.scatter("write", x, axis, positions, values)
+
+
+def test_back_substitution(isa, dtype):
+    for size, cols in [(1, 1), (4, 17), (5, 3), (9, 16), (64, 70)]:
+        a = noise(1, 3, size, size, dtype=dtype) + 9 * np.eye(size, dtype=dtype)
+        b = noise(2, 3, size, cols, dtype=dtype)
+        found = on_each_thread_count(lambda a=a, b=b: _kernels.back_substitution(a, b))
+        assert_close(found, np.linalg.solve(np.triu(a).astype(float), b))
+
+
+def test_nonzero_and_slices_of_many_values():
+    x = np.round(noise(1, 21, 23, 25))
+    np.testing.assert_array_equal(lucid.nonzero(x), np.argwhere(x))
+    picks = np.random.default_rng(0).integers(21, size=(6, 7))
+    for index in (np.s_[picks], np.s_[:, picks], np.s_[:, :, picks]):
+        leaf, expected = lucid.tensor(x, requires_grad=True), np.zeros_like(x)
+        np.testing.assert_array_equal(leaf[index], x[index])
+        leaf[index].backward(gradient=x[index] + 2)
+        np.add.at(expected, index, x[index] + 2)
+        np.testing.assert_array_equal(leaf.grad, expected)

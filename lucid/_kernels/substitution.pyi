@@ -1,0 +1,3 @@
+from numpy.typing import NDArray
+
+def back_substitution(a: NDArray, b: NDArray) -> NDArray: ...
