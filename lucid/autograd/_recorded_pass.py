@@ -40,7 +40,7 @@ def run_recorded(
         if (grad := sums.pop(node, None)) is None:
             continue
         if node.hooks and node in needs:
-            _show_hooks(node, grad)
+            grad = _after_hooks(node, grad)
         if node in targets:
             reached[node] = grad
         if not any(needs.get(node, ())):
@@ -73,10 +73,17 @@ def _add(sums: dict[Node, Any], node: Node, grad: Tensor) -> None:
     sums[node] = _sum(sums.get(node), grad)
 
 
-def _show_hooks(node: Node, grad: Tensor) -> None:
+def _after_hooks(node: Node, grad: Tensor) -> Tensor:
+    """Hooks that have a form `on_tensor` are recorded. Others may only look."""
+    on_tensors: list[Any] = [getattr(hook, "on_tensor", None) for hook in node.hooks]
+    if all(on_tensors):
+        for hook in on_tensors:
+            grad = hook(grad)
+        return grad
     if not np.array_equal(after_hooks(node, grad.data), grad.data, equal_nan=True):
         reason = "a hook changed its gradient as an array, which create_graph cannot follow"
         raise BackwardError(node.shape, node.name, reason)
+    return grad
 
 
 def operands_of(node: Node) -> list[Any]:

@@ -15,7 +15,8 @@ import lucid
 
 ROOT = Path(__file__).parents[2]
 
-_PROGRAMS = {"lucid.demo"}
+# A program, and a package whose names are PyTorch's.
+_LEFT_OUT = {"lucid.demo", "lucid.torch"}
 _PROTOCOLS = {
     *("array", "bool", "call", "deepcopy", "dlpack", "enter", "exit", "float", "format"),
     *("hash", "int", "iter", "len", "next"),
@@ -120,7 +121,7 @@ def modules(package: ModuleType = lucid) -> Iterator[ModuleType]:
     for name in sorted(
         found.name for found in pkgutil.iter_modules(vars(package).get("__path__", ()))
     ):
-        if not name.startswith("_") and f"{package.__name__}.{name}" not in _PROGRAMS:
+        if not name.startswith("_") and f"{package.__name__}.{name}" not in _LEFT_OUT:
             yield from modules(importlib.import_module(f"{package.__name__}.{name}"))
 
 
