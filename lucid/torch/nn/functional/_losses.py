@@ -1,0 +1,244 @@
+"""Losses of errors and likelihoods."""
+
+import math
+from collections.abc import Sequence
+
+import lucid
+from lucid import Tensor
+from lucid.nn import functional as L
+from lucid.torch._bridge import translated
+from lucid.torch.nn.functional._linear import check_indices
+from lucid.torch.nn.functional._reductions import Old, checked_reduction, chosen_reduction, reduced
+
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "ctc_loss",
+    "gaussian_nll_loss",
+    "huber_loss",
+    "kl_div",
+    "l1_loss",
+    "mse_loss",
+    "nll_loss",
+    "poisson_nll_loss",
+    "smooth_l1_loss",
+]
+
+
+def _promoted(input: Tensor, target: Tensor) -> Tensor:
+    """The input, in float64 if the target is."""
+    return input.double() if target.dtype == lucid.Float64 and target.ndim else input
+
+
+def _check_same_shape(input: Tensor, other: Tensor, name: str = "target") -> None:
+    if input.shape != other.shape:
+        raise ValueError(f"{name} must have the input's shape {input.shape}, got {other.shape}")
+
+
+def _check_batch(input: Tensor, target: Tensor) -> None:
+    if input.ndim > 1 and target.ndim and input.shape[0] != target.shape[0]:
+        raise ValueError(
+            f"input has a batch of {input.shape[0]} and target one of {target.shape[0]}"
+        )
+
+
+def _weighted_mean(losses: Tensor, weight: Tensor, reduction: str) -> Tensor:
+    _check_same_shape(losses, weight, "weight")
+    weighted = losses * weight
+    return weighted.sum() / weight.sum() if reduction == "mean" else reduced(weighted, reduction)
+
+
+@translated
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Old = None,
+    reduce: Old = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    input, how = _promoted(input, target), checked_reduction(size_average, reduce, reduction)
+    if weight is None:
+        return L.mse_loss(input, target, how)
+    return _weighted_mean(L.mse_loss(input, target, None), weight, how)
+
+
+@translated
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Old = None,
+    reduce: Old = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    input, how = _promoted(input, target), checked_reduction(size_average, reduce, reduction)
+    if weight is not None:
+        return _weighted_mean((input - target).abs(), weight, how)
+    if "c" in (input.data.dtype.kind, target.data.dtype.kind):
+        return reduced((input - target).abs(), how)
+    return L.l1_loss(input, target, how)
+
+
+@translated
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Old = None,
+    reduce: Old = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    how = checked_reduction(size_average, reduce, reduction)
+    return L.smooth_l1_loss(_promoted(input, target), target, how, beta)
+
+
+@translated
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    input, how = _promoted(input, target), checked_reduction(None, None, reduction)
+    if weight is None:
+        return L.huber_loss(input, target, delta, how)
+    return reduced(L.huber_loss(input, target, delta, None) * weight, how)
+
+
+@translated
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: Old = None,
+    reduce: Old = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    how = chosen_reduction(size_average, reduce, reduction)
+    return L.kl_div(_promoted(input, target), target, how, log_target)
+
+
+@translated
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Old = None,
+    reduce: Old = None,
+    reduction: str = "mean",
+) -> Tensor:
+    _check_same_shape(input, target)
+    return L.binary_cross_entropy(
+        input, target, weight, checked_reduction(size_average, reduce, reduction), 0
+    )
+
+
+@translated
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Old = None,
+    reduce: Old = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    _check_same_shape(input, target)
+    input, how = _promoted(input, target), checked_reduction(size_average, reduce, reduction)
+    return L.binary_cross_entropy_with_logits(input, target, weight, pos_weight, how)
+
+
+def _labels(input: Tensor, target: Tensor) -> Tensor:
+    _check_batch(input, target)
+    check_indices("target", target)
+    return target[0] if input.ndim == 1 and target.shape == (1,) else target
+
+
+@translated
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Old = None,
+    ignore_index: int = -100,
+    reduce: Old = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    if target.shape != input.shape:
+        target = _labels(input, target)
+    elif target.data.dtype.kind != "f":
+        raise RuntimeError(f"probabilities in target must be floats, got {target.data.dtype}")
+    how = checked_reduction(size_average, reduce, reduction)
+    return L.cross_entropy(input, target, weight, how, 0, ignore_index, label_smoothing)
+
+
+@translated
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Old = None,
+    ignore_index: int = -100,
+    reduce: Old = None,
+    reduction: str = "mean",
+) -> Tensor:
+    how = checked_reduction(size_average, reduce, reduction)
+    return L.nll_loss(input, _labels(input, target), weight, how, ignore_index)
+
+
+@translated
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor | Sequence[int],
+    target_lengths: Tensor | Sequence[int],
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    return L.ctc_loss(
+        log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
+    )
+
+
+@translated
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: Old = None,
+    eps: float = 1e-8,
+    reduce: Old = None,
+    reduction: str = "mean",
+) -> Tensor:
+    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:
+        counts = target.masked_fill(target <= 1, 1)
+        stirling = counts * counts.log() - counts + (counts * math.tau).log() / 2
+        losses = losses + stirling.masked_fill(target <= 1, 0)
+    return reduced(losses, reduction, size_average, reduce)
+
+
+@translated
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Tensor | float,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    var = var if isinstance(var, Tensor) else lucid.full_like(input, var)
+    if (var < 0).any():
+        raise ValueError("var must not be negative")
+    if var.shape != input.shape and var.shape == input.shape[:-1]:
+        var = var.unsqueeze(-1)
+    # The floor is for the value alone: the gradient passes it.
+    var = var.detach().clip(eps) + (var - var.detach())
+    losses = (var.log() + (input - target).square() / var) / 2
+    return reduced(losses + math.log(math.tau) / 2 if full else losses, reduction)
