@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._base.checks import check_int
+from lucid._base.checks import TracedNumber, check_int
 
 __all__ = [
     "AxisLike",
@@ -16,7 +16,9 @@ __all__ = [
     "check_axis",
     "check_ints",
     "check_shape",
+    "plain_shape",
     "reduced_axes",
+    "traced_shape",
     "unpacked",
 ]
 
@@ -67,6 +69,28 @@ def check_ints(name: str, value: Any, minimum: int | None = None) -> tuple[int, 
 def check_shape(shape: Any, name: str = "shape") -> tuple[int, ...]:
     """Return a size, or a sequence of them, as a shape."""
     return check_ints(name, shape, 0)
+
+
+def plain_shape(shape: Sequence[int]) -> list[int]:
+    """Sizes for a check. Comparing traced ones would tie the trace to the outcome."""
+    return [size.example if isinstance(size, TracedNumber) else size for size in shape]
+
+
+def traced_shape(shape: Sequence[int], *sources: Sequence[int]) -> tuple[int, ...]:
+    """The plain shape that `sources` were found to broadcast to, in their traced sizes.
+
+    Comparing makes it a condition of the trace that the same sizes go on to agree.
+    """
+    sizes = []
+    for axis, full in enumerate(shape, -len(shape)):
+        column = [source[axis] for source in sources if len(source) >= -axis]
+        column = [size for size in column if type(size) is not int or size != 1]
+        pairs = list(zip(column, plain_shape(column), strict=True))
+        chosen = next((size for size, plain in pairs if plain == full), full)
+        for size, plain in pairs:
+            _ = size == (chosen if plain == full else plain)
+        sizes.append(chosen)
+    return tuple(sizes)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 __all__ = [
+    "TracedNumber",
     "check_array",
     "check_choice",
     "check_flag",
@@ -25,6 +26,19 @@ _T = TypeVar("_T")
 
 _GIBIBYTE = 1 << 30
 _MAX_LAYERS = 100_000
+
+
+class TracedNumber:
+    """A size in a traced model, or a number made of sizes. Checks let it through to the op."""
+
+    __slots__ = ("example",)
+
+    # Its value in the run that is being traced.
+    example: Any
+
+    def current(self) -> Any:
+        """This number, or a plain one if it can no longer vary."""
+        raise NotImplementedError
 
 
 def check_array(name: str, value: Any) -> np.ndarray[Any, Any]:
@@ -42,7 +56,12 @@ def check_array(name: str, value: Any) -> np.ndarray[Any, Any]:
 def check_int(name: str, value: Any, minimum: int | None = None, maximum: int | None = None) -> int:
     """Return `value` as an int, if it is an integer within the inclusive bounds."""
     try:
-        number = None if isinstance(value, bool) else operator.index(value)
+        if type(value) is int:
+            number = value
+        elif isinstance(value, TracedNumber) and isinstance(value, int):
+            number = value.current()
+        else:
+            number = None if isinstance(value, bool) else operator.index(value)
     except TypeError:
         number = None
     if number is None:
@@ -73,7 +92,7 @@ def check_number(
             number = value.item()
         if isinstance(number, bool) or not isinstance(number, Real):
             raise TypeError(f"{name} must be a number, got {value!r}")
-        number = float(number)
+        number = number.current() * 1.0 if isinstance(number, TracedNumber) else float(number)
     above = number > minimum if open_low else number >= minimum
     below = number < maximum if open_high else number <= maximum
     if not (above and below):

@@ -11,4 +11,4 @@ no_gradient(searching.argmax, searching.argmin, searching.argsort, searching.arg
 no_gradient(searching.nonzero, searching.unique, searching.histogram)
 no_gradient(draws.uniform, draws.normal, draws.randint, draws.permutation)
 no_gradient(draws.bernoulli, draws.multinomial)
-no_gradient(unary.detach, unary.full, unary.full_like, unary.result)
+no_gradient(unary.detach, unary.arange, unary.full, unary.full_like, unary.result)

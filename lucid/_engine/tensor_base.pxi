@@ -147,7 +147,11 @@ cdef class TensorBase:
     @property
     def shape(self):
         """The size of each axis."""
-        return (<object>self.current()).shape
+        shape = (<object>self.current()).shape
+        if watcher_count:
+            for watcher in modes.watchers:
+                shape = watcher.on_shape(self, shape)
+        return shape
 
     @property
     def ndim(self):
@@ -157,6 +161,11 @@ cdef class TensorBase:
     @property
     def size(self):
         """The number of elements."""
+        if watcher_count:
+            count = <object>1
+            for each in self.shape:
+                count = count * each
+            return count
         return cnp.PyArray_SIZE(self.current())
 
     @property

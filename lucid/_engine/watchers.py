@@ -20,6 +20,10 @@ class Watcher:
     def on_read(self, tensor: TensorBase) -> None:
         """Called before `item()`, `numpy()`, a user's `.data` and the like."""
 
+    def on_shape(self, tensor: TensorBase, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Return what `tensor.shape` is to give."""
+        return shape
+
 
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,16 @@ from lucid import _kernels
 from lucid._base.arrays import Array, cast
 from lucid._base.arrays import empty_like as empty_array_like
 from lucid._base.axes import Sizes, check_shape, unpacked
-from lucid._base.checks import check_array, check_int, check_number, check_optional_flag
+from lucid._base.checks import (
+    TracedNumber,
+    check_array,
+    check_int,
+    check_number,
+    check_optional_flag,
+)
 from lucid._base.dtypes import DTypeLike, numpy_dtype
 from lucid._base.fitting import check_fit
-from lucid._base.modes import grad_enabled
+from lucid._base.modes import grad_enabled, modes
 from lucid._engine import warn_user, wrap
 from lucid._ops import indexing, unary
 from lucid._tensor import Tensor, apply, as_tensor
@@ -43,6 +50,8 @@ def _fill_value(value: Operand, dtype: DTypeLike | None, floats: bool = False) -
     """The value in the dtype, if it fits."""
     if type(value) in (int, float) and abs(value) < 1000 and getattr(dtype, "kind", "") == "f":
         return wrap(np.array(value, dtype))
+    if isinstance(value, TracedNumber):
+        return wrap(to_array("fill_value", value, dtype, floats))
     given = value if isinstance(value, Tensor) else check_array("fill_value", value)
     if isinstance(given, Tensor):
         if given.requires_grad and grad_enabled():
@@ -52,6 +61,11 @@ def _fill_value(value: Operand, dtype: DTypeLike | None, floats: bool = False) -
         fill, exact = wrap(to_array("fill_value", value, dtype, floats)), given
     check_fit("fill_value", exact, fill.data.dtype, overflows=False)
     return fill
+
+
+def _are_traced(numbers: Iterable[object]) -> bool:
+    """Whether one comes from a free size, so that the new tensor has to be the result of ops."""
+    return any(isinstance(number, TracedNumber) for number in numbers)
 
 
 def _counted(name: str, values: Array, dtype: np.dtype[Any]) -> Tensor:
@@ -99,7 +113,10 @@ def empty(
     device: str = "cpu",
 ) -> Tensor:
     """Make a tensor of uninitialised values, as `empty(2, 3)` or `empty((2, 3))`."""
-    values = _kernels.empty(check_shape(unpacked(args)), _dtype_or(float, dtype))
+    shape = check_shape(unpacked(args))
+    if modes.watchers and _are_traced(shape):
+        return _filled(shape, 0, dtype)._configured(requires_grad, keep_grad, device)
+    values = _kernels.empty(shape, _dtype_or(float, dtype))
     return Tensor(values, requires_grad, keep_grad, device=device)
 
 
@@ -113,6 +130,8 @@ def empty_like(
 ) -> Tensor:
     """Make a tensor of uninitialised values with the shape, dtype and memory layout of `a`."""
     model = as_tensor("a", a)
+    if modes.watchers and _are_traced(model.shape):
+        return _filled_like(model, 0, dtype)._configured(requires_grad, keep_grad, device)
     values = empty_array_like(model.data, _dtype_like(model, dtype))
     return Tensor(values, requires_grad, keep_grad, device=device)
 
@@ -205,6 +224,12 @@ def arange(
     numbers = [_number("each of start, stop and step", value) for value in args]
     if numbers[2:] == [0]:
         raise ValueError("step must not be zero")
+    if modes.watchers and _are_traced(numbers):
+        start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+        are_whole = not requires_grad and all(isinstance(number, int) for number in numbers)
+        stored = _dtype_or(int if are_whole else float, dtype)
+        counted = apply(unary.arange, start=start, stop=stop, step=step, dtype=stored)
+        return counted._configured(requires_grad, keep_grad, device)
     values = np.arange(*numbers)
     kind = float if requires_grad or values.dtype.kind == "f" else int
     return _counted("each value", values, _dtype_or(kind, dtype))._configured(
@@ -223,7 +248,11 @@ def linspace(
     device: str = "cpu",
 ) -> Tensor:
     """Make `num` evenly spaced values from `start` to `stop`, both included."""
-    values = np.linspace(_number("start", start), _number("stop", stop), check_int("num", num, 0))
+    start, stop, num = _number("start", start), _number("stop", stop), check_int("num", num, 0)
+    if modes.watchers and _are_traced((start, stop, num)):
+        spaced = arange(num, dtype=np.float64) * ((stop - start) / max(num - 1, 1)) + start
+        return spaced.astype(_dtype_or(float, dtype))._configured(requires_grad, keep_grad, device)
+    values = np.linspace(start, stop, num)
     return _counted("each value", values, _dtype_or(float, dtype))._configured(
         requires_grad, keep_grad, device
     )
@@ -241,6 +270,9 @@ def eye(
 ) -> Tensor:
     """Make an (N, M) matrix with ones on the diagonal `k` places above the main one."""
     rows, columns = check_int("N", N, 0), check_int("M", N if M is None else M, 0)
+    if modes.watchers and _are_traced((rows, columns, k)):
+        is_one = arange(rows).unsqueeze(1) + check_int("k", k) == arange(columns)
+        return is_one.astype(_dtype_or(float, dtype))._configured(requires_grad, keep_grad, device)
     values = np.eye(rows, columns, check_int("k", k), _dtype_or(float, dtype))
     return Tensor(values, requires_grad, keep_grad, device=device)
 

@@ -32,7 +32,7 @@ def concatenate(arr: Iterable[Tensor], /, axis: int = 0) -> Tensor:
 def stack(arr: Iterable[Tensor], /, axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis."""
     tensors = _tensors(arr)
-    first = tensors[0].shape
+    first = tensors[0].data.shape
     for tensor in tensors:
         if tensor.data.shape != first:
             raise ValueError(f"arr's shapes must be equal, got {first} and {tensor.shape}")

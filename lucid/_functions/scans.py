@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from lucid._base.axes import broadcast_axes, check_axis
+from lucid._base.axes import broadcast_axes, check_axis, plain_shape, traced_shape
 from lucid._base.checks import check_optional_flag
 from lucid._base.dtypes import floating, result_dtype
+from lucid._base.modes import modes
 from lucid._ops import scans
 from lucid._tensor import Tensor, apply, as_operand, wrap
 from lucid._tensor.coercion import values_of
@@ -30,19 +31,22 @@ def linear_scan(
         x.astype(dtype) if isinstance(x, Tensor) else wrap(np.array(x, dtype)) for x in operands
     )
     try:
-        shape = np.broadcast_shapes(factors.shape, terms.shape)
+        shape = np.broadcast_shapes(factors.data.shape, terms.data.shape)
     except ValueError:
         raise ValueError(
             f"a and b must broadcast together, got shapes {factors.shape} and {terms.shape}"
         ) from None
     axis = check_axis(axis, len(shape))
     state = shape[:axis] + shape[axis + 1 :]
-    if first and broadcast_axes(first[0].shape, state) is None:
+    if first and broadcast_axes(first[0].data.shape, state) is None:
         raise ValueError(
             f"initial must broadcast to {state}, the shape of one step, got {first[0].shape}"
         )
+    if modes.watchers:
+        shape = traced_shape(shape, factors.shape, terms.shape)
+        state = shape[:axis] + shape[axis + 1 :]
     if factors.ndim < len(shape):
         factors = factors.unsqueeze(tuple(range(len(shape) - factors.ndim)))
-    terms = terms if terms.shape == shape else terms.broadcast_to(shape)
+    terms = terms if list(terms.data.shape) == plain_shape(shape) else terms.broadcast_to(shape)
     start = first[0].broadcast_to(state) if first else None
     return apply(scans.linear_scan, factors, terms, start, axis=axis, reverse=reverse)

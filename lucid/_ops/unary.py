@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lucid._base.arrays import Array, copy_into, copy_of, empty_like
+from lucid._base.arrays import Array, cast, copy_into, copy_of, empty_like
 from lucid._kernels import empty, within
 from lucid._ops import logic, maps
 from lucid._ops.record import Grads, Needs, Op, Result, Value, moves_only, op, without_gradient
@@ -190,6 +190,12 @@ def full_like(x: Array, value: Value, *, dtype: np.dtype[np.generic]) -> Array:
 @without_gradient
 def full(value: Value, *, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
     return copy_into(empty(shape, dtype), value)
+
+
+@without_gradient
+def arange(*, start: float, stop: float, step: float, dtype: np.dtype[np.generic]) -> Array:
+    """For bounds that a trace has to follow. Other ranges are constants."""
+    return cast(np.arange(start, stop, step), dtype)
 
 
 @without_gradient

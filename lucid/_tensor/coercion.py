@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from lucid._base.arrays import Array, cast
-from lucid._base.checks import check_array
+from lucid._base.checks import TracedNumber, check_array
 from lucid._base.dtypes import DTypeLike, numpy_dtype
 from lucid._base.fitting import check_fit
 from lucid._base.foreign import from_foreign
-from lucid._engine import TensorBase, warn_user, wrap
+from lucid._engine import TensorBase, apply, warn_user, wrap
+from lucid._ops import unary
 
 __all__ = ["as_operand", "to_array", "values_of"]
 
@@ -34,6 +35,9 @@ def to_array(
         data = data._lent()
     elif getattr(data, "is_floating_point", None):
         data = from_foreign(data)
+    elif isinstance(data, TracedNumber):
+        model = to_array(name, 0.0 if isinstance(data, float) else 0, dtype, floats)
+        return apply(unary.full, data.current(), shape=(), dtype=model.dtype).data
     array = check_array(name, data)
     kind = array.dtype.kind
     if kind == "V" and (array := from_foreign(array)).dtype.kind == "f":
@@ -62,10 +66,14 @@ def as_operand(name: str, value: object) -> Any:
     """Return an argument as a tensor, or as a Python number, which never widens a dtype."""
     if isinstance(value, TensorBase) or type(value) in _NUMBERS:
         return value
+    if isinstance(value, TracedNumber):
+        return value.current()
     array = to_array(name, value)
     return array.item() if isinstance(value, np.generic) else wrap(array)
 
 
 def values_of(operand: TensorBase | complex) -> Array | complex:
     """The array or the Python number in an operand, for a check."""
+    if isinstance(operand, TracedNumber):
+        return operand.example
     return operand.data if isinstance(operand, TensorBase) else operand

@@ -8,7 +8,13 @@ import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._base.axes import check_axis
-from lucid._base.checks import check_array, check_choice, check_int, check_optional_flag
+from lucid._base.checks import (
+    TracedNumber,
+    check_array,
+    check_choice,
+    check_int,
+    check_optional_flag,
+)
 from lucid._engine import TensorBase, apply, wrap
 from lucid._ops import indexing, searching, sliding
 from lucid._ops.record import Op
@@ -26,6 +32,8 @@ _SORT_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 
 def _index_operand(part: object) -> TensorBase | int:
+    if isinstance(part, TracedNumber):
+        return check_int("an index", part)
     tensor = part if isinstance(part, TensorBase) else wrap(check_array("an index", part).copy())
     dtype = tensor.data.dtype
     if dtype.kind not in "biu":
@@ -65,7 +73,7 @@ class Indexing(Shapes[TensorT]):
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("a 0-d tensor has no length")
-        return len(self.data)
+        return self.shape[0]
 
     def __iter__(self) -> Iterator[TensorT]:
         return map(self.__getitem__, range(len(self)))
@@ -170,7 +178,7 @@ class Indexing(Shapes[TensorT]):
         values = np.asarray(values_of(positions))
         if values.dtype.kind not in "iu":
             raise TypeError(f"index must hold integers, got {values.dtype}")
-        sizes = enumerate(zip(values.shape, self.shape, strict=False))
+        sizes = enumerate(zip(values.shape, self.data.shape, strict=False))
         if values.ndim != self.ndim or any(i != axis and n > own for i, (n, own) in sizes):
             raise ValueError(
                 f"index must fit within shape {self.shape} on every axis but {axis}, "

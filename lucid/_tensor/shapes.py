@@ -163,7 +163,9 @@ class Shapes(Conversions[TensorT]):
         """Cut into pieces of one size (the last may be smaller), or of the listed sizes."""
         axis = check_axis(axis, self.ndim)
         total = self.shape[axis]
-        if type(size_or_sections) is not int and np.ndim(size_or_sections):
+        if isinstance(size_or_sections, list | tuple) or (
+            not isinstance(size_or_sections, int) and np.ndim(size_or_sections)
+        ):
             sizes = check_shape(size_or_sections, "size_or_sections")
             if sum(sizes) != total:
                 raise ValueError(f"size_or_sections must add up to {total}, got {sizes}")

@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
+from lucid._base.axes import plain_shape, traced_shape
 from lucid._base.dtypes import compute_dtype, result_dtype
+from lucid._base.modes import modes
 from lucid._tensor import Tensor, as_tensor
 from lucid.einops._patterns import check_pattern
 
@@ -75,13 +77,19 @@ def _parse(pattern: str, ndims: tuple[int, ...]) -> list[Names]:
 def _axis_sizes(terms: list[_Term]) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for tensor, names in terms:
-        for name, size in zip(names, tensor.shape, strict=True):
+        for name, size in zip(names, tensor.data.shape, strict=True):
             if sizes.get(name, 1) == 1:
                 sizes[name] = size
             elif size not in (1, sizes[name]):
                 raise ValueError(
                     f"einsum axis {name} must have one size, got {sizes[name]}, {size}"
                 )
+    if modes.watchers:
+        for name, size in sizes.items():
+            found = [
+                (x.shape[at],) for x, names in terms for at in range(x.ndim) if names[at] == name
+            ]
+            (sizes[name],) = traced_shape((size,), *found)
     return sizes
 
 
@@ -96,7 +104,8 @@ def _without_repeats(term: _Term, sizes: dict[str, int]) -> _Term:
                 raise ValueError(f"einsum axis {name} must have one size, got {term.tensor.shape}")
             tensor = tensor.diagonal(0, first, second)
             names = (*[x for i, x in enumerate(names) if i not in (first, second)], name)
-    kept = [name for name, size in zip(names, tensor.shape, strict=True) if size == sizes[name]]
+    full = plain_shape([sizes[name] for name in names])
+    kept = [name for name, a, b in zip(names, tensor.data.shape, full, strict=True) if a == b]
     if len(kept) < len(names):
         tensor = tensor.reshape([sizes[name] for name in kept])
     return _Term(tensor, tuple(kept))
@@ -120,9 +129,10 @@ def _contracted(a: _Term, b: _Term, wanted: set[str], sizes: dict[str, int]) -> 
     stack = [sizes[name] for name in batch]
     left = a.arranged(batch + rows + depth).reshape([*stack, m, k])
     right = b.arranged(batch + depth + columns).reshape([*stack, k, n])
-    if k == 1:
+    # Both shortcuts would tie a trace to these sizes.
+    if type(k) is int and k == 1:
         product = left * right
-    elif m == n == 1:
+    elif type(m) is type(n) is int and m == n == 1:
         product = (left * right.mT).sum(-1).astype(left.data.dtype)
     else:
         product = left @ right
@@ -150,7 +160,7 @@ def einsum(pattern: str, *tensors: Tensor) -> Tensor:
 
     def product_size(pair: tuple[int, int]) -> int:
         names = wanted_after(pair).intersection(terms[pair[0]].names + terms[pair[1]].names)
-        return math.prod(sizes[name] for name in names)
+        return math.prod(plain_shape([sizes[name] for name in names]))
 
     while len(terms) > 1:
         first, second = min(itertools.combinations(range(len(terms)), 2), key=product_size)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lucid._base.checks import check_choice, check_int
+from lucid._base.modes import modes
 from lucid._functions.joining import stack
 from lucid._tensor import Tensor, as_tensor
 from lucid.einops._patterns import Recipe, check_pattern, recipe
@@ -15,7 +16,9 @@ def _begin(operation: str, a: Any, pattern: str, shapes: dict[str, int]) -> tupl
     """The tensor with one axis for each name, and the steps that remain."""
     x = stack(a) if isinstance(a, list | tuple) else as_tensor("a", a)
     sizes = tuple([(name, check_int(name, size, 0)) for name, size in shapes.items()])
-    steps = recipe(operation, check_pattern(pattern), x.shape, sizes)
+    # The cache would hold on to traced sizes, and fix them.
+    plan = recipe.__wrapped__ if modes.watchers else recipe
+    steps = plan(operation, check_pattern(pattern), x.shape, sizes)
     return (x if x.shape == steps.split else x.reshape(steps.split)), steps
 
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from lucid import nn
 from lucid._base.arrays import Array
-from lucid._base.checks import check_int, check_number
+from lucid._base.checks import TracedNumber, check_int, check_number
 from lucid._base.generator import Generator
+from lucid._functions.creation import arange
+from lucid._functions.elementwise import where
 from lucid._tensor import Tensor, check_tensor, wrap
 from lucid.decoding import Decoded, beam_search, sample
 from lucid.models._key_value_cache import CachedLayer
@@ -24,10 +26,14 @@ __all__ = ["Transformer", "transformer_base", "transformer_big"]
 _SPARE_TOKENS = 50  # By how much an output may outgrow its source, as in the paper.
 
 
+def _wavelengths(width: int) -> Array:
+    return 10000 ** (np.arange(width) // 2 * 2 / width)
+
+
 @functools.lru_cache(maxsize=16)
 def _sinusoids(length: int, width: int, dtype: np.dtype[Any]) -> Array:
     """(length, width), with sines in the even columns and their cosines in the odd."""
-    angles = np.arange(length)[:, None] / 10000 ** (np.arange(width) // 2 * 2 / width)
+    angles = np.arange(length)[:, None] / _wavelengths(width)
     table = np.where(np.arange(width) % 2, np.cos(angles), np.sin(angles)).astype(dtype)
     table.flags.writeable = False
     return table
@@ -35,7 +41,11 @@ def _sinusoids(length: int, width: int, dtype: np.dtype[Any]) -> Array:
 
 def _positions(start: int, stop: int, like: Tensor) -> Tensor:
     """The encodings of these positions. Tables come in powers of two, so that few are needed."""
-    return wrap(_sinusoids(1 << stop.bit_length(), like.shape[-1], like.data.dtype)[start:stop])
+    width, dtype = like.data.shape[-1], like.data.dtype
+    if isinstance(stop, TracedNumber):  # No table holds every length.
+        angles = arange(start, stop, dtype=np.float64).unsqueeze(1) / _wavelengths(width)
+        return where(np.arange(width) % 2 == 1, angles.cos(), angles.sin()).astype(dtype)
+    return wrap(_sinusoids(1 << stop.bit_length(), width, dtype)[start:stop])
 
 
 def _check_tokens(name: str, tokens: Tensor, vocab_size: int) -> Tensor:
@@ -47,7 +57,7 @@ def _check_tokens(name: str, tokens: Tensor, vocab_size: int) -> Tensor:
             f"Transformer: {name} must hold tokens from 0 to {vocab_size - 1}, "
             f"got {ids[unknown][0]}"
         )
-    return wrap(ids)
+    return check_tensor(name, tokens).astype(ids.dtype)
 
 
 def _check_padding(name: str, mask: Tensor | None, tokens: Tensor) -> Tensor | None:

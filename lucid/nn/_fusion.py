@@ -60,7 +60,7 @@ def _foldable(conv: Module, norm: Module, input_: object) -> tuple[_Conv, _Batch
         and norm.running_var is not None
         and norm.num_features == len(filters := conv.weight.data)
         and (norm.weight is None or norm.weight.data.dtype == filters.dtype)
-        and input_.size > 0
+        and input_.data.size > 0
     ):
         return conv, norm
     return None

@@ -94,7 +94,7 @@ def checked_fields(pack: PackedSequence) -> tuple[Tensor, Tensor | None, Packing
     """The batch sizes, order and packing of a pack, which may be hand-made or have been edited."""
     if not isinstance(pack, PackedSequence):
         raise TypeError(f"sequence must be a PackedSequence, got {type(pack).__name__}")
-    shape = check_tensor("data", pack.data).shape
+    shape = check_tensor("data", pack.data).data.shape
     if not shape:
         raise ValueError("data must have an axis of rows, got a scalar")
     order = pack.sorted_indices

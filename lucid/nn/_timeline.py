@@ -37,7 +37,7 @@ class Timeline:
         else:
             self.data = check_tensor(name, input_)
             forms = {3: "batch, steps" if batch_first else "steps, batch", 2: "steps"}
-        shape = self.data.shape
+        shape = self.data.data.shape
         if len(shape) not in forms or shape[-1] != width:
             expected = " or ".join(f"({axes}, {width})" for axes in forms.values())
             raise ValueError(f"{self.owner}: {name} must have shape {expected}, got {shape}")
@@ -59,7 +59,7 @@ class Timeline:
 
     def checked(self, name: str, value: object, shape: tuple[int, ...]) -> Tensor:
         tensor = check_tensor(f"{self.owner}: {name}", value)
-        if tensor.shape != shape:
+        if tensor.data.shape != shape:
             raise ValueError(f"{self.owner}: {name} must have shape {shape}, got {tensor.shape}")
         return tensor
 

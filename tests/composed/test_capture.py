@@ -6,7 +6,7 @@ import pytest
 import lucid
 from lucid import nn
 from lucid._capture.recorder import CaptureError
-from lucid._capture.running import capture, check_free, replay
+from lucid._capture.running import capture, replay
 from lucid.nn._trace import capture_module
 
 
@@ -39,27 +39,3 @@ def test_writes_and_draws_happen_again_in_a_replay():
 def test_reading_a_value_raises_with_the_users_line(read):
     with pytest.raises(CaptureError, match=r"test_capture\.py:\d+ reads the values"):
         capture(lambda x: [x * read(x * 2)], [lucid.ones(1)])
-
-
-def check_on_two_sizes(function):
-    check_free(capture(function, [lucid.ones(2, 3)]), function, [lucid.ones(5, 3)])
-
-
-def test_a_graph_without_sizes_is_free():
-    check_on_two_sizes(
-        lambda x: [(x.reshape(-1, 1) + lucid.ones_like(x).ravel()).mean(0).unsqueeze(0)]
-    )
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: [x.reshape(x.shape[0], -1)],
-        lambda x: [x / len(x)],
-        lambda x: [x.T * lucid.arange(len(x))],
-        lambda x: [sum(row for row in x)],
-    ],
-)
-def test_a_size_that_became_a_constant_is_noticed(function):
-    with pytest.raises(CaptureError, match=r"test_capture\.py:\d+ has taken the size"):
-        check_on_two_sizes(function)

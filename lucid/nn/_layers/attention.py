@@ -2,13 +2,12 @@
 
 import math
 
-import numpy as np
-
 from lucid._base.checks import check_int, check_number, check_optional_flag
+from lucid._functions.creation import arange, zeros
 from lucid._functions.elementwise import where
 from lucid._functions.joining import concatenate
 from lucid._ops import attention as rules
-from lucid._tensor import Tensor, apply, check_tensor, wrap
+from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn import functional as F
 from lucid.nn import init
 from lucid.nn._layers.linear import Linear
@@ -79,7 +78,7 @@ def _score_mask(mask: Tensor, scores: tuple[int, int, int, int]) -> Tensor:
 def _with_open_keys(mask: Tensor, keys: int, extra: int) -> Tensor:
     """The mask with `extra` more keys, which every query sees."""
     leading = mask.shape[:-1]
-    open_keys = wrap(np.zeros((*leading, extra), mask.data.dtype))
+    open_keys = zeros((*leading, extra), dtype=mask.data.dtype)
     return concatenate([mask.broadcast_to((*leading, keys)), open_keys], -1)
 
 
@@ -175,7 +174,7 @@ class MultiHeadAttention(TorchNamed):
         k, v = self._extended(k, self.bias_k), self._extended(v, self.bias_v)
         if extra := k.shape[1] - keys:
             if is_causal:  # The kernel's own rule would hide the appended keys too.
-                masks.append(wrap(np.arange(keys) > np.arange(queries)[:, None]))
+                masks.append(arange(keys) > arange(queries).unsqueeze(1))
             masks, is_causal = [_with_open_keys(mask, keys, extra) for mask in masks], False
         dropout = self.dropout if self.training else 0.0
         out = apply(
@@ -211,7 +210,7 @@ class MultiHeadAttention(TorchNamed):
         shape = (tokens.shape[0], 1, self.embed_dim)
         appended = [] if learned is None else [learned.broadcast_to(shape)]
         if self.add_zero_attn:
-            appended.append(wrap(np.zeros(shape, tokens.data.dtype)))
+            appended.append(zeros(shape, dtype=tokens.data.dtype))
         return concatenate([tokens, *appended], 1) if appended else tokens
 
     def extra_repr(self) -> str:

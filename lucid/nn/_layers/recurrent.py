@@ -113,7 +113,7 @@ class RNNBase(TorchNamed):
             return new_pack(output, *input_[1:]), state
 
         input_ = check_tensor("input_", input_)
-        shape = input_.shape
+        shape = input_.data.shape
         if len(shape) not in (2, 3) or shape[-1] != self.input_size:
             axes = "batch, steps" if self.batch_first else "steps, batch"
             raise self._shape_error("input_", shape, axes, "steps")

@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
+from lucid._base.axes import plain_shape, traced_shape
 from lucid._base.checks import check_number, check_optional_flag
+from lucid._base.modes import modes
 from lucid._ops import attention as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._dropout import new_key
@@ -21,7 +23,7 @@ def check_mask(layer: str, mask: Tensor, scores: _Shape) -> Tensor:
     mask = check_tensor("attn_mask", mask)
     if mask.data.dtype.kind not in "bf":
         raise TypeError(f"{layer}: attn_mask must be boolean or float, got {mask.data.dtype}")
-    sizes = zip(reversed(mask.shape), reversed(scores), strict=False)
+    sizes = zip(reversed(mask.data.shape), reversed(plain_shape(scores)), strict=False)
     if mask.ndim > len(scores) or any(size not in (1, full) for size, full in sizes):
         raise ValueError(
             f"{layer}: attn_mask must broadcast to the scores' shape {scores}, got {mask.shape}"
@@ -75,11 +77,15 @@ def scaled_dot_product_attention(
             f"{_NAME}: query, key and value must have shapes (..., L, E), (..., S, E) and "
             f"(..., S, V) whose leading axes broadcast, got {q_shape}, {k_shape} and {v_shape}"
         )
+    if modes.watchers:
+        stack = traced_shape(stack, query.shape[:-2], key.shape[:-2], value.shape[:-2])
     masks = []
     if attn_mask is not None:
         masks.append(check_mask(_NAME, attn_mask, (*stack, q_shape[-2], k_shape[-2])))
     causal = check_optional_flag("is_causal", is_causal)
-    scale = 1 / math.sqrt(q_shape[-1] or 1) if scale is None else check_number("scale", scale)
+    scale = (
+        1 / math.sqrt(int(query.shape[-1]) or 1) if scale is None else check_number("scale", scale)
+    )
     dropout = check_number("dropout_p", dropout_p, 0, 1)
     return apply(
         rules.attention,

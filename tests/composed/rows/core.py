@@ -49,6 +49,12 @@ ROWS = [
     row("unrecorded writes", write_unrecorded, (2, 3), **CONSTANT),
     row("draws", draw, (2, 3), **CONSTANT),
     row("new tensors", lambda x: (lucid.ones(2), lucid.zeros_like(x)), (2, 3), **CONSTANT),
+    row(
+        "arange of sizes",
+        lambda x: apply(unary.arange, start=1, stop=2 * len(x), step=2, dtype=x.data.dtype),
+        (3,),
+        **CONSTANT,
+    ),
     row("result", lambda x: apply(unary.result, x, view=True), (2,), **CONSTANT),
     row("complex numbers", through_complex, (3,), (3,)),
     row("cast", lambda x: x.astype(np.complex128).astype(x.dtype), (3,)),
