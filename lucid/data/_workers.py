@@ -24,7 +24,7 @@ from typing import Any
 from lucid.data._worker_process import Job, Settings, WorkerInfo, serve
 
 # Pickles made by the first release look for `WorkerInfo` here.
-__all__ = ["WorkerInfo", "run_in_workers"]
+__all__ = ["WorkerInfo", "Workers", "run_in_workers"]
 
 # How long a worker that is done may take to flush its output and leave.
 _EXIT_SECONDS = 2.0
@@ -164,6 +164,58 @@ class _Worker:
         self.channel.end.close()
 
 
+class Workers:
+    """One process for each job, until `close`. They can serve one pass after another."""
+
+    def __init__(self, jobs: Sequence[Job], timeout: float | None, context: BaseContext) -> None:
+        self._owner = os.getpid()
+        self._workers: list[_Worker] = []
+        self._asked: collections.deque[_Worker] = collections.deque()
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            for job in jobs:
+                self._workers.append(_Worker(context, job, timeout))
+                self._workers[-1].hand_over()
+            on_failure.pop_all()
+
+    def deal(self, tasks: Iterator[object], prefetch: int) -> Iterator[object]:
+        """Deal the tasks in turn, and yield the batches in the tasks' order."""
+        workers, asked = self._workers, self._asked
+
+        def ask(worker: _Worker) -> bool:
+            if (task := next(tasks, None)) is None:
+                return False
+            worker.channel.send(task)
+            asked.append(worker)
+            return True
+
+        while asked:  # What an abandoned pass had asked for.
+            with contextlib.suppress(StopIteration):
+                asked.popleft().answer()
+        for turn in range(len(workers) * prefetch):
+            if not ask(workers[turn % len(workers)]):
+                break
+        while asked:
+            worker = asked.popleft()
+            try:
+                batch = worker.answer()
+            except StopIteration:
+                continue
+            ask(worker)
+            yield batch
+
+    def finish(self) -> None:
+        """Let the processes leave in good order."""
+        for worker in self._workers:
+            worker.finish()
+
+    def close(self) -> None:
+        """End the processes."""
+        # A forked child may collect its copy of this object.
+        while self._workers and os.getpid() == self._owner:
+            self._workers.pop().kill()
+
+
 def run_in_workers(
     jobs: Sequence[Job],
     tasks: Iterator[object],
@@ -176,35 +228,6 @@ def run_in_workers(
 
     The processes end when the generator does, be it exhausted, failed, closed or dropped.
     """
-    owner = os.getpid()
-    workers: list[_Worker] = []
-    asked: collections.deque[_Worker] = collections.deque()
-
-    def ask(worker: _Worker) -> bool:
-        if (task := next(tasks, None)) is None:
-            return False
-        worker.channel.send(task)
-        asked.append(worker)
-        return True
-
-    try:
-        for job in jobs:
-            workers.append(_Worker(context, job, timeout))
-            workers[-1].hand_over()
-        for turn in range(len(workers) * prefetch):
-            if not ask(workers[turn % len(workers)]):
-                break
-        while asked:
-            worker = asked.popleft()
-            try:
-                batch = worker.answer()
-            except StopIteration:
-                continue
-            ask(worker)
-            yield batch
-        for worker in workers:
-            worker.finish()
-    finally:
-        if os.getpid() == owner:  # A forked child may collect its copy of this generator.
-            for worker in workers:
-                worker.kill()
+    with contextlib.closing(Workers(jobs, timeout, context)) as workers:
+        yield from workers.deal(tasks, prefetch)
+        workers.finish()

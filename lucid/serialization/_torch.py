@@ -5,6 +5,7 @@ import math
 import re
 import zipfile
 import zlib
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,9 @@ from lucid.serialization._unpickler import Deferred, Name, Unpickler
 from lucid.serialization._values import DTYPES
 
 __all__ = ["read", "recognizes"]
+
+# Turns the builders of what a pickle may name into others.
+_Adapter = Callable[[dict[str, Any]], Mapping[str, Any]]
 
 _ZIP_START = b"PK\x03\x04"
 # The older format's magic number, as the binary protocols pickle it and as the first two do.
@@ -149,7 +153,7 @@ def _storage(storages: dict[str, _Storage], persistent_id: Any) -> _Storage:
 class _Contents:
     """The main pickle of a file, and the storages that it refers to."""
 
-    def __init__(self, source: Source, pickled: Source) -> None:
+    def __init__(self, source: Source, pickled: Source, adapt: _Adapter) -> None:
         def tensor(storage: Any, offset: Any, shape: Any, strides: Any, *rest: Any) -> _View:
             # The rest is requires_grad, hooks and perhaps the marks.
             return _View(source, storage, (offset, shape, strides), rest[2] if rest[2:] else None)
@@ -184,7 +188,7 @@ class _Contents:
             "torch.device": _device_name,
         }
         self.storages: dict[str, _Storage] = {}
-        self._unpickler = Unpickler(pickled, allowed, partial(_storage, self.storages))
+        self._unpickler = Unpickler(pickled, adapt(allowed), partial(_storage, self.storages))
         self._parsed = self._unpickler.parse()
 
     def finish(self) -> Any:
@@ -192,7 +196,7 @@ class _Contents:
         return self._unpickler.finish(self._parsed)
 
 
-def _read_zip(source: Source, archive: zipfile.ZipFile) -> Any:
+def _read_zip(source: Source, archive: zipfile.ZipFile, adapt: _Adapter) -> Any:
     names = [name for name in archive.namelist() if name.partition("/")[2] == "data.pkl"]
     if len(names) != 1:
         raise FormatError("it is a zip file, but not one that PyTorch saved")
@@ -216,17 +220,17 @@ def _read_zip(source: Source, archive: zipfile.ZipFile) -> Any:
         pickled = file.read(source.size + 1)
         if len(pickled) > source.size:
             raise FormatError("it claims far more values than a file of its size can hold")
-    contents = _Contents(source, Source(source.path, io.BytesIO(pickled)))
+    contents = _Contents(source, Source(source.path, io.BytesIO(pickled)), adapt)
     for key, storage in contents.storages.items():
         with opened(f"data/{key}", storage.count * storage.dtype.itemsize) as file:
             storage.values, _ = read_values(file, storage.dtype, storage.count)
     return contents.finish()
 
 
-def _read_old(source: Source) -> Any:
+def _read_old(source: Source, adapt: _Adapter) -> Any:
     _magic, _version, system = (Unpickler(source, {}).load() for _ in range(3))
     _check_little_endian(system["little_endian"] is True)
-    contents = _Contents(source, source)
+    contents = _Contents(source, source, adapt)
     for key in Unpickler(source, {}).load():
         storage = contents.storages.get(key) if type(key) is str else None
         if storage is None or int.from_bytes(source.read(8), "little") != storage.count:
@@ -245,16 +249,16 @@ def recognizes(head: bytes) -> bool:
     return head.startswith(_ZIP_START) or bool(_OLD_START.match(head))
 
 
-def read(source: Source) -> Any:
+def read(source: Source, adapt: _Adapter = dict) -> Any:
     """Read the saved object, with arrays for its tensors."""
     head = source.peek(16)
     if _OLD_START.match(head):
-        return _read_old(source)
+        return _read_old(source, adapt)
     if not head.startswith(_ZIP_START):
         raise FormatError("it is not a file that PyTorch saved")
     try:
         with zipfile.ZipFile(source.file) as archive:
-            return _read_zip(source, archive)
+            return _read_zip(source, archive, adapt)
     # zipfile seeks wherever a damaged directory points, and refuses odd flags with a RuntimeError.
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise FormatError(f"it is truncated or damaged ({error!s:.200})") from None

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lucid.torch import _grad_mode, _settings
+from lucid.torch import _absent, _grad_mode, _settings
 from lucid.torch._errors import missing_from
 from lucid.torch._fast import FAST_FUNCTIONS
 from lucid.torch._tensor import TYPED_TENSORS
@@ -20,6 +20,7 @@ NAMES: dict[str, Any] = {
     **FAST_FUNCTIONS,
     **CONSTANTS,
     **TYPED_TENSORS,
+    **_absent.NAMES,
     **{name: getattr(each, name) for each in (_grad_mode, _settings) for name in each.__all__},
     **{"e": math.e, "inf": math.inf, "nan": math.nan, "pi": math.pi, "newaxis": None},
 }
@@ -27,6 +28,8 @@ NAMES: dict[str, Any] = {
 # Each module, with the names that it lends to the package. Modules themselves need no entry.
 _LENT = {
     "_compile": "compile",
+    "_install": "install",
+    "func": "vmap",
     "amp": "autocast GradScaler",
     "serialization": "load save",
     "nn.functional": """

@@ -1,0 +1,47 @@
+"""Modules for what is not here, with the names that programs import or ask on any machine."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from lucid.torch._namespaces import constant, decorator, placeholders, submodule
+
+__all__ = ["NAMES"]
+
+_no, _nothing = constant(False), constant(None)
+_NO_DEVICE = {"is_available": _no, "device_count": constant(0)}
+_NO_DEVICE |= dict.fromkeys(("empty_cache", "manual_seed", "manual_seed_all"), _nothing)
+
+
+@contextlib.contextmanager
+def record_function(name: str, args: str | None = None) -> Iterator[None]:
+    """Name a block for a profiler that is not running."""
+    yield
+
+
+# For each module: what it answers, and the names that can be imported but not called.
+_MODULES: dict[str, tuple[dict[str, Any], str]] = {
+    "accelerator": (_NO_DEVICE | {"current_accelerator": _nothing}, ""),
+    "mps": (_NO_DEVICE, ""),
+    "mtia": (_NO_DEVICE, ""),
+    "xpu": (_NO_DEVICE, ""),
+    "cpu": ({"is_available": constant(True), "synchronize": _nothing}, ""),
+    "fx": ({"wrap": decorator}, "Graph GraphModule Node Proxy Tracer symbolic_trace"),
+    "hub": ({}, "download_url_to_file get_dir load load_state_dict_from_url"),
+    "onnx": ({"is_in_onnx_export": _no}, "export"),
+    "profiler": ({"record_function": record_function}, "ProfilerActivity profile"),
+    "_C": (
+        dict.fromkeys(("_log_api_usage_once", "_get_tracing_state"), _nothing)
+        | dict.fromkeys(("_jit_set_profiling_mode", "_jit_set_profiling_executor"), _no),
+        "",
+    ),
+}
+
+NAMES = {
+    "is_autocast_enabled": _no,
+    "is_autocast_cpu_enabled": _no,
+    "clear_autocast_cache": _nothing,
+}
+
+for _name, (_answers, _lacking) in _MODULES.items():
+    submodule("lucid.torch", _name, **_answers, **placeholders(f"torch.{_name}", _lacking))
