@@ -5,6 +5,7 @@ import sys as _sys
 import typing as _typing
 from math import inf, pi
 
+from lucid._base.devices import UnknownDeviceError
 from lucid._base.dtypes import (
     Char,
     Complex,
@@ -25,7 +26,6 @@ from lucid._base.dtypes import (
     Numeric,
     Short,
     UInt8,
-    UnknownDeviceError,
     get_default_dtype,
     set_default_dtype,
 )

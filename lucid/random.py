@@ -12,9 +12,9 @@ import numpy as np
 
 from lucid._base.axes import Sizes, check_shape, unpacked
 from lucid._base.checks import check_int, check_number, check_optional_flag
+from lucid._base.devices import OWN_DEVICE, check_device
 from lucid._base.dtypes import (
     DTypeLike,
-    check_device,
     floating,
     numpy_dtype,
 )
@@ -89,7 +89,7 @@ def rand(
     *args: Sizes,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
     dtype: DTypeLike | None = None,
     generator: Generator | None = None,
 ) -> Tensor:
@@ -103,7 +103,7 @@ def randn(
     *args: Sizes,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
     dtype: DTypeLike | None = None,
     generator: Generator | None = None,
 ) -> Tensor:
@@ -119,7 +119,7 @@ def uniform(
     size: Sizes = 1,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
     *,
     dtype: DTypeLike | None = None,
     generator: Generator | None = None,
@@ -142,7 +142,7 @@ def normal(
     size: Sizes | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
     *,
     dtype: DTypeLike | None = None,
     generator: Generator | None = None,
@@ -175,7 +175,7 @@ def randint(
     size: Sizes = 1,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
     *,
     generator: Generator | None = None,
 ) -> Tensor:
@@ -195,7 +195,7 @@ def permutation(
     dtype: DTypeLike = int,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
     *,
     generator: Generator | None = None,
 ) -> Tensor:
@@ -216,7 +216,7 @@ def bernoulli(
     probs: Operand,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
     *,
     generator: Generator | None = None,
 ) -> Tensor:

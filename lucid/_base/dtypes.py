@@ -1,4 +1,4 @@
-"""Data types, the rules for mixing them, and the one device."""
+"""Data types, and the rules for mixing them."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lucid._base.devices import check_device
+
 __all__ = [
     "DTypeLike",
     "Numeric",
-    "UnknownDeviceError",
     "check_device",
     "compute_dtype",
     "default_float",
@@ -206,20 +207,3 @@ def _combined(*grouped: tuple[int, np.dtype[Any]]) -> np.dtype[Any]:
         elif _RANKS[dtype.kind] > _RANKS[result.kind]:
             result = dtype
     return result
-
-
-class UnknownDeviceError(ValueError):
-    """A device other than "cpu" was asked for."""
-
-    def __init__(self, device: Any) -> None:
-        super().__init__(device)
-        self.device = device
-
-    def __str__(self) -> str:
-        return f"device must be 'cpu', the only one that lucid runs on, got {self.device!r}"
-
-
-def check_device(device: Any) -> None:
-    """Refuse any device but "cpu". None means the same."""
-    if device is not None and not (isinstance(device, str) and device == "cpu"):
-        raise UnknownDeviceError(device)

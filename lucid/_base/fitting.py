@@ -5,15 +5,20 @@ from typing import Any
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._base.devices import DeviceArray
 
 __all__ = ["check_fit", "fitted"]
 
 
+def _always_fits(own: np.dtype[Any], dtype: np.dtype[Any], overflows: bool) -> bool:
+    return np.can_cast(own, dtype) or (
+        overflows and np.can_cast(own, dtype, "same_kind") and dtype.kind in "fc"
+    )
+
+
 def _misfits(array: Array, dtype: np.dtype[Any], rounds: bool, overflows: bool) -> Array:
     """The values that would change by more than a float's rounding."""
-    if np.can_cast(array.dtype, dtype) or (
-        overflows and np.can_cast(array.dtype, dtype, "same_kind") and dtype.kind in "fc"
-    ):
+    if _always_fits(array.dtype, dtype, overflows):
         return np.empty(0)
     changed = np.asarray(array.imag != 0) if dtype.kind != "c" else np.False_
     if dtype.kind in "fc":
@@ -39,6 +44,8 @@ def check_fit(
     a mask may. Anything fits `bool`, as true or false.
     """
     if dtype.kind == "b" or (overflows and dtype.kind in "fc" and type(values) in (int, float)):
+        return
+    if isinstance(values, DeviceArray) and _always_fits(values.dtype, dtype, overflows):
         return
     misfits = _misfits(np.asarray(values), dtype, rounds, overflows)
     if misfits.size:

@@ -23,6 +23,8 @@ class _Modes(threading.local):
         self.watchers: tuple[Any, ...] = ()
         # Whether `checkpoint` is calling a function again, which must then leave no trace.
         self.recomputing = False
+        # Whether a composition is running on the GPU; see `devices.composing`.
+        self.composing = False
         # For each backward pass under way, what to call when it ends.
         self.passes: list[list[Callable[[], None]]] = []
 

@@ -8,11 +8,14 @@ from weakref import ref
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._base.devices import DeviceArray
 from lucid._capture.graph import Call, Step, Value
 from lucid._engine import TensorBase, Watcher, call_site
 from lucid._ops.record import Needs, Op, Result, Rule
 
 __all__ = ["CaptureError", "Recorder", "Values"]
+
+_ARRAYS = (np.ndarray, DeviceArray)
 
 
 class CaptureError(RuntimeError):
@@ -79,7 +82,7 @@ class Recorder(Watcher):
                 out, vjp, saved = rule(needs, *operands, **options)
                 self.flops += int(op.cost(_as_arrays(out), *operands, **options))
                 return out, vjp, saved
-            given = [self.value_of(x) if isinstance(x, np.ndarray) else x for x in operands]
+            given = [self.value_of(x) if isinstance(x, _ARRAYS) else x for x in operands]
             before = self.flops
             with self._one_step():
                 out, vjp, saved = rule(needs, *operands, **options)
@@ -121,4 +124,6 @@ class Recorder(Watcher):
 
 def _as_arrays(out: Array | tuple[Array, ...]) -> Array | tuple[Array, ...]:
     """NumPy gives scalars for 0-d results, which have no identity."""
-    return tuple(map(np.asarray, out)) if isinstance(out, tuple) else np.asarray(out)
+    if isinstance(out, tuple):
+        return tuple(map(_as_arrays, out))  # type: ignore[arg-type]
+    return out if isinstance(out, DeviceArray) else np.asarray(out)

@@ -1,5 +1,7 @@
 """Regions of interest."""
 
+import numpy as np
+
 from lucid._composed.table import composition
 from lucid._functions.creation import arange
 from lucid._ops import roi as ops
@@ -10,7 +12,7 @@ _Tap = tuple[Tensor, Tensor]  # Pixels along one axis, and their weights.
 
 
 def _widened(maps: Tensor) -> Tensor:
-    return maps.astype(computable(maps.data[:0]).dtype).transpose((0, 2, 3, 1))
+    return maps.astype(computable(np.empty(0, maps.data.dtype)).dtype).transpose((0, 2, 3, 1))
 
 
 def _as_result(bins: Tensor, maps: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ def _scatter_extreme(
     if not own:
         stays = stays.scatter(axis, positions, False)
     wins = (values == result.gather(axis, positions)) | values.isnan()
-    share = widened(grad) / stays.long().scatter_add(axis, positions, wins.long())
+    share = widened(grad) / widened(stays, grad).scatter_add(axis, positions, widened(wins, grad))
     return where(stays, share, 0), where(wins, share.gather(axis, positions), 0)
 
 

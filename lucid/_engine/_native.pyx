@@ -39,6 +39,7 @@ cdef extern from "Python.h":
 
 cnp.import_array()
 
+include "devices.pxi"
 include "stamps.pxi"
 include "nodes.pxi"
 include "tensor_base.pxi"

@@ -35,6 +35,8 @@ def propagate(roots, seeds, bint retain_graph, bint retain_grad, targets, bounda
             finish_gradient(visit)
             if targets is None:
                 deliver(visit, retain_grad)
+            elif visit.is_target and node.on_device:
+                reached[node] = visit.grad.copy()
             elif visit.is_target:
                 reached[node] = copy_into(empty(node.shape, node.dtype), visit.grad)
         if visit.runs:
@@ -57,13 +59,14 @@ cdef int pass_on(Visit visit, dict visits) except -1:
         if source.grad is None:
             source.grad = [None] * source.node.outputs
         held = source.grad[node.position]
-        source.grad[node.position] = visit.grad if held is None else add_arrays(held, visit.grad)
+        add = np.add if node.on_device else add_arrays
+        source.grad[node.position] = visit.grad if held is None else add(held, visit.grad)
         return 0
 
     grad, vjp = visit.grad, node.vjp
     if vjp is None:  # A hook or another thread has run this part of the graph meanwhile.
         node.check()
-    if node.effect == WRITES and not visit.owned:
+    if node.effect == WRITES and not visit.owned and not node.on_device:
         grad = copy_of(grad)
     results = vjp(grad)
     if len(results) != len(node.edges):
@@ -93,6 +96,7 @@ cdef inline bint fits(grad, Node node) except -1:
         type(grad) is cnp.ndarray
         and (<cnp.ndarray>grad).descr is node.dtype
         and grad.shape == node.shape
+        and not node.on_device
     )
 
 
@@ -140,6 +144,9 @@ cdef inline sum_dtype(Node node):
 
 
 cdef int add_gradient(Visit visit, grad) except -1:
+    if visit.node.on_device:
+        visit.grad = device_sum(visit.grad, grad, visit.node)
+        return 0
     if type(grad) is Sliced:
         return add_slice(visit, grad)
     cdef cnp.ndarray part = summed_to_shape(grad, visit.node)
@@ -180,7 +187,10 @@ cdef object NO_AXES = np.empty(())
 
 cdef int finish_gradient(Visit visit) except -1:
     """Bring a complete gradient to the node's dtype, and through its hooks."""
-    visit.grad = as_dtype(visit.grad, visit.node.dtype)
+    if visit.node.on_device:
+        visit.grad = visit.grad.astype(visit.node.dtype, copy=False)
+    else:
+        visit.grad = as_dtype(visit.grad, visit.node.dtype)
     if visit.node.hooks and visit.is_inside:
         visit.grad, visit.owned = after_hooks(visit.node, visit.grad), False
     return 0
@@ -190,7 +200,7 @@ cpdef after_hooks(Node node, grad):
     """The gradient as the node's hooks leave it."""
     for hook in (<Node?>node).hooks:
         # A copy, since the buffer may be another node's gradient too and a hook may write to it.
-        grad = copy_of(grad)
+        grad = copy_of(grad) if cnp.PyArray_Check(grad) else grad.copy()
         replacement = hook(grad)
         if replacement is not None:
             if np.shape(replacement) != node.shape:
@@ -198,7 +208,10 @@ cpdef after_hooks(Node node, grad):
                     f"a hook must return a gradient of shape {node.shape}, "
                     f"got {np.shape(replacement)}"
                 )
-            grad = cast(replacement, node.dtype)
+            if node.on_device:
+                grad = device_sum(None, replacement, node)
+            else:
+                grad = cast(np.asarray(replacement), node.dtype)
     return grad
 
 
@@ -220,19 +233,25 @@ cdef int deliver(Visit visit, bint retain_grad) except -1:
     return 0
 
 
-cdef int store(TensorBase tensor, cnp.ndarray grad, bint owned) except -1:
+cdef int store(TensorBase tensor, grad, bint owned) except -1:
     """Add to `tensor.grad`, which ends up unshared, writable and of the tensor's dtype."""
-    held, shape = tensor.gradient, (<object>grad).shape
-    if held is None:
+    held, shape = tensor.gradient, grad.shape
+    if is_on_device(grad) and (held is None or np.shape(held) == shape):
+        if is_on_device(held) and held.dtype is grad.dtype and held.flags.writeable:
+            held += grad
+        else:
+            total = grad if held is None else device_sum(grad, held, tensor.node)
+            tensor.gradient = total.astype(grad.dtype)
+    elif held is None:
         tensor.gradient = laid_out_like(tensor.array, grad, owned)
     elif type(held) is cnp.ndarray and held.shape == shape and (
-        held.dtype == grad.descr and cnp.PyArray_ISWRITEABLE(held)
+        held.dtype == dtype_of(grad) and cnp.PyArray_ISWRITEABLE(held)
     ):
         add_in_place(held, grad)
     elif np.shape(held) != shape:
         raise ValueError(f"a tensor's .grad must have shape {shape}, got {np.shape(held)}")
     else:
-        total = empty_like(tensor.array, grad.descr, shape)
+        total = empty_like(tensor.array, grad.dtype, shape)
         tensor.gradient = np.add(held, grad, total, casting="unsafe")
     return 0
 

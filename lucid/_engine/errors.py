@@ -33,6 +33,6 @@ def call_site() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
-def warn_user(message: str) -> None:
+def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's own line, also if the call came through NumPy or SciPy."""
-    warnings.warn(message, stacklevel=_outside("lucid", "numpy", "scipy")[1])
+    warnings.warn(message, category, stacklevel=_outside("lucid", "numpy", "scipy")[1])

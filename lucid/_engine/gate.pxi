@@ -66,6 +66,7 @@ cdef run_op(op, PyObject **operands, Py_ssize_t count, dict options, bint record
     cdef int effect = traits & 3
     cdef TensorBase tensor, source = None
     cdef Node node
+    cdef bint on_device = False
     for position in range(count):
         operand, node = <object>operands[position], None
         if type(operand) is tensor_class or isinstance(operand, TensorBase):
@@ -77,6 +78,7 @@ cdef run_op(op, PyObject **operands, Py_ssize_t count, dict options, bint record
                 node = tensor.node
                 if tensor.sharing is not None and tensor.sharing.is_private and not effect:
                     operand = safe_to_save(tensor)
+        on_device |= is_on_device(operand)
         put(arguments, position + 1, operand)
         put(edges, position, node)
         if node is not None:
@@ -85,7 +87,7 @@ cdef run_op(op, PyObject **operands, Py_ssize_t count, dict options, bint record
     needs = item(FEW_NEEDS, code) if count <= FEW else [edge is not None for edge in edges]
     put(arguments, 0, needs)
 
-    rule = op.rule
+    rule = device_rule(op) if on_device else op.rule
     if watcher_count:
         for watcher in modes.watchers:
             rule = watcher.around(op, rule)
@@ -97,11 +99,11 @@ cdef run_op(op, PyObject **operands, Py_ssize_t count, dict options, bint record
         stamp((out,))
 
     cdef bint several = type(out) is tuple
-    if not several and type(out) is not cnp.ndarray:
+    if not several and type(out) is not cnp.ndarray and not is_on_device(out):
         out = np.asarray(out)
     node = None
-    if needed and vjp is not None and (several or is_inexact(<cnp.ndarray>out)):
-        node = Node.__new__(Node) if several else node_for(<cnp.ndarray>out)
+    if needed and vjp is not None and (several or is_inexact(out)):
+        node = Node.__new__(Node) if several else node_for(out)
         node.op, node.options, node.effect, node.edges = op, options, effect, edges
         node.vjp, node.saved = vjp, saved
         node.operands = kept_operands(traits, arguments, edges, needed)
@@ -110,22 +112,22 @@ cdef run_op(op, PyObject **operands, Py_ssize_t count, dict options, bint record
         else:
             if traits & READS_RESULT:
                 node.result = out
-            if cnp.PyArray_ISCOMPLEX(<cnp.ndarray>out):
+            if not node.on_device and cnp.PyArray_ISCOMPLEX(<cnp.ndarray>out):
                 node.vjp = conjugated(vjp)
 
     if not several:
-        return result_for(<cnp.ndarray>out, node, source)
+        return result_for(out, node, source)
     cdef list results = []
     for each in <tuple>out:
-        each = each if type(each) is cnp.ndarray else np.asarray(each)
+        each = each if type(each) is cnp.ndarray or is_on_device(each) else np.asarray(each)
         is_recorded = node is not None and is_inexact(each)
         own = output_node(node, len(results), each) if is_recorded else None
         results.append(result_for(each, own, source))
     return tuple(results)
 
 
-cdef inline TensorBase result_for(cnp.ndarray array, Node node, TensorBase source):
-    cdef TensorBase result = wrap(array)
+cdef inline TensorBase result_for(array, Node node, TensorBase source):
+    cdef TensorBase result = tensor_around(array)
     result.take_node(node)
     if source is not None:
         result.view(source)
@@ -134,16 +136,16 @@ cdef inline TensorBase result_for(cnp.ndarray array, Node node, TensorBase sourc
 
 cdef safe_to_save(TensorBase tensor):
     """The values of a tensor in private memory, in an array that no recorded write will change."""
-    cdef Py_ssize_t whole = cnp.PyArray_SIZE(tensor.sharing.array)
-    if not watcher_count and cnp.PyArray_SIZE(tensor.array) * SMALL_VIEW <= whole:
+    cdef Py_ssize_t whole = size_of(tensor.sharing.array)
+    if not watcher_count and size_of(tensor.array) * SMALL_VIEW <= whole:
         return copy_of(tensor.array)
     tensor.sharing.is_private = False
     return tensor.array
 
 
-cdef inline Dropped dropped(cnp.ndarray array):
+cdef inline Dropped dropped(array):
     cdef Dropped blank = Dropped.__new__(Dropped)
-    blank.shape, blank.dtype = (<object>array).shape, array.descr
+    blank.shape, blank.dtype = array.shape, dtype_of(array)
     return blank
 
 
@@ -162,7 +164,7 @@ cdef tuple kept_operands(
         if edge is not None:
             if ignored & bit or (linear & bit and needed == 1):
                 operand = edge
-        elif ignored & bit and cnp.PyArray_Check(operand):
+        elif ignored & bit and is_array(operand):
             operand = dropped(operand)
         put(kept, position, operand)
     return kept

@@ -39,6 +39,8 @@ cdef class Node:
     cdef PyObject *owner
     cdef public tuple hooks, listeners
     cdef readonly long long serial
+    # Whether its gradient belongs on the GPU.
+    cdef readonly bint on_device
     cdef long long time
     cdef int effect
 
@@ -100,15 +102,21 @@ cdef class Node:
             self.saved = ()
 
 
-cdef inline Node node_for(cnp.ndarray array):
+cdef inline int describe(Node node, array) except -1:
+    node.shape, node.dtype, node.on_device = array.shape, dtype_of(array), is_on_device(array)
+    return 0
+
+
+cdef inline Node node_for(array):
     cdef Node node = Node.__new__(Node)
-    node.shape, node.dtype = (<object>array).shape, array.descr
+    describe(node, array)
     return node
 
 
-cpdef Node output_node(Node joint, Py_ssize_t position, cnp.ndarray array):
+cpdef Node output_node(Node joint, Py_ssize_t position, array):
     """A node for one of the results of a joint node."""
-    if joint is None or array is None or not 0 <= position < joint.outputs:
+    check_is_array(array)
+    if joint is None or not 0 <= position < joint.outputs:
         raise ValueError("position must be that of one of the joint node's results")
     cdef Node node = node_for(array)
     node.op, node.edges, node.position = joint.op, (joint,), position

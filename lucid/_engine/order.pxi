@@ -29,8 +29,7 @@ cdef inline Visit new_visit(dict visits, Node node, boundary):
         tensor = node.tensor()
         if tensor is not None:
             # A leaf outlives many graphs, and its data may have been replaced meanwhile.
-            array = (<TensorBase>tensor).current()
-            node.shape, node.dtype = (<object>array).shape, array.descr
+            describe(node, (<TensorBase>tensor).current())
     return visit
 
 

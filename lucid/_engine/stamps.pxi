@@ -18,20 +18,27 @@ cdef inline void *owner_of(cnp.ndarray array) noexcept:
     return owner
 
 
+cdef inline size_t memory_of(array) except 0:
+    """`owner_of` for an array on either device."""
+    if is_on_device(array):
+        return id(array.root)
+    return <size_t>owner_of(<cnp.ndarray>array)
+
+
 cpdef stamp(arrays):
     """Record a write to each of the arrays, and so to every view of the same buffers."""
     global write_clock
     write_clock += 1
     now = write_clock
     for array in arrays:
-        if not cnp.PyArray_Check(array):
+        if not is_array(array):
             raise TypeError(f"arrays must hold arrays, got {type(array).__name__}")
-        stamps[<size_t>owner_of(<cnp.ndarray>array)] = now
+        stamps[memory_of(array)] = now
 
 
 cdef written_since(values, long long time):
     """The first array among `values` that was stamped after `time`, or None."""
     for value in values:
-        if cnp.PyArray_Check(value) and stamps.get(<size_t>owner_of(<cnp.ndarray>value), 0) > time:
+        if is_array(value) and stamps.get(memory_of(value), 0) > time:
             return value
     return None

@@ -27,15 +27,11 @@ cdef bint called_by_user() except -1:
     return not (isinstance(name, str) and name.partition(".")[0] == "lucid")
 
 
-cdef inline bint is_inexact(cnp.ndarray array) noexcept:
-    return cnp.PyArray_ISFLOAT(array) or cnp.PyArray_ISCOMPLEX(array)
-
-
 @cython.final
 cdef class Sharing:
     """What a base and its views have in common: the base as its last recorded write left it."""
 
-    cdef cnp.ndarray array
+    cdef object array
     cdef Node node
     cdef Py_ssize_t writes
     # Whether a recorded write made this memory and nothing else holds on to it, so that the next
@@ -47,20 +43,21 @@ cdef class Sharing:
 cdef class TensorBase:
     """The array, the gradient and the node of a tensor, and its ties to its base or its views."""
 
-    cdef cnp.ndarray array
+    # NumPy's array, or the GPU's.
+    cdef object array
     cdef object gradient
     cdef Node node, frozen_node
     cdef Sharing sharing
     # A view's base, with the array that it had when the view was last brought up to date.
     cdef TensorBase base
-    cdef cnp.ndarray origin
+    cdef object origin
     cdef Py_ssize_t writes_seen
     cdef bint base_was_recorded
 
     def __dealloc__(self):
         self.take_node(None)
 
-    cdef inline cnp.ndarray current(self):
+    cdef inline current(self):
         if self.base is not None and self.writes_seen != self.sharing.writes:
             self.catch_up()
         elif self.array is None:
@@ -69,7 +66,7 @@ cdef class TensorBase:
 
     cdef int catch_up(self) except -1:
         cdef Sharing sharing = self.sharing
-        cdef TensorBase written = wrap(sharing.array)
+        cdef TensorBase written = tensor_around(sharing.array)
         written.node = sharing.node
         options = {"window": aliasing.Window.between(self.origin, self.array)}
         cdef PyObject *operand = <PyObject *>written
@@ -81,7 +78,7 @@ cdef class TensorBase:
         self.note_base(sharing.array, sharing.node)
         return 0
 
-    cdef inline void note_base(self, cnp.ndarray array, Node node) noexcept:
+    cdef inline void note_base(self, array, Node node) noexcept:
         self.origin, self.base_was_recorded = array, node is not None
         self.writes_seen = self.sharing.writes
 
@@ -104,7 +101,7 @@ cdef class TensorBase:
 
     cdef int view(self, TensorBase source) except -1:
         """Tie this result to `source`, if it shares that tensor's memory."""
-        if owner_of(self.array) == owner_of(source.array) and cnp.PyArray_SIZE(self.array):
+        if memory_of(self.array) == memory_of(source.array) and size_of(self.array):
             self.base = source.holder()
             if self.base.sharing is None or self.base.base is not None:
                 self.base.become_base()
@@ -114,7 +111,7 @@ cdef class TensorBase:
 
     @property
     def data(self):
-        """The values, as a NumPy array. Autograd does not track writes to it."""
+        """The values, as a NumPy array unless on the GPU. Autograd does not track writes to it."""
         if watcher_count or (self.sharing is not None and self.sharing.is_private):
             if called_by_user():
                 return self._lent()
@@ -126,6 +123,7 @@ cdef class TensorBase:
             return
         if type(values) is not cnp.ndarray or not cnp.PyArray_ISNUMBER(<cnp.ndarray>values):
             values = array_for("data", values)
+            check_is_array(values)
         if self.node is not None and not is_inexact(values):
             raise TypeError(
                 "data must be float or complex for a tensor that requires a gradient, "
@@ -137,7 +135,7 @@ cdef class TensorBase:
 
     @property
     def grad(self):
-        """The gradient that backward passes have added up, as a NumPy array, or None."""
+        """The gradient that backward passes have added up, as an array like `data`, or None."""
         return self.gradient
 
     @grad.setter
@@ -147,7 +145,7 @@ cdef class TensorBase:
     @property
     def shape(self):
         """The size of each axis."""
-        shape = (<object>self.current()).shape
+        shape = self.current().shape
         if watcher_count:
             for watcher in modes.watchers:
                 shape = watcher.on_shape(self, shape)
@@ -156,7 +154,8 @@ cdef class TensorBase:
     @property
     def ndim(self):
         """The number of axes."""
-        return self.current().ndim
+        array = self.current()
+        return array.ndim if is_on_device(array) else (<cnp.ndarray>array).ndim
 
     @property
     def size(self):
@@ -166,7 +165,7 @@ cdef class TensorBase:
             for each in self.shape:
                 count = count * each
             return count
-        return cnp.PyArray_SIZE(self.current())
+        return size_of(self.current())
 
     @property
     def requires_grad(self):
@@ -176,7 +175,7 @@ cdef class TensorBase:
 
     @requires_grad.setter
     def requires_grad(self, wanted):
-        cdef cnp.ndarray array = self.current()
+        array = self.current()
         if wanted is False or (wanted is not True and not check_flag("requires_grad", wanted)):
             # Kept, so that a frozen leaf's hooks are back when it requires a gradient again.
             if self.node is not None and not self.node.edges:
@@ -236,6 +235,7 @@ cdef class TensorBase:
 
     def _become(self, TensorBase result not None, bint is_private):
         """Take over a recorded write's result, which has this base's strides if it has views."""
+        is_private &= not is_on_device(result.current())  # There, a copy costs nothing.
         if is_private or self.sharing is not None:
             self.become_base()
             self.sharing.array, self.sharing.node = result.current(), result.node
@@ -249,14 +249,19 @@ cdef class TensorBase:
         self.base_was_recorded = False
 
 
-cpdef TensorBase wrap(cnp.ndarray array):
-    """A tensor around an array, with no checks, no copy and no gradient."""
+cdef inline TensorBase tensor_around(array):
     cdef TensorBase tensor = <TensorBase>new_tensor(<void *>tensor_class, (), NULL)
     tensor.array = array
     return tensor
 
 
-def attached(cnp.ndarray array not None, Node node):
+cpdef TensorBase wrap(array):
+    """A tensor around an array, with no conversion, no copy and no gradient."""
+    check_is_array(array)
+    return tensor_around(array)
+
+
+def attached(array, Node node):
     """A tensor around an array whose gradient goes to `node`, which keeps its own tensor."""
     cdef TensorBase tensor = wrap(array)
     tensor.node = node

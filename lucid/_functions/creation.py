@@ -19,6 +19,7 @@ from lucid._base.checks import (
     check_number,
     check_optional_flag,
 )
+from lucid._base.devices import OWN_DEVICE
 from lucid._base.dtypes import DTypeLike, numpy_dtype
 from lucid._base.fitting import check_fit
 from lucid._base.modes import grad_enabled, modes
@@ -88,7 +89,7 @@ def tensor(
     requires_grad: bool = False,
     keep_grad: bool = False,
     dtype: DTypeLike | None = None,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
 ) -> Tensor:
     """Make a tensor from a number, nested lists or an array, whose memory it then shares."""
     return Tensor(data, requires_grad, keep_grad, dtype, device)
@@ -99,7 +100,7 @@ def to_tensor(
     requires_grad: bool = False,
     keep_grad: bool = False,
     dtype: DTypeLike | None = None,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
 ) -> Tensor:
     """Another name for `tensor`."""
     return Tensor(a, requires_grad, keep_grad, dtype, device)
@@ -110,7 +111,7 @@ def empty(
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
 ) -> Tensor:
     """Make a tensor of uninitialised values, as `empty(2, 3)` or `empty((2, 3))`."""
     shape = check_shape(unpacked(args))
@@ -130,7 +131,7 @@ def empty_like(
 ) -> Tensor:
     """Make a tensor of uninitialised values with the shape, dtype and memory layout of `a`."""
     model = as_tensor("a", a)
-    if modes.watchers and _are_traced(model.shape):
+    if model.is_gpu() or (modes.watchers and _are_traced(model.shape)):
         return _filled_like(model, 0, dtype)._configured(requires_grad, keep_grad, device)
     values = empty_array_like(model.data, _dtype_like(model, dtype))
     return Tensor(values, requires_grad, keep_grad, device=device)
@@ -141,7 +142,7 @@ def zeros(
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
 ) -> Tensor:
     """Make a tensor of zeros, as `zeros(2, 3)` or `zeros((2, 3))`."""
     return _filled(unpacked(args), 0, dtype)._configured(requires_grad, keep_grad, device)
@@ -164,7 +165,7 @@ def ones(
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
 ) -> Tensor:
     """Make a tensor of ones, as `ones(2, 3)` or `ones((2, 3))`."""
     return _filled(unpacked(args), 1, dtype)._configured(requires_grad, keep_grad, device)
@@ -188,7 +189,7 @@ def full(
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
 ) -> Tensor:
     """Make a tensor filled with one value, whose type sets the default dtype."""
     if isinstance(fill_value, np.generic):
@@ -216,7 +217,7 @@ def arange(
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
 ) -> Tensor:
     """Count as `arange(stop)` or `arange(start, stop[, step])`. Integers give int64."""
     if not 1 <= len(args) <= 3:
@@ -245,7 +246,7 @@ def linspace(
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
 ) -> Tensor:
     """Make `num` evenly spaced values from `start` to `stop`, both included."""
     start, stop, num = _number("start", start), _number("stop", stop), check_int("num", num, 0)
@@ -266,7 +267,7 @@ def eye(
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     keep_grad: bool = False,
-    device: str = "cpu",
+    device: str = OWN_DEVICE,
 ) -> Tensor:
     """Make an (N, M) matrix with ones on the diagonal `k` places above the main one."""
     rows, columns = check_int("N", N, 0), check_int("M", N if M is None else M, 0)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lucid._base.arrays import Array, copy_into
+from lucid._base.devices import DeviceArray
 from lucid._kernels import Elementwise, empty, owner_of
 from lucid._ops import arithmetic, maps
 from lucid._ops.record import Effect, Grads, Needs, Op, Result, Sliced, Value, moves_only, op
@@ -29,6 +30,8 @@ class Window(NamedTuple):
 
     @classmethod
     def between(cls, base: Array, view: Array) -> "Window":
+        if isinstance(base, DeviceArray):
+            return base.window_to(view)
         low, high = np.lib.array_utils.byte_bounds(base)
         layouts = [_Layout(x.shape, x.ctypes.data - low, x.strides) for x in (base, view)]
         return cls(base.dtype, (high - low) // base.itemsize, *layouts)

@@ -12,12 +12,28 @@ from lucid._ops.ranges import SAFE_SQUARE, rescaled_for_norm, within
 from lucid._ops.record import Effect, Grads, Needs, Op, Result, moves_only, op
 from lucid._ops.staging import stored_as
 
-__all__ = ["count_batch", "image_norm", "image_norm_of_sum", "track", "values_per_channel"]
+__all__ = [
+    "check_measurable",
+    "count_batch",
+    "image_norm",
+    "image_norm_of_sum",
+    "track",
+    "values_per_channel",
+]
 
 
 def values_per_channel(shape: tuple[int, ...], per_sample: bool) -> int:
     """How many values a channel's mean and variance are measured from."""
     return math.prod(shape[2:]) * (1 if per_sample else shape[0])
+
+
+def check_measurable(shape: tuple[int, ...], per_sample: bool) -> None:
+    """Refuse images whose channels have no variance."""
+    if values_per_channel(shape, per_sample) == 1:
+        raise ValueError(
+            f"{'instance' if per_sample else 'batch'}_norm: measuring a variance needs more "
+            f"than one value per channel, got an input of shape {shape}"
+        )
 
 
 def _norm_flops(out: object, x: Array, *others: Array | None, relu: bool, **_: object) -> int:
@@ -55,11 +71,8 @@ def _image_norm(
     No gradient flows to statistics that are given, nor from those that are returned.
     """
     if measured := mean is None:
-        if groups is None and values_per_channel(x.shape, per_sample) == 1:
-            raise ValueError(
-                f"{'instance' if per_sample else 'batch'}_norm: measuring a variance needs more "
-                f"than one value per channel, got an input of shape {x.shape}"
-            )
+        if groups is None:
+            check_measurable(x.shape, per_sample)
         moments = np.zeros((2, len(x) if per_sample else 1, groups or x.shape[1]))
     else:
         moments = np.array([mean, variance], np.float64)[:, None]

@@ -124,6 +124,20 @@ class Op:
         self.traits |= sum(1 << (3 + position) for position in traits.get("ignores", ()))
         self.traits |= sum(1 << (19 + position) for position in traits.get("linear_in", ()))
 
+    @property
+    def effect(self) -> int:
+        return self.traits & 3
+
+    @property
+    def reads_result(self) -> bool:
+        return bool(self.traits & 4)
+
+    def gradient_reads(self, position: int, needs: Needs) -> bool:
+        """Whether the gradients that are needed depend on the values of an operand."""
+        bits = self.traits >> min(position, EVERY_OPERAND[-1])
+        is_linear = bits >> 19 & 1 and needs[position] and sum(needs) == 1
+        return not (bits >> 3 & 1 or is_linear)
+
     def __call__(
         self, needs: Needs, *operands: Value | None, **options: object
     ) -> tuple[Any, Any, tuple[Value | None, ...]]:

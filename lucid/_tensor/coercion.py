@@ -6,6 +6,7 @@ import numpy as np
 
 from lucid._base.arrays import Array, cast
 from lucid._base.checks import TracedNumber, check_array
+from lucid._base.devices import DeviceArray
 from lucid._base.dtypes import DTypeLike, numpy_dtype
 from lucid._base.fitting import check_fit
 from lucid._base.foreign import from_foreign
@@ -33,7 +34,10 @@ def to_array(
     """The array for a new tensor. With `floats`, Python integers become the default float."""
     if isinstance(data, TensorBase):
         data = data._lent()
-    elif getattr(data, "is_floating_point", None):
+    if type(data) is not np.ndarray and isinstance(data, DeviceArray):
+        wanted = data.dtype if dtype is None else numpy_dtype(dtype, data.dtype)
+        return data.astype(wanted, copy=False)  # type: ignore[attr-defined]
+    if getattr(data, "is_floating_point", None):
         data = from_foreign(data)
     elif isinstance(data, TracedNumber):
         model = to_array(name, 0.0 if isinstance(data, float) else 0, dtype, floats)

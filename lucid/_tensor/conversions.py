@@ -9,10 +9,12 @@ import numpy as np
 
 from lucid._base.arrays import Array, contiguous
 from lucid._base.checks import check_int
-from lucid._base.dtypes import DTypeLike, Numeric, check_device, numpy_dtype, public_dtype
+from lucid._base.devices import DeviceArray, check_device, device_of, synchronize
+from lucid._base.dtypes import DTypeLike, Numeric, numpy_dtype, public_dtype
 from lucid._engine import apply
 from lucid._ops import unary
 from lucid._tensor.fields import TensorT
+from lucid._tensor.moving import moved
 from lucid._tensor.numpy_protocols import NumPyProtocols
 
 
@@ -28,15 +30,21 @@ class Conversions(NumPyProtocols[TensorT]):
 
     @property
     def device(self) -> str:
-        """Always "cpu"."""
-        return "cpu"
+        """Where the values are: "cpu" or "gpu"."""
+        return device_of(self.data)
 
     def is_cpu(self) -> builtins.bool:
-        """Return True."""
-        return True
+        """Return whether the tensor is on the device "cpu"."""
+        return not isinstance(self.data, DeviceArray)
+
+    def is_gpu(self) -> builtins.bool:
+        """Return whether the tensor is on the device "gpu"."""
+        return isinstance(self.data, DeviceArray)
 
     def eval(self) -> Self:
-        """Return the tensor, whose values are always computed already."""
+        """Return the tensor, once the GPU has computed it. On the CPU it is computed already."""
+        if self.is_gpu():
+            synchronize()
         return self
 
     def astype(self, dtype: DTypeLike) -> TensorT:
@@ -48,14 +56,19 @@ class Conversions(NumPyProtocols[TensorT]):
         return apply(unary.astype, self, dtype=wanted)
 
     def to(self, device_or_dtype: DTypeLike) -> TensorT:
-        """Cast to a dtype, or stay on the device "cpu"."""
-        try:
-            return self.astype(device_or_dtype)
-        except TypeError:
-            if not isinstance(device_or_dtype, str):
-                raise
-        check_device(device_or_dtype)
-        return self.astype(self.data.dtype)
+        """Cast to a dtype, or copy to the device "cpu" or "gpu". Gradients flow back.
+
+        The tensor itself is returned if nothing would change.
+        """
+        if not (isinstance(device_or_dtype, str) and device_or_dtype in ("cpu", "gpu")):
+            try:
+                numpy_dtype(device_or_dtype)
+            except TypeError:
+                if not isinstance(device_or_dtype, str):
+                    raise
+            else:
+                return self.astype(device_or_dtype)
+        return moved(self, check_device(device_or_dtype))
 
     def bool(self) -> TensorT:
         """Cast to `bool`."""
@@ -98,7 +111,9 @@ class Conversions(NumPyProtocols[TensorT]):
         return apply(unary.detach, self)
 
     def numpy(self) -> Array:
-        """Return a C-ordered copy of the values. `np.asarray(tensor)` makes no copy."""
+        """Return a C-ordered copy of the values. On the CPU, `np.asarray` makes no copy."""
+        if self.is_gpu():
+            return np.array(self._inspected())
         values = contiguous(self._inspected())
         return values.copy() if values is self.data else values
 
@@ -146,11 +161,14 @@ class Conversions(NumPyProtocols[TensorT]):
 
     def __repr__(self) -> str:
         prefix, data = f"{type(self).__name__}(", self.data
-        parts = [np.array2string(data, precision=4, separator=", ", prefix=prefix, suffix=",")]
+        values = np.asarray(data)
+        parts = [np.array2string(values, precision=4, separator=", ", prefix=prefix, suffix=",")]
         if data.ndim > 1 if not data.size else data.size > np.get_printoptions()["threshold"]:
             parts.append(f"shape={data.shape}")
         if data.dtype not in (numpy_dtype(float), numpy_dtype(int), np.bool_):
             parts.append(f"dtype={self.dtype!r}")
+        if self.is_gpu():
+            parts.append("device='gpu'")
         if self._node is not None:
             parts.append("requires_grad=True")
         return f"{prefix}{', '.join(parts)})"

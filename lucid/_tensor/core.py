@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from lucid._base.arrays import Array
 from lucid._base.checks import check_optional_flag
-from lucid._base.dtypes import DTypeLike, check_device
+from lucid._base.devices import OWN_DEVICE, DeviceArray, check_device, placed
+from lucid._base.dtypes import DTypeLike
 from lucid._engine import Node, attached, define_tensor, run_backward, wrap
 from lucid._tensor.coercion import to_array
 from lucid._tensor.fields import Operand
@@ -26,7 +27,8 @@ class Tensor(InPlace["Tensor"]):
     """A NumPy array, `data`, that can record the ops applied to it and receive a gradient.
 
     An array is shared, not copied, and keeps its dtype; Python floats get the default dtype.
-    `backward` fills `grad`, an array, for leaves and for tensors with `keep_grad`.
+    `backward` fills `grad`, an array, for leaves and for tensors with `keep_grad`. With
+    `device="gpu"` both are arrays on the GPU, and data that is there stays there by default.
     """
 
     __slots__ = ()
@@ -40,7 +42,7 @@ class Tensor(InPlace["Tensor"]):
         requires_grad: bool = False,
         keep_grad: bool = False,
         dtype: DTypeLike | None = None,
-        device: str | None = "cpu",
+        device: str | None = OWN_DEVICE,
     ) -> None:
         floats = check_optional_flag("requires_grad", requires_grad)
         self.data = to_array("data", data, dtype, floats)
@@ -48,7 +50,10 @@ class Tensor(InPlace["Tensor"]):
 
     def _configured(self, requires_grad: bool, keep_grad: bool, device: str | None) -> Self:
         """This new tensor, with the settings that the functions which make tensors take."""
-        check_device(device)
+        if device is not OWN_DEVICE and (wanted := check_device(device)):
+            if self._node is not None:
+                return self.to(wanted)._configured(requires_grad, keep_grad, None)  # type: ignore[return-value]
+            self.data = placed(self.data, wanted)
         if check_optional_flag("keep_grad", keep_grad):
             self.keep_grad = True
         if check_optional_flag("requires_grad", requires_grad):
@@ -172,7 +177,7 @@ def check_tensor(name: str, value: object) -> Tensor:
     """Return an argument as a tensor. A NumPy array is accepted as one without a gradient."""
     if isinstance(value, Tensor):
         return value
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | DeviceArray):
         return wrap(to_array(name, value))
     raise TypeError(f"{name} must be a Tensor, got {type(value).__name__}")
 

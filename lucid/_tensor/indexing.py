@@ -79,7 +79,7 @@ class Indexing(Shapes[TensorT]):
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: Operand) -> bool:
-        return values_of(as_operand("value", value)) in self._inspected()
+        return values_of(as_operand("value", value)) in np.asarray(self._inspected())
 
     def gather(self, axis: int, index: Operand) -> TensorT:
         """Pick along an axis: for axis 1, `out[i, j] = self[i, index[i, j]]`."""
@@ -175,7 +175,7 @@ class Indexing(Shapes[TensorT]):
 
     def _positions(self, axis: int, index: Operand) -> tuple[int, TensorBase]:
         axis, positions = check_axis(axis, self.ndim), as_operand("index", index)
-        values = np.asarray(values_of(positions))
+        values = positions.data if isinstance(positions, TensorBase) else np.asarray(positions)
         if values.dtype.kind not in "iu":
             raise TypeError(f"index must hold integers, got {values.dtype}")
         sizes = enumerate(zip(values.shape, self.data.shape, strict=False))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._base.devices import on_host
 from lucid._base.modes import grad_enabled
 from lucid._engine import TensorBase, stamp, warn_user
 from lucid._tensor.fields import Fields, TensorT
@@ -64,7 +65,7 @@ def _unwrapped(value: Any, found: list[TensorBase]) -> Any:
         return type(value)([_unwrapped(each, found) for each in value])
     if isinstance(value, TensorBase):
         found.append(value)
-        return value._lent()
+        return np.asarray(value._lent())
     return value
 
 
@@ -171,7 +172,7 @@ class NumPyProtocols(Fields[TensorT]):
         return result
 
     def __dlpack__(self, **options: Any) -> object:
-        array = self._lent()
+        array = on_host(self._lent())
         # PyTorch aborts the process on negative strides.
         if any(stride < 0 for stride in array.strides):
             if options.get("copy") is False:
@@ -180,4 +181,4 @@ class NumPyProtocols(Fields[TensorT]):
         return array.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.data.__dlpack_device__()
+        return np.empty(0).__dlpack_device__()

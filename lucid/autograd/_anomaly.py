@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lucid._base.devices import DeviceArray
 from lucid._engine import BackwardError, Watcher, call_site, watching
 from lucid._ops.record import Grads, Needs, Op, Result, Rule, Sliced, Value, moves_only
 
@@ -15,7 +16,7 @@ def _any_nan(values: Iterable[object]) -> bool:
     return any(
         np.isnan(x).any()
         for x in arrays
-        if isinstance(x, np.ndarray | np.inexact | float | complex)
+        if isinstance(x, np.ndarray | DeviceArray | np.inexact | float | complex)
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from lucid._base.arrays import Array, copy_of
 from lucid._base.axes import broadcast_axes
+from lucid._base.devices import DeviceArray, device_of, placed
 from lucid._base.modes import no_grad
 from lucid._engine import BackwardError, Custom, Node
 from lucid._ops.record import Grads, Needs, Result
@@ -49,6 +50,10 @@ class Function:
         return results if call.gave_a_tuple else results[0]
 
 
+def _copy(array: Array) -> Array:
+    return array.copy() if isinstance(array, DeviceArray) else copy_of(array)
+
+
 class _Call(Custom):
     """One call of a `Function`."""
 
@@ -73,7 +78,7 @@ class _Call(Custom):
         self.are_constant = [any(x is marked for marked in ctx._constants) for x in values]
         name = f"a result of {self._function.__name__}"
         outputs = tuple([as_tensor(name, x)._pinned() for x in values])
-        self._ctx, self._layouts = ctx, [(out.shape, out.dtype) for out in outputs]
+        self._ctx, self._layouts = ctx, [(x.shape, x.dtype, device_of(x)) for x in outputs]
         self._shapes = [
             x.shape if needed else None for x, needed in zip(operands, needs, strict=True)
         ]
@@ -82,14 +87,17 @@ class _Call(Custom):
 
     def _backward(self, grads: list[Array | None]) -> Grads:
         # Copies both ways: the user's code may write to what it gets and keep what it returns.
-        given = self._filled([None if grad is None else wrap(copy_of(grad)) for grad in grads])
+        given = self._filled([None if grad is None else wrap(_copy(grad)) for grad in grads])
         with no_grad():
             results = self._checked(self._function.backward(self._ctx, *given), as_tensor)
-        return [None if result is None else copy_of(result.data) for result in results]
+        return [None if result is None else _copy(result.data) for result in results]
 
     def _filled(self, grads: Sequence[Tensor | None]) -> list[Tensor]:
         pairs = zip(grads, self._layouts, strict=True)
-        return [wrap(np.zeros(*layout)) if grad is None else grad for grad, layout in pairs]
+        return [
+            wrap(placed(np.zeros(shape, dtype), device)) if grad is None else grad
+            for grad, (shape, dtype, device) in pairs
+        ]
 
     def _error(self, reason: str) -> BackwardError:
         return BackwardError(None, self._function.__name__, reason)

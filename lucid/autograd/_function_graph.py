@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._base.devices import DeviceArray
 from lucid._engine import (
     BackwardError,
     Node,
@@ -28,6 +29,7 @@ from lucid.autograd._function_context import FunctionContext
 __all__ = ["context_in_graph", "with_tensors_alone"]
 
 _T = TypeVar("_T")
+_NUMERIC = np.ndarray | DeviceArray | float | complex | np.inexact
 
 
 class _Escapes(Watcher):
@@ -60,7 +62,7 @@ def _bare(value: object) -> object:
 def _floats_in(ctx: FunctionContext) -> list[Array | complex]:
     """What the context holds that could depend smoothly on the arguments."""
     held = map(_bare, nested_leaves(vars(ctx)))
-    numbers = [x for x in held if isinstance(x, np.ndarray | float | complex | np.inexact)]
+    numbers = [x for x in held if isinstance(x, _NUMERIC)]
     return [x for x in numbers if np.asarray(x).dtype.kind in "fc"]  # type: ignore[misc]
 
 

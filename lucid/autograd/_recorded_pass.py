@@ -7,11 +7,13 @@ import numpy as np
 
 from lucid._base.arrays import broadcast_view
 from lucid._base.axes import broadcast_axes
+from lucid._base.devices import DeviceArray, composing, placed
+from lucid._base.modes import modes
 from lucid._composed import compositions, gradients
 from lucid._composed.unary import conjugate
 from lucid._engine import BackwardError, Dropped, Node, after_hooks, attached, backward_order
 from lucid._ops.record import Needs, Op
-from lucid._tensor import Tensor
+from lucid._tensor import Tensor, wrap
 
 __all__ = ["gradients_behind", "operands_of", "run_recorded"]
 
@@ -68,6 +70,8 @@ def _add(sums: dict[Node, Any], node: Node, grad: Tensor) -> None:
         if axes is None:
             raise BackwardError(node.shape, node.name, f"its gradient has shape {grad.shape}")
         grad = grad.sum(axes).reshape(node.shape)
+    if node.on_device != grad.is_gpu():
+        grad = grad.astype(node.dtype).to("gpu") if node.on_device else grad.to("cpu")
     if grad.data.dtype is not node.dtype:
         grad = grad.astype(node.dtype)
     sums[node] = _sum(sums.get(node), grad)
@@ -92,7 +96,11 @@ def operands_of(node: Node) -> list[Any]:
     for kept, edge in zip(node.operands, node.edges, strict=True):
         if isinstance(kept, Node | Dropped):
             kept = broadcast_view(np.zeros((), kept.dtype), kept.shape)
-        operands.append(attached(kept, edge) if isinstance(kept, np.ndarray) else kept)
+            if edge is not None and edge.on_device:
+                kept = placed(np.zeros((), kept.dtype), "gpu")
+                kept = wrap(kept).broadcast_to(edge.shape).data
+        is_array = isinstance(kept, np.ndarray | DeviceArray)
+        operands.append(attached(kept, edge) if is_array else kept)
     return operands
 
 
@@ -100,6 +108,9 @@ def _gradients(node: Node, needs: Needs, grad: Any) -> Sequence[Any]:
     op, options = node.op, node.options
     if "custom" in options:
         return options["custom"].backward_with_tensors(node, needs, grad)
+    if not modes.composing and any(edge and edge.on_device for edge in node.edges):
+        with composing():
+            return _gradients(node, needs, grad)
     if op not in gradients:
         return _through_composition(node, op, needs, grad)
     result = None if node.result is None else attached(node.result, node)

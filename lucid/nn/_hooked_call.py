@@ -13,6 +13,7 @@ from weakref import ref
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._base.devices import DeviceArray
 from lucid._base.modes import grad_enabled
 from lucid._engine import BackwardError, Custom, Node, TensorBase, backward_order
 from lucid._ops.record import EVERY_OPERAND, Grads, Needs, Result, moves_only
@@ -23,6 +24,7 @@ from lucid.nn._hooks import Gradients, Hooked
 __all__ = ["call_with_hooks"]
 
 _T = TypeVar("_T")
+_ARRAYS = np.ndarray | DeviceArray
 
 _BACKWARD_KINDS = frozenset(("backward", "full_backward_pre", "full_backward"))
 
@@ -79,7 +81,7 @@ def _reaches(tensors: Sequence[Tensor], target: Node) -> bool:
 
 
 def _are_equal(old: object, new: object) -> bool:
-    if not (isinstance(old, np.ndarray) and isinstance(new, np.ndarray)):
+    if not (isinstance(old, _ARRAYS) and isinstance(new, _ARRAYS)):
         return False
     return np.array_equal(old, new, equal_nan=True)
 
@@ -130,7 +132,7 @@ def _checked_gradient(grad: Any, shape: tuple[int, ...] | None) -> Array | None:
 
 
 def _checked_gradients(name: str, result: Any, shapes: _Shapes) -> Gradients:
-    if isinstance(result, np.ndarray | Tensor):
+    if isinstance(result, _ARRAYS | Tensor):
         result = (result,)
     if not isinstance(result, tuple | list):
         raise TypeError(f"a hook must return None or a new {name}, got {type(result).__name__}")

@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 
 from lucid._base.arrays import Array
 from lucid._base.checks import check_flag, check_optional_flag
-from lucid._base.dtypes import DTypeLike, check_device, numpy_dtype
+from lucid._base.devices import OWN_DEVICE, check_device
+from lucid._base.dtypes import DTypeLike, numpy_dtype
 from lucid._tensor import Tensor
 from lucid.nn import _hooks
 from lucid.nn._hooked_call import call_with_hooks
 from lucid.nn._hooks import HookHandle, HookTable, add_hook
 from lucid.nn._parameter import Buffer, Parameter
+from lucid.nn._placement import DeviceOfModule, convert_tensors
 from lucid.nn._state import collect_state, load_state, tied_keys
 
 __all__ = ["Module", "check_module"]
@@ -66,7 +68,7 @@ class Module:
     a `with` statement. Hooks run in the order of registration; `prepend=True` puts one first.
     """
 
-    device: str = "cpu"
+    device = DeviceOfModule()
     training: bool = _set_by_init()
 
     # Each member is in its registry and is an ordinary attribute too, so reading one is free.
@@ -316,25 +318,22 @@ class Module:
             if parameter.grad is not None:
                 parameter.grad = None if set_to_none else np.zeros_like(parameter.data)
 
-    def to(self, device: DTypeLike | None = "cpu", dtype: DTypeLike | None = None) -> Self:
-        """Convert float parameters, their gradients and float buffers, as in `to(lucid.Float64)`.
+    def to(self, device: DTypeLike | None = OWN_DEVICE, dtype: DTypeLike | None = None) -> Self:
+        """Move parameters, their gradients and buffers, or convert those that are floats.
 
-        They stay the same objects, so ties and optimizers hold. The only device is "cpu".
+        Write `to("gpu")`, `to(lucid.Float64)` or both; without a device, nothing moves. The tensors
+        stay the same objects, so ties and optimizers hold.
         """
         names_a_device = device is None or (isinstance(device, str) and device not in np.sctypeDict)
         if dtype is None and not names_a_device:
-            device, dtype = "cpu", device
-        check_device(device)
-        if dtype is None:
-            return self
-        if numpy_dtype(dtype).kind != "f":
+            device, dtype = None, device
+        place = check_device(device)
+        if dtype is not None and numpy_dtype(dtype).kind != "f":
             raise TypeError(f"dtype must be a float type, got {dtype!r}")
-        for tensor in (*self.parameters(), *self.buffers()):
-            if tensor.data.dtype.kind == "f":
-                target = numpy_dtype(dtype, tensor.data.dtype)
-                tensor.data = tensor.data.astype(target, copy=False)
-                if tensor.grad is not None:
-                    tensor.grad = tensor.grad.astype(target, copy=False)
+        convert_tensors((*self.parameters(), *self.buffers()), place, dtype)
+        if place is not None:
+            for module in self.modules():
+                vars(module)["_last_device"] = place
         return self
 
     # State

@@ -19,14 +19,19 @@ _INT64 = np.dtype(np.int64)
 
 
 def integer_operand(name: str, values: Integers) -> Tensor:
-    """Whole numbers as an int64 vector. Tensors get there by ops, so that a capture follows."""
+    """Whole numbers as an int64 vector. Tensors get there by ops, so that a capture follows.
+
+    It is on the CPU, where the sizes of results are worked out.
+    """
+    if isinstance(values, Tensor) and values.is_gpu():
+        values = values.to("cpu")
     if isinstance(values, Tensor) and values.ndim == 1 and values.data.dtype is _INT64:
         return values
     checked = check_integers(name, values)
     if isinstance(values, Tensor):
         return values.astype(_INT64)
     if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
-        tensors = [x.astype(_INT64) for x in values if isinstance(x, Tensor)]
+        tensors = [x.to("cpu").astype(_INT64) for x in values if isinstance(x, Tensor)]
         if len(tensors) == len(values):
             return stack(tensors)
     return wrap(checked)

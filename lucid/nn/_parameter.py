@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lucid._base.devices import OWN_DEVICE
 from lucid._base.dtypes import DTypeLike, default_float
 from lucid._tensor import Tensor
 from lucid._tensor.fields import Operand
@@ -20,7 +21,7 @@ class Parameter(Tensor):
         self,
         data: Operand | ArrayLike,
         dtype: DTypeLike | None = None,
-        device: str = "cpu",
+        device: str = OWN_DEVICE,
         *,
         requires_grad: bool = True,
     ) -> None:
@@ -31,7 +32,7 @@ class Buffer(Tensor):
     """A tensor that is part of a module's state but is not trained, such as a running mean."""
 
     def __init__(
-        self, data: Operand | ArrayLike, dtype: DTypeLike | None = None, device: str = "cpu"
+        self, data: Operand | ArrayLike, dtype: DTypeLike | None = None, device: str = OWN_DEVICE
     ) -> None:
         super().__init__(data, dtype=dtype, device=device)
 

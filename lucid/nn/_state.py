@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._base.devices import on_host
 from lucid._base.fitting import fitted
 from lucid._base.foreign import from_foreign
 from lucid._engine import stamp
@@ -96,7 +97,7 @@ def collect_state(
     for entry in module._state_hooks.get("state_dict_pre", ()):
         entry.hook(module, prefix, keep_vars)
     for name, tensor in _own_tensors(module).items():
-        destination[prefix + name] = tensor if keep_vars else tensor.data.copy(order="C")
+        destination[prefix + name] = tensor if keep_vars else np.array(tensor.data, order="C")
     for step, child in _prefixed_children(module).items():
         child.state_dict(destination, prefix + step, keep_vars)
     if module._passed_over:
@@ -108,7 +109,7 @@ def collect_state(
 
 def _unwrapped(value: Any) -> Any:
     """A tensor of lucid or PyTorch as an array. Anything else is judged where it is loaded."""
-    return value.data if isinstance(value, Tensor) else from_foreign(value)
+    return on_host(value.data if isinstance(value, Tensor) else from_foreign(value))
 
 
 def incoming_state(name: str, state: Mapping[str, Any]) -> dict[str, Array]:
@@ -262,7 +263,7 @@ def load_state(module: _Stateful, state_dict: Mapping[str, Any], strict: bool) -
 
     writes = [write for match in matches for write in match.writes]
     # A value may be the module's own memory, which an earlier write would change.
-    written = {id(owner_of(target)) for target, _ in writes}
+    written = {id(owner_of(target)) for target, _ in writes if isinstance(target, np.ndarray)}
     writes = [(to, new.copy() if id(owner_of(new)) in written else new) for to, new in writes]
     if not has_post_hooks:
         _write(writes)

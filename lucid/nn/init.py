@@ -13,6 +13,7 @@ import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_number
+from lucid._base.devices import DeviceArray
 from lucid._base.dtypes import compute_dtype
 from lucid._base.generator import Generator, draw_from
 from lucid._base.generator import generator as _numbers
@@ -75,7 +76,10 @@ def _fill(array: Array, draw: Callable[[Array], None]) -> None:
     if not _drawing.get():
         return
     dtype = compute_dtype(array.dtype)
-    if array.flags.carray and array.dtype == dtype:
+    if isinstance(array, DeviceArray):
+        _fill(values := np.empty(array.shape, dtype), draw)
+        array[...] = values
+    elif array.flags.carray and array.dtype == dtype:
         flat = array.reshape(-1)
         for start in range(0, flat.size, _CHUNK):
             draw(flat[start : start + _CHUNK])

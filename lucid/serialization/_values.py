@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._base.devices import DeviceArray, on_host
 from lucid._base.foreign import from_foreign
 from lucid._tensor import Tensor
 
@@ -86,6 +87,8 @@ class _Converter:
     def __init__(self) -> None:
         # By the memory that it covers, each array (kept, so that the memory is) and its conversion.
         self._arrays: dict[object, tuple[Array, Array]] = {}
+        # Likewise each array on the GPU and its copy on the host, so that ties are seen.
+        self._copies: dict[int, tuple[Array, Array]] = {}
 
     def _array(self, array: Array, path: _Path) -> Array:
         memory = (
@@ -116,6 +119,8 @@ class _Converter:
         if type(value) in PLAIN_TYPES:
             return value
         value = value.data if isinstance(value, Tensor) else from_foreign(value)
+        if isinstance(value, DeviceArray):
+            value = self._copies.setdefault(id(value), (value, on_host(value)))[1]
         if isinstance(value, np.str_ | np.bytes_):
             return value.item()
         if isinstance(value, np.generic):

@@ -195,7 +195,7 @@ def test_to_converts_floats_in_place_and_training_goes_on():
     assert_close(weight.grad, 2 * once, 1e-6)
     assert block.to(dtype="float16").scale.data.dtype == np.float16
     with pytest.raises(lucid.UnknownDeviceError):
-        block.to("gpu")
+        block.to("tpu")
 
 
 def test_parameter_made_under_no_grad_requires_a_gradient():

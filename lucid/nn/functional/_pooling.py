@@ -68,7 +68,7 @@ def pool(
         "dilation": gaps,
         "ceil_mode": check_optional_flag("ceil_mode", ceil_mode),
     }
-    if kind == "max" and image.requires_grad and grad_enabled():
+    if kind == "max" and image.requires_grad and grad_enabled() and image.is_cpu():
         maxima, choices = apply(rules.maxima_and_choices, image, **options)
         out = apply(rules.chosen_maxima, image, maxima, choices, **options)
     else:
