@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 
 import lucid
-from lucid import Tensor
+from lucid import Tensor, where
 from lucid.nn import functional as L
+from lucid.nn.functional._ctc import _as_lengths
 from lucid.torch._bridge import translated
 from lucid.torch.nn.functional._linear import check_indices
 from lucid.torch.nn.functional._reductions import Old, checked_reduction, chosen_reduction, reduced
@@ -19,6 +20,7 @@ __all__ = [
     "huber_loss",
     "kl_div",
     "l1_loss",
+    "linear_cross_entropy",
     "mse_loss",
     "nll_loss",
     "poisson_nll_loss",
@@ -177,6 +179,29 @@ def cross_entropy(
 
 
 @translated
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: object = None,
+) -> Tensor:
+    """`options` only trade PyTorch's time for memory."""
+    bias = None if linear_bias is None else linear_bias.ravel()
+    logits = L.linear(input, linear_weight.flatten(0, -2), bias)
+    logits = logits.reshape(*input.shape[:-1], *linear_weight.shape[:-1])
+    ignored = -100 if ignore_index is None else ignore_index
+    return cross_entropy.__wrapped__(
+        logits, target, weight, None, ignored, None, reduction, label_smoothing
+    )
+
+
+@translated
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -200,9 +225,15 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
 ) -> Tensor:
-    return L.ctc_loss(
-        log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
-    )
+    how, lengths = checked_reduction(None, None, reduction), (input_lengths, target_lengths)
+    losses = L.ctc_loss(log_probs, targets, *lengths, blank, "none", bool(zero_infinity))
+    steps, labels = (_as_lengths("lengths", each).reshape(losses.shape) for each in lengths)
+    if losses.requires_grad:
+        # PyTorch's gradient is that of logits: it has the probabilities added.
+        places = lucid.arange(len(log_probs)).reshape(-1, *[1] * losses.ndim)
+        mass = where((places < steps) & (losses != 0), log_probs.exp().sum(-1), 0).sum(0)
+        losses = losses + (mass - mass.detach())
+    return reduced(losses / labels.maximum(1) if how == "mean" else losses, how)
 
 
 @translated

@@ -120,6 +120,17 @@ def instance_norm(
     )
 
 
+def _standardized(x: Tensor, axes: int, eps: float, centered: bool = True) -> Tensor:
+    """A norm of the last axes for a negative `eps`, which the kernels refuse."""
+    last = tuple(range(-axes, 0))
+    x = x - x.mean(last, True) if centered else x
+    return x / (x.square().mean(last, True) + eps).sqrt()
+
+
+def _scaled(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    return x * (1 if weight is None else weight) + (0 if bias is None else bias)
+
+
 @translated
 def group_norm(
     input: Tensor,
@@ -128,6 +139,12 @@ def group_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
+    if eps < 0:
+        groups = _standardized(input.reshape(len(input), num_groups, -1), 1, eps)
+        per_channel = [
+            x if x is None else x.reshape(-1, *[1] * (input.ndim - 2)) for x in (weight, bias)
+        ]
+        return _scaled(groups.reshape(input.shape), *per_channel)
     return L.group_norm(input, num_groups, weight, bias, eps)
 
 
@@ -139,6 +156,8 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
+    if eps < 0:
+        return _scaled(_standardized(input, len(normalized_shape), eps), weight, bias)
     return L.layer_norm(input, normalized_shape, weight, bias, eps)
 
 
@@ -149,6 +168,8 @@ def rms_norm(
     weight: Tensor | None = None,
     eps: float | None = None,
 ) -> Tensor:
+    if eps is not None and eps < 0:
+        return _scaled(_standardized(input, len(normalized_shape), eps, False), weight, None)
     return L.rms_norm(input, normalized_shape, weight, eps)
 
 

@@ -94,7 +94,7 @@ def start_batch(norm: _NormBase, input: Tensor) -> tuple[Any, ...]:
         mean, variance = norm.running_mean, norm.running_var
     if training and mean is not None and (count := norm.num_batches_tracked) is not None:
         if not modes.recomputing:
-            apply(count_batch, unwrap(count), unwrap(input))
+            apply(count_batch, unwrap(count), unwrap(count))  # An empty batch counts too.
         momentum = 1 / int(count) if momentum is None else momentum
     return (
         mean,
