@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from lucid.torch._errors import missing_from
+from lucid.torch._namespaces import placeholders, submodule
 
 __all__ = ["SDPBackend", "sdpa_kernel"]
 __getattr__ = missing_from("torch.nn.attention")
@@ -27,3 +28,12 @@ def sdpa_kernel(
 ) -> Iterator[None]:
     """Accept a choice of kernels."""
     yield
+
+
+_FLEX = "AuxRequest BlockMask and_masks create_block_mask flex_attention noop_mask or_masks"
+submodule(
+    __name__,
+    "flex_attention",
+    _DEFAULT_SPARSE_BLOCK_SIZE=128,
+    **placeholders("torch.nn.attention.flex_attention", _FLEX),
+)

@@ -4,6 +4,11 @@ from lucid.torch._errors import missing_from as _missing_from
 from lucid.torch._tensor import Tensor as Tensor
 from lucid.torch.nn.functional._activation import *
 from lucid.torch.nn.functional._attention import *
+from lucid.torch.nn.functional._attention import (
+    _canonical_mask,
+    _in_projection_packed,
+    _none_or_dtype,
+)
 from lucid.torch.nn.functional._dropout import *
 from lucid.torch.nn.functional._images import *
 from lucid.torch.nn.functional._linear import *

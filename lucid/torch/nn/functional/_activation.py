@@ -68,7 +68,7 @@ def _writing(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @translated
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    return stored(input, L.relu(input), inplace)
+    return overwrite(input, L.relu(input)) if inplace else L.relu(input)
 
 
 @translated

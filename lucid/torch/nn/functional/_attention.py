@@ -9,6 +9,8 @@ from lucid._tensor import apply
 from lucid.nn import functional as L
 from lucid.nn.functional._dropout import new_key
 from lucid.torch._bridge import translated
+from lucid.torch._types import dtype_of, to_numpy_dtype
+from lucid.torch.nn.common_types import DType
 from lucid.torch.nn.functional._linear import check_same_dtype
 
 __all__ = ["multi_head_attention_forward", "scaled_dot_product_attention"]
@@ -164,3 +166,30 @@ def multi_head_attention_forward(
     if weights is not None and average_attn_weights:
         weights = weights.mean(1)
     return (out, weights) if is_batched else (out[0], None if weights is None else weights[0])
+
+
+# Packages that have their own copy of a Transformer layer call these three.
+@translated
+def _canonical_mask(
+    mask: Tensor | None,
+    mask_name: str,
+    other_type: DType,
+    other_name: str,
+    target_type: DType,
+    check_other: bool = True,
+) -> Tensor | None:
+    if mask is None or _checked_mask(mask_name, mask, mask.shape).data.dtype.kind == "f":
+        return mask
+    return lucid.zeros(mask.shape, dtype=to_numpy_dtype(target_type)).masked_fill(mask, -math.inf)
+
+
+@translated
+def _none_or_dtype(input: Tensor | None) -> DType:
+    return None if input is None else dtype_of(input.data.dtype)
+
+
+@translated
+def _in_projection_packed(
+    q: Tensor, k: Tensor, v: Tensor, w: Tensor, b: Tensor | None = None
+) -> list[Tensor]:
+    return list(map(L.linear, (q, k, v), w.chunk(3), (None,) * 3 if b is None else b.chunk(3)))

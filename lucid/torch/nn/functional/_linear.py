@@ -2,8 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 import lucid
 from lucid import Tensor
+from lucid._ops.linear import linear as linear_op
+from lucid._tensor import apply
 from lucid.nn import functional as L
 from lucid.nn.functional._conv import convolve, convolve_transposed
 from lucid.nn.functional._windows import check_sizes
@@ -25,11 +29,12 @@ __all__ = [
 ]
 
 Sizes = int | Sequence[int]
+FLOAT32 = np.dtype(np.float32)
 
 
 def check_same_dtype(input: Tensor, weight: Tensor) -> None:
     """Plain lucid would cast the input, and PyTorch's users rely on the error."""
-    if input.dtype != weight.dtype:
+    if input.data.dtype != weight.data.dtype:
         raise RuntimeError(
             f"input and weight must have one dtype, got {input.data.dtype} and {weight.data.dtype}"
         )
@@ -44,6 +49,10 @@ def check_indices(name: str, indices: Tensor) -> Tensor:
 
 @translated
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    x, w = input.data, weight.data
+    fits = x.dtype is w.dtype is FLOAT32 and w.ndim == 2 and x.shape[-1:] == w.shape[1:]
+    if fits and (bias is None or bias.shape == w.shape[:1]):
+        return apply(linear_op, input, weight, bias)  # The usual call, with no more checks.
     check_same_dtype(input, weight)
     if weight.ndim != 2 or weight.data.dtype.kind != "f":
         out = input @ (weight if weight.ndim == 1 else weight.mT)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import lucid
 from lucid import Tensor, where
+from lucid._ops import class_losses
+from lucid._tensor import apply
 from lucid.nn import functional as L
 from lucid.nn.functional._ctc import _as_lengths
 from lucid.torch._bridge import translated
@@ -170,6 +172,14 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
+    is_usual = (
+        weight is size_average is reduce is None and reduction == "mean" and not label_smoothing
+    )
+    if is_usual and input.ndim == 2 and target.shape == input.shape[:1] and ignore_index == -100:
+        operands = input, check_indices("target", target), None
+        return apply(
+            class_losses.cross_entropy, *operands, ignored=-100, smoothing=0.0, reduction="mean"
+        )
     if target.shape != input.shape:
         target = _labels(input, target)
     elif target.data.dtype.kind != "f":

@@ -20,8 +20,11 @@ __all__ = [
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
     "adaptive_max_pool1d",
+    "adaptive_max_pool1d_with_indices",
     "adaptive_max_pool2d",
+    "adaptive_max_pool2d_with_indices",
     "adaptive_max_pool3d",
+    "adaptive_max_pool3d_with_indices",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
@@ -235,3 +238,8 @@ adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = _for_axes(
 adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = _for_axes(
     "adaptive_avg_pool{}d", _adaptive_avg_pool
 )
+(
+    adaptive_max_pool1d_with_indices,
+    adaptive_max_pool2d_with_indices,
+    adaptive_max_pool3d_with_indices,
+) = _for_axes("adaptive_max_pool{}d_with_indices", _adaptive_max_pool, return_indices=True)

@@ -15,9 +15,8 @@ class Layer(Module):
     _repr_fields: tuple[str, ...] = ()
 
     def _start_with(self, **options: object) -> None:
-        # Not through `super`: a user's class may put another layer after this one.
-        if "_modules" not in vars(self):
-            Module.__init__(self)
+        """Initialise the module, with these attributes."""
+        super().__init__()
         for name, value in options.items():
             setattr(self, name, value)
 

@@ -156,14 +156,8 @@ class CrossEntropyLoss(_WeightedLoss):
         self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.cross_entropy(
-            input,
-            target,
-            weight=self.weight,
-            ignore_index=self.ignore_index,
-            label_smoothing=self.label_smoothing,
-            reduction=self.reduction,
-        )
+        options = self.ignore_index, None, self.reduction, self.label_smoothing
+        return F.cross_entropy(input, target, self.weight, None, *options)
 
 
 class NLLLoss(_WeightedLoss):

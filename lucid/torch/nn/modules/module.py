@@ -163,10 +163,9 @@ class Module(Stateful):
 
     def __getattr__(self, name: str) -> Any:
         own = self.__dict__
-        if "_modules" in own:
-            for store in _STORES:
-                if name in (members := own[store]):
-                    return members[name]
+        for store in _STORES:
+            if name in (members := own.get(store, ())):
+                return members[name]
         raise AttributeError(
             f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self
         )
@@ -313,7 +312,11 @@ class Module(Stateful):
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Yield each parameter once."""
-        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+        found: dict[int, Parameter] = {}
+        if recurse and _gather_parameters(self, found, set()):
+            yield from found.values()
+        else:
+            yield from (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
@@ -438,3 +441,21 @@ class Module(Stateful):
         if len(own) <= 1 and not children:
             return f"{self._get_name()}({''.join(own)})"
         return _addindent("\n".join([f"{self._get_name()}(", *own, *children]), 2) + "\n)"
+
+
+_NAMED_PARAMETERS, _NAMED_MODULES = Module.named_parameters, Module.named_modules
+
+
+def _gather_parameters(module: Module, found: dict[int, Parameter], seen: set[int]) -> bool:
+    """Collect a tree's parameters without their paths. False if a class lists its own way."""
+    kind = type(module)
+    if kind.named_parameters is not _NAMED_PARAMETERS or kind.named_modules is not _NAMED_MODULES:
+        return False
+    seen.add(id(module))
+    for parameter in module._parameters.values():
+        if parameter is not None:
+            found[id(parameter)] = parameter
+    for child in module._modules.values():
+        if not (child is None or id(child) in seen or _gather_parameters(child, found, seen)):
+            return False
+    return True

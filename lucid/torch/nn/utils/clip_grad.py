@@ -61,8 +61,7 @@ def clip_grads_with_norm_(
 
 def _suits_kernel(parameters: list[lucid.Tensor]) -> bool:
     """The kernels take real gradients, and count a parameter that is listed twice only once."""
-    is_real = all(x.data.dtype.kind != "c" for x in parameters)
-    return is_real and len(set(map(id, parameters))) == len(parameters)
+    return len({id(x) for x in parameters if x.data.dtype.kind != "c"}) == len(parameters)
 
 
 def clip_grad_norm_(
