@@ -27,6 +27,21 @@ def test_chain(lib, measure):
 
 
 @pytest.mark.row(
+    "180 ops with sums, means and squares on 8x8 tensors, forward and backward", target=1.8
+)
+def test_chain_of_reductions(lib, measure):
+    x = lib.tensor(noise(0, 8, 8), requires_grad=True)
+
+    def step():
+        y = x
+        for _ in range(30):
+            y = (x - y.mean()).square() * y.sum(0).tanh()
+        return differentiate([x], y.sum())
+
+    measure(step)
+
+
+@pytest.mark.row(
     "MLP 784-128-10 step, batch 64", target=3.5, peers=["torch:fused", "torch:foreach"]
 )
 def test_mlp_step(lib, measure):

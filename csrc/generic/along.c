@@ -23,46 +23,55 @@ INLINE void move_slice(char *restrict values, char *restrict cells, ptrdiff_t co
         move(values + i * item, cells + i * item);
 }
 
+/* A negative position comes out as a huge one. */
+INLINE uint64_t position_at(const char *position, bool is_short) {
+    return (uint64_t)(is_short ? *(const int32_t *)position : *(const int64_t *)position);
+}
+
 /* `count` values, whose positions and cells are `strides` apart. Whether all were inside. */
 INLINE bool move_run(const Along *job, char *const *data, const ptrdiff_t *strides, ptrdiff_t count,
                      ptrdiff_t item, Move move) {
-    char *value = data[0], *position = data[1], *table = data[2];
+    char *value = data[0], *position = data[1], *table = data[2], *kept = data[3];
     const ptrdiff_t value_step = strides[0], position_step = strides[1], table_step = strides[2];
-    const ptrdiff_t cell_step = job->steps[2];
+    const ptrdiff_t cell_step = job->steps[2], kept_step = kept ? strides[3] : 0;
     const uint64_t size = (uint64_t)job->size;
-    if (position_step == 0 && value_step == item && table_step == item) {
+    const bool is_short = job->is_short;
+    if (position_step == 0 && value_step == item && table_step == item && !kept) {
         /* A whole slice goes to one position. */
-        if (*(uint64_t *)position >= size)
-            return false;
-        char *cells = table + *(int64_t *)position * cell_step;
-        if (job->op == ALONG_READ)
-            memcpy(value, cells, (size_t)(count * item));
-        else
-            move_slice(value, cells, count, item, move);
-        return true;
-    }
-    for (; count > 0;
-         count--, value += value_step, position += position_step, table += table_step) {
-        uint64_t at = *(uint64_t *)position;
+        uint64_t at = position_at(position, is_short);
         if (at >= size)
             return false;
+        if (job->op == ALONG_READ)
+            memcpy(value, table + (ptrdiff_t)at * cell_step, (size_t)(count * item));
+        else
+            move_slice(value, table + (ptrdiff_t)at * cell_step, count, item, move);
+        return true;
+    }
+    int32_t unused;
+    kept = kept ? kept : (char *)&unused;
+    for (; count > 0; count--) {
+        uint64_t at = position_at(position, is_short);
+        if (at >= size)
+            return false;
+        *(int32_t *)kept = (int32_t)at;
         move(value, table + (ptrdiff_t)at * cell_step);
+        value += value_step, position += position_step, table += table_step, kept += kept_step;
     }
     return true;
 }
 
 INLINE void move_block(const Block *block, ptrdiff_t item, Move move) {
     const Along *job = block->context;
-    const ptrdiff_t along[3] = {job->steps[0], job->steps[1], 0};
+    const ptrdiff_t along[WALK_ARRAYS] = {job->steps[0], job->steps[1], 0, job->steps[3]};
     /* The inner loop runs along the axis if the table does, or else across it. */
     bool is_along = job->count > 1 && (block->cols < 4 || job->steps[2] < block->col_stride[2]);
-    ptrdiff_t runs = is_along ? block->cols : job->count,
-              length = is_along ? job->count : block->cols;
+    ptrdiff_t runs = is_along ? block->cols : job->count;
+    ptrdiff_t length = is_along ? job->count : block->cols;
     const ptrdiff_t *between = is_along ? block->col_stride : along;
     for (ptrdiff_t i = 0; i < block->rows; i++) {
         for (ptrdiff_t run = 0; run < runs; run++) {
-            char *data[3];
-            for (int k = 0; k < 3; k++)
+            char *data[WALK_ARRAYS] = {NULL};
+            for (int k = 0; k < job->walk.arrays; k++)
                 data[k] = block->data[k] + i * block->row_stride[k] + run * between[k];
             if (!move_run(job, data, is_along ? along : block->col_stride, length, item, move))
                 __atomic_store_n(job->found_outside, true, __ATOMIC_RELAXED);

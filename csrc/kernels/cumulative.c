@@ -57,7 +57,7 @@ INLINE vec advance(int op, Carry *carry, const vec *in, ptrdiff_t t, bool is_dou
             carry->value = mantissa_of(carry->value, &carry->other);
         if (op == OP_product)
             return scaled(carry->value, carry->other);
-        vec factor = mantissa_of(in[1], &other);
+        vec factor = is_double ? mantissa_of(in[1], &other) : in[1];
         return scaled(value * factor, other);
     }
     if (op == OP_logsumexp) {

@@ -38,6 +38,8 @@ def sum_over(x: Array, axes: tuple[int, ...], divisor: float = 1) -> Array:
         return sum_axes(x, axes, divisor)
     if code == "e":
         return copy_of(sum_axes(x, axes, divisor), x.dtype)
+    if code == "?" and len(axes) == x.ndim:
+        return np.array(np.count_nonzero(x), np.int64, ndmin=x.ndim)
     with np.errstate(all="ignore"):
         total = np.add.reduce(x, axes, None if x.dtype.kind == "c" else np.int64, keepdims=True)
         return np.asarray(total if divisor == 1 else total / divisor)

@@ -3,12 +3,13 @@
 import numpy as np
 
 from lucid._base.arrays import Array, cast
-from lucid._base.dtypes import floating
+from lucid._base.dtypes import compute_dtype, floating
 from lucid._kernels import cumulative
 from lucid._ops import maps
 from lucid._ops.ranges import widest, within
 from lucid._ops.record import Grads, Needs, Result, op, without_gradient
-from lucid._ops.reductions import are_moderate, running_product, running_product_gradient, shifted
+from lucid._ops.reductions import running_product, shifted
+from lucid._ops.staging import computable
 
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 
@@ -59,11 +60,18 @@ def cumprod(needs: Needs, x: Array, *, axis: int) -> Result:
             out = cast(shifted(*running_product(x, axis)), x.dtype)
         return out, lambda grad: (_product_gradient(x, grad, axis),), (x,)
     out = cumulative("product", axis, x.dtype, x)
-    is_plain = needs[0] and are_moderate(out)
+    # The kernel multiplies the product before a step by a sum over the later steps, and only a
+    # huge product could make up for that sum's underflow.
+    is_plain = needs[0] and within(computable(out), -1e100, 1e100)
 
     def vjp(grad: Array) -> Grads:
-        found = running_product_gradient(x, grad, axis) if is_plain else None
-        return (_product_gradient(x, grad, axis) if found is None else found,)
+        if is_plain:
+            later = cumulative("horner", axis, _FLOAT64, x, grad)
+            if within(
+                found := cumulative("product_before", axis, compute_dtype(x.dtype), x, later)
+            ):
+                return (found,)
+        return (_product_gradient(x, grad, axis),)
 
     return out, vjp, (x,)
 

@@ -3,19 +3,23 @@
 An index is a tuple of what NumPy takes. Its arrays are operands, and `OPERAND` holds their places.
 """
 
+import math
 from collections.abc import Sequence
 from types import EllipsisType
 
 import numpy as np
 
 from lucid import _kernels
-from lucid._base.arrays import Array, broadcast_view, cast, copy_of
+from lucid._base.arrays import Array, broadcast_view, cast, copy_of, empty_like
 from lucid._base.dtypes import compute_dtype
+from lucid._ops import maps
 from lucid._ops.record import Effect, Grads, Needs, Result, Sliced, Value, moves_only, op
 
 OPERAND = "operand"
 # A gradient that touches one element in so many is handed on by index, with no array of zeros.
 _SPARSE = 256
+# So many values repay the preparation of a faster way.
+_MANY = 8192
 
 Index = tuple[int | slice | EllipsisType | str | None, ...]
 _Filled = tuple[int | slice | EllipsisType | Array | None, ...]
@@ -55,21 +59,42 @@ def _summed_rows(rows: Array, grad: Array, count: int) -> Sliced:
     return Sliced(rows[starts], grad[starts])
 
 
-def _take_slices(needs: Needs, x: Array, picks: Array, index: Index) -> Result | None:
-    """`x[:, ..., :, picks]` as a `gather`, or None for other indices and for small results."""
-    axis = len(index) - 1
-    if index != (*[slice(None)] * axis, OPERAND) or picks.dtype.kind == "b" or axis >= x.ndim:
+def _flat_picks(arrays: Sequence[Array], sizes: tuple[int, ...]) -> Array | None:
+    """An index into axes of these sizes as one into their product, if it is a plain one."""
+    if arrays[0].dtype.kind == "b":
+        return np.flatnonzero(arrays[0]) if len(arrays) == 1 and arrays[0].shape == sizes else None
+    flat = None
+    for picks, size in zip(arrays, sizes, strict=True):
+        if picks.dtype.kind == "b" or picks.shape != arrays[0].shape:
+            return None
+        if picks.min() < 0 or picks.max() >= size:
+            return None
+        picks = cast(picks, np.dtype(np.int64))
+        flat = picks if flat is None else maps.add(maps.multiply(flat, size), picks)
+    return flat
+
+
+def _take_slices(needs: Needs, x: Array, arrays: Sequence[Array], index: Index) -> Result | None:
+    """`x[:, ..., :, *arrays]` as a `gather`, or None for other indices and for small results."""
+    shape, axis, first = x.shape, len(index) - len(arrays), arrays[0]
+    stop = axis + (first.ndim if first.dtype.kind == "b" else len(arrays))
+    if index != (slice(None),) * axis + (OPERAND,) * len(arrays) or not axis < stop <= x.ndim:
         return None
-    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    before, size, after = shape[:axis], math.prod(shape[axis:stop]), shape[stop:]
+    if first.size * (x.size // size) < _MANY or (stop > axis + 1 and not x.flags.c_contiguous):
+        return None
+    picks = _flat_picks(arrays, shape[axis:stop])
     # The gradient of a few slices is better handed on by index.
-    if not x.size or picks.size * (x.size // size) < 8192 or (needs[0] and 16 * picks.size < size):
-        return None
-    if picks.min() < 0 or picks.max() >= size:
+    if picks is None or (needs[0] and 16 * picks.size < size):
         return None
     flat = (*before, picks.size, *after)
-    positions = broadcast_view(picks.reshape(-1, *[1] * len(after)), flat)
-    out, vjp, _ = gather(needs, x, positions, axis=axis)
-    return out.reshape(*before, *picks.shape, *after), lambda grad: vjp(grad.reshape(flat)), ()
+    positions = broadcast_view(picks.reshape(picks.size, *[1] * len(after)), flat)
+    out, gathered, _ = gather(needs, x.reshape(*before, size, *after), positions, axis=axis)
+
+    def vjp(grad: Array) -> Grads:
+        return gathered(grad.reshape(flat))[0].reshape(shape), *[None] * (len(index) - axis)
+
+    return out.reshape(*before, *picks.shape, *after), vjp, ()
 
 
 @op(cost=moves_only, ignores=(0,), effect=Effect.VIEWS)
@@ -81,7 +106,7 @@ def getitem(needs: Needs, x: Array, *, index: _Filled) -> Result:
 @op(cost=moves_only, ignores=(0,))
 def take(needs: Needs, x: Array, *arrays: Array, index: Index) -> Result:
     """The copy at an index that has arrays."""
-    if len(arrays) == 1 and (found := _take_slices(needs, x, arrays[0], index)):
+    if arrays and x.size and (found := _take_slices(needs, x, arrays, index)):
         return found
     shape, where = x.shape, _filled(index, arrays, needs[0])
     repeats, rest = may_repeat(arrays), [None] * len(arrays)
@@ -158,15 +183,24 @@ def kept_copy(positions: Array) -> Array:
     return broadcast_view(copy_of(positions[once]), positions.shape)
 
 
-def combined(name: str, x: Array, axis: int, positions: Array, values: Array) -> Array:
+def _room_to_keep(positions: Array, size: int) -> Array | None:
+    """An array into which a kernel can copy the positions as it goes, if that is worth it."""
+    is_worth = positions.size >= _MANY and size < 2**31 and all(positions.strides)
+    return empty_like(positions, np.dtype(np.int32)) if is_worth else None
+
+
+def combined(
+    name: str, x: Array, axis: int, positions: Array, values: Array, kept: Array | None = None
+) -> Array:
     """`_kernels.scatter` with "add", "max" or "min", for any dtype."""
     if x.dtype.kind == "c":
         out = np.empty_like(x)
-        out.real = combined(name, x.real, axis, positions, values.real)
+        out.real = combined(name, x.real, axis, positions, values.real, kept)
         out.imag = combined(name, x.imag, axis, positions, values.imag)
         return out
     wide = compute_dtype(x.dtype) if x.dtype.kind == "f" else np.dtype(np.int64)
-    return cast(_kernels.scatter(name, cast(x, wide), axis, positions, cast(values, wide)), x.dtype)
+    out = _kernels.scatter(name, cast(x, wide), axis, positions, cast(values, wide), kept)
+    return cast(out, x.dtype)
 
 
 def scattered_zeros(shape: tuple[int, ...], axis: int, positions: Array, values: Array) -> Array:
@@ -178,10 +212,12 @@ def scattered_zeros(shape: tuple[int, ...], axis: int, positions: Array, values:
 @op(cost=moves_only, ignores=(0,))
 def gather(needs: Needs, x: Array, positions: Array, *, axis: int, repeats: bool = True) -> Result:
     """The values at `positions` along an axis. Without `repeats`, none is taken twice."""
-    out, shape = _kernels.gather(x, axis, positions), x.shape
     if not needs[0]:
-        return out, None, ()
-    positions, is_sparse = kept_copy(positions), x.size > _SPARSE * (out.size + _SPARSE)
+        return _kernels.gather(x, axis, positions), None, ()
+    shape, room = x.shape, _room_to_keep(positions, x.shape[axis])
+    out = _kernels.gather(x, axis, positions, room)
+    positions = kept_copy(positions) if room is None else room
+    is_sparse = x.size > _SPARSE * (out.size + _SPARSE)
 
     def vjp(grad: Array) -> Grads:
         if is_sparse:
@@ -197,8 +233,10 @@ def gather(needs: Needs, x: Array, positions: Array, *, axis: int, repeats: bool
 @op(ignores=(0, 1))
 def scatter_add(needs: Needs, x: Array, values: Array, positions: Array, *, axis: int) -> Result:
     """A copy of `x` with `values` added at `positions`, of the same shape, along an axis."""
-    out = combined("add", x, axis, positions, values)
-    kept = kept_copy(positions) if needs[1] else None
+    kept = _room_to_keep(positions, x.shape[axis]) if needs[1] else None
+    out = combined("add", x, axis, positions, values, kept)
+    if needs[1] and kept is None:
+        kept = kept_copy(positions)
 
     def vjp(grad: Array) -> Grads:
         return grad, None if kept is None else _kernels.gather(grad, axis, kept), None

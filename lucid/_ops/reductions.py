@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lucid._base.arrays import Array, broadcast_view, cast, copy_into, empty_like, sum_over
+from lucid._base.arrays import Array, broadcast_view, cast, copy_into, copy_of, empty_like, sum_over
 from lucid._base.dtypes import compute_dtype, floating
 from lucid._kernels import cumulative, extremes
 from lucid._ops import maps
@@ -203,36 +203,22 @@ def products_of_others(x: Array) -> Array:
     return shifted(before * after[..., ::-1], exponents)
 
 
-def are_moderate(products: Array) -> bool:
-    """Whether real running products allow `running_product_gradient`.
-
-    It multiplies the product before a step by a sum over the later steps, and only a huge product
-    could make up for that sum's underflow.
-    """
-    return within(_widened(products), -1e100, 1e100)
-
-
-def running_product_gradient(x: Array, grad: Array, axis: int) -> Array | None:
-    """The gradient of real running products, with no division; None if it overflowed."""
-    later = cumulative("horner", axis, np.dtype(np.float64), x, grad)
-    return cumulative("product_before", axis, x.dtype, x, later) if within(later) else None
-
-
 @op(cost=per_input_element)
 def prod(needs: Needs, x: Array, *, axes: Axes, keepdims: bool) -> Result:
     if x.dtype.kind != "f" or not x.size or len(axes) != 1:
         return _product(x, axes, keepdims)
-    products = cumulative("product", axes[0], x.dtype, x)
     last = (*[slice(None)] * axes[0], slice(-1, None))
-    is_plain = needs[0] and are_moderate(products)
+    kept = cumulative("product", axes[0], compute_dtype(x.dtype), x)[last].copy("K")
 
     def vjp(grad: Array) -> Grads:
-        spread = copy_into(empty_like(x), 0)
-        spread[last] = grad.reshape(spread[last].shape)
-        found = running_product_gradient(x, spread, axes[0]) if is_plain else None
-        return _product(x, axes, keepdims)[1](grad) if found is None else (found,)
+        # A product of moderate size has no factor of zero, and has lost no digits.
+        if within(maps.absolute(kept), 1e-30, 1e30):
+            slopes = maps.quotient_times(kept, _widened(x), _widened(grad).reshape(kept.shape))
+            if within(slopes):
+                return (slopes,)
+        return _product(x, axes, keepdims)[1](grad)
 
-    return _dropped(products[last].copy("K"), axes, keepdims), vjp, (x,)
+    return _dropped(copy_of(kept, x.dtype), axes, keepdims), vjp, (x,)
 
 
 @np.errstate(all="ignore")

@@ -106,6 +106,10 @@ def argtopk(x: Array, *, k: int, axis: int, largest: bool) -> Array:
 @without_gradient
 def unique(x: Array, *, axis: int | None, by_value: bool, inverse: bool) -> tuple[Array, ...]:
     """The distinct elements or slices and, if `inverse`, each one's index among them."""
+    if by_value and not inverse and axis is None and x.dtype.kind in "iu" and x.size:
+        # The vectorised sort is faster than the hash table of NumPy 2.3 and later.
+        values = np.sort(x, None)
+        return (values[np.append(True, values[1:] != values[:-1])],)
     if by_value and not inverse:
         return (np.unique(x, axis=axis),)
     if by_value:

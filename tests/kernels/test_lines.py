@@ -152,9 +152,23 @@ def test_nonzero_and_slices_of_many_values():
     x = np.round(noise(1, 21, 23, 25))
     np.testing.assert_array_equal(lucid.nonzero(x), np.argwhere(x))
     picks = np.random.default_rng(0).integers(21, size=(6, 7))
-    for index in (np.s_[picks], np.s_[:, picks], np.s_[:, :, picks]):
+    many = np.random.default_rng(1).integers(21, size=(3, 9000))
+    singles = np.s_[picks], np.s_[:, picks], np.s_[:, :, picks], np.s_[picks - 3]
+    for index in (*singles, tuple(many), np.s_[:, many[0], many[1]], x > 0, x[..., 0] > 0):
         leaf, expected = lucid.tensor(x, requires_grad=True), np.zeros_like(x)
         np.testing.assert_array_equal(leaf[index], x[index])
         leaf[index].backward(gradient=x[index] + 2)
         np.add.at(expected, index, x[index] + 2)
         np.testing.assert_array_equal(leaf.grad, expected)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_gradients_keep_their_own_positions(axis):
+    x, positions = noise(1, 100, 100), np.random.default_rng(0).integers(100, size=(100, 100))
+    index, leaf, src = lucid.tensor(positions.copy()), lucid.tensor(x, True), lucid.tensor(x, True)
+    results = leaf.gather(axis, index), lucid.tensor(x).scatter_add(axis, index, src)
+    index.zero()
+    for result in results:
+        result.backward(gradient=x)
+    assert_close(leaf.grad, _kernels.scatter("add", x * 0, axis, positions, x))
+    assert_close(src.grad, np.take_along_axis(x, positions, axis))
