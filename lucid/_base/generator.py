@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import threading
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 from lucid._base.checks import check_int
 
 __all__ = [
+    "Draws",
     "Generator",
     "State",
     "Stream",
@@ -103,7 +105,37 @@ def draw_from(
     if (source := check_generator(source)) is None:
         return function(*args, **kwargs)
     numbers = source._numbers
+    for draws in _thread.noting:
+        if source not in draws.own:
+            draws.own[source] = copy.deepcopy(numbers)
     return Stream(lambda: numbers).run(lambda: function(*args, **kwargs))
+
+
+class Draws:
+    """Lets a function make its draws a second time, from users' generators too."""
+
+    def __init__(self) -> None:
+        self.shared = copy.deepcopy(generator())
+        # Each generator's numbers before the first draw.
+        self.own: dict[Generator, np.random.Generator] = {}
+
+    def first(self, function: Callable[[], _T]) -> _T:
+        outer, _thread.noting = _thread.noting, (*_thread.noting, self)
+        try:
+            return function()
+        finally:
+            _thread.noting = outer
+
+    def again(self, function: Callable[[], _T]) -> _T:
+        """Call the function with the same draws, and leave every generator where it is."""
+        present = {source: source._numbers for source in self.own}
+        try:
+            for source, numbers in self.own.items():
+                source._numbers = copy.deepcopy(numbers)
+            return Stream(lambda: copy.deepcopy(self.shared)).run(function)
+        finally:
+            for source, numbers in present.items():
+                source._numbers = numbers
 
 
 def restore(numbers: np.random.Generator, state: State) -> None:
@@ -118,6 +150,7 @@ def restore(numbers: np.random.Generator, state: State) -> None:
 
 class _Thread(threading.local):
     stream: Stream | None = None
+    noting: tuple[Draws, ...] = ()
     # What this thread has locked for the length of a fork.
     locked: np.random.Generator | None = None
 

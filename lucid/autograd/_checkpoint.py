@@ -1,11 +1,10 @@
 """Computing activations again in the backward pass, in place of keeping them."""
 
-import copy
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 from lucid._base.arrays import Array
-from lucid._base.generator import Stream, generator
+from lucid._base.generator import Draws
 from lucid._base.modes import enable_grad, grad_enabled, modes
 from lucid._engine import BackwardError, Custom, Node, attached, run_backward
 from lucid._ops.record import EVERY_OPERAND, Grads, Needs, Result, moves_only
@@ -55,12 +54,12 @@ class _Segment(Custom):
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, Any]) -> None:
         self._function, self._arguments = function, _snapshots(arguments)
-        self._generator = copy.deepcopy(generator())
+        self._draws = Draws()
 
     def run(self) -> Any:
         start = Node().serial
         args, kwargs = _snapshots(self._arguments)
-        returned = self._function(*args, **kwargs)
+        returned = self._draws.first(lambda: self._function(*args, **kwargs))
         tensors = nested_tensors(returned)
         self._are_new = [x._node is not None and x._node.serial > start for x in tensors]
         outputs = self._recorded(tensors)
@@ -86,11 +85,10 @@ class _Segment(Custom):
     def _again(self) -> list[Tensor]:
         args, kwargs = _snapshots(self._arguments)
         start = Node().serial
-        draws = Stream(lambda: copy.deepcopy(self._generator))
         outer, modes.recomputing = modes.recomputing, True
         try:
             with enable_grad():
-                returned = draws.run(lambda: self._function(*args, **kwargs))
+                returned = self._draws.again(lambda: self._function(*args, **kwargs))
         finally:
             modes.recomputing = outer
         outputs, sources = self._recorded(nested_tensors(returned)), set(self._sources)

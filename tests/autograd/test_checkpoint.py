@@ -34,6 +34,22 @@ def test_gradients_statistics_and_draws_are_those_of_the_plain_call(input_needs_
         np.testing.assert_allclose(ours, expected, 1e-4, 1e-5)
 
 
+def test_a_users_generator_gives_its_draws_again_and_moves_once():
+    def run(call):
+        x, source = leaf(np.ones(5)), lucid.random.Generator(3)
+
+        def noisy(x):
+            return x * lucid.random.randn(5, generator=source)
+
+        out = call(lambda x: noisy(call(noisy, noisy(x))), x)
+        between = lucid.random.rand(2, generator=source)
+        out.sum().backward()
+        return out, x.grad, between, lucid.random.rand(2, generator=source)
+
+    for ours, expected in zip(run(checkpoint), run(plain), strict=True):
+        assert_close(ours, expected)
+
+
 def test_activations_are_freed_and_made_again():
     made = []
 
