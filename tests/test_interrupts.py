@@ -155,8 +155,8 @@ def test_kernel_on_another_thread_is_left_to_finish():
     x = lucid.ones(1, 1, 6000, 16)
     with ThreadPoolExecutor(1) as pool:
         result = pool.submit(F.scaled_dot_product_attention, x, x, x)
-        with pytest.raises(KeyboardInterrupt):
-            signal.raise_signal(signal.SIGINT)
+        with pytest.raises(KeyboardInterrupt), signalled(signal.default_int_handler, after=0):
+            signal.raise_signal(signal.SIGPROF)
         np.testing.assert_allclose(result.result().data, 1, rtol=1e-4)
 
 

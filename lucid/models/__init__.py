@@ -8,6 +8,7 @@ from lucid.models._registry import register_model as register_model
 # For type checkers. At run time `_families` loads each of these on first use.
 if _typing.TYPE_CHECKING:
     from lucid.models._alexnet import *
+    from lucid.models._bert import *
     from lucid.models._coatnet import *
     from lucid.models._convnext import *
     from lucid.models._crossvit import *
@@ -21,6 +22,7 @@ if _typing.TYPE_CHECKING:
     from lucid.models._efficientformer import *
     from lucid.models._efficientnet import *
     from lucid.models._efficientnet_v2 import *
+    from lucid.models._gpt2 import *
     from lucid.models._inception import *
     from lucid.models._inception_next import *
     from lucid.models._inception_resnet import *

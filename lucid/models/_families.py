@@ -74,6 +74,8 @@ FAMILIES = (
     Family("imgclf.swin", "_swin", "swin"),
     Family("imgclf.vit", "_vit", "vit"),
     # Sequence models and generators
+    Family(None, "_bert", "bert minilm"),
+    Family(None, "_gpt2", "gpt2 distilgpt2"),
     Family("imggen.ddpm", "_ddpm", "ddpm diffusionunet gaussiandiffuser"),
     Family("imggen.ncsn", "_ncsn", "ncsn"),
     Family("imggen.vae", "_vae", "vae"),

@@ -9,12 +9,12 @@ from lucid._functions.joining import stack
 from lucid._ops.attention import multi_head_attention
 from lucid._tensor import Tensor, apply
 
-__all__ = ["CachedLayer"]
+__all__ = ["CachedLayer", "attend", "keys_and_values"]
 
 _FIRST_CAPACITY = 16
 
 
-def _attend(layer: nn.MultiHeadAttention, x: Tensor, pairs: Tensor, *ignored: Tensor) -> Tensor:
+def attend(layer: nn.MultiHeadAttention, x: Tensor, pairs: Tensor, *ignored: Tensor) -> Tensor:
     """Attention from `x` (N, L, width) to projected keys and values (N, 2, S, width)."""
     out = apply(
         multi_head_attention,
@@ -28,7 +28,8 @@ def _attend(layer: nn.MultiHeadAttention, x: Tensor, pairs: Tensor, *ignored: Te
     return layer.out_proj(out)
 
 
-def _keys_and_values(layer: nn.MultiHeadAttention, x: Tensor) -> Tensor:
+def keys_and_values(layer: nn.MultiHeadAttention, x: Tensor) -> Tensor:
+    """The `pairs` of `attend` for tokens (N, S, width)."""
     return stack([layer.k_proj(x), layer.v_proj(x)], 1)
 
 
@@ -43,7 +44,7 @@ class CachedLayer:
         self, layer: nn.TransformerDecoderLayer, memory: Tensor, padding: Tensor | None
     ) -> None:
         self.layer = layer
-        self.memory = _keys_and_values(layer.multihead_attn, memory)
+        self.memory = keys_and_values(layer.multihead_attn, memory)
         self.ignored = [] if padding is None else [padding[:, None, None]]
         self.past = empty(len(memory), 2, _FIRST_CAPACITY, layer.d_model, dtype=self.memory.dtype)
         self.length = 0
@@ -72,9 +73,9 @@ class CachedLayer:
         attention, tokens = self.layer.self_attn, x.reshape(len(self.past), 1, x.shape[2])
         if self.length == self.past.shape[2]:
             self._move(self.past, 2 * self.length)
-        self.past[:, :, self.length, None] = _keys_and_values(attention, tokens)
+        self.past[:, :, self.length, None] = keys_and_values(attention, tokens)
         self.length += 1
-        return _attend(attention, tokens, self.past[:, :, : self.length]).reshape(x.shape)
+        return attend(attention, tokens, self.past[:, :, : self.length]).reshape(x.shape)
 
     def _consult(self, x: Tensor) -> Tensor:
-        return _attend(self.layer.multihead_attn, x, self.memory, *self.ignored)
+        return attend(self.layer.multihead_attn, x, self.memory, *self.ignored)

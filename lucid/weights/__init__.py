@@ -2,7 +2,11 @@
 
 from lucid.weights._apply import apply
 from lucid.weights._catalog import (
+    BERT_Base_Weights,
     DETR_R50_Weights,
+    DistilGPT2_Weights,
+    GPT2_Weights,
+    MiniLM_L6_Weights,
     ResNet_18_Weights,
     ResNet_50_Weights,
     Swin_Tiny_Weights,
@@ -38,13 +42,17 @@ from lucid.weights._lucid_dl import (
 
 __all__ = [
     "AlexNet_Weights",
+    "BERT_Base_Weights",
     "DETR_R50_Weights",
     "DenseNet_121_Weights",
     "DenseNet_169_Weights",
     "DenseNet_201_Weights",
+    "DistilGPT2_Weights",
+    "GPT2_Weights",
     "LeNet_1_Weights",
     "LeNet_4_Weights",
     "LeNet_5_Weights",
+    "MiniLM_L6_Weights",
     "MobileNet_V2_Weights",
     "MobileNet_V3_Large_Weights",
     "MobileNet_V3_Small_Weights",

@@ -6,12 +6,18 @@ from importlib import resources
 from pathlib import Path
 
 from lucid.weights._coco import WholePicture, coco_classes
-from lucid.weights._download import HUB, WeightEntry, is_offline
+from lucid.weights._download import HUB, WeightEntry
+from lucid.weights._hub import REVISIONS, hub_file
 from lucid.weights._preprocessing import Preprocessing
+from lucid.weights._text import Tokenizer
 
 __all__ = [
     "HUB_FILE",
+    "BERT_Base_Weights",
     "DETR_R50_Weights",
+    "DistilGPT2_Weights",
+    "GPT2_Weights",
+    "MiniLM_L6_Weights",
     "ResNet_18_Weights",
     "ResNet_50_Weights",
     "Swin_Tiny_Weights",
@@ -20,16 +26,6 @@ __all__ = [
 ]
 
 HUB_FILE = "model.safetensors"
-
-# The commit of each repository that was tested. Its owner may change what a branch serves.
-# This is no part of an entry's value, by which pickles find the entry.
-_REVISIONS = {
-    "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
-    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
-    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
-    "microsoft/swin-tiny-patch4-window7-224": "d00d478bfaf1f417d34a1186673ad4b4be264c51",
-    "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
-}
 
 _TIMM_A1 = Preprocessing(224, 235, "bicubic", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _MICROSOFT_SWIN = _TIMM_A1._replace(short_side=None)
@@ -47,11 +43,11 @@ class Weights(enum.Enum):
     """One set of published weights for a model.
 
     `repo_id` names it on the Hugging Face Hub, `license` is an SPDX identifier, and
-    `preprocess(image)` turns a picture into the input that the weights were trained for.
+    `preprocess` turns a picture or a text into the input that the weights were trained for.
     """
 
     def __init__(
-        self, repo_id: str, license: str, preprocess: Preprocessing | WholePicture
+        self, repo_id: str, license: str, preprocess: Preprocessing | WholePicture | Tokenizer
     ) -> None:
         self.repo_id = repo_id
         self.license = license
@@ -68,7 +64,7 @@ class Weights(enum.Enum):
     @property
     def revision(self) -> str | None:
         """The commit that is downloaded. An entry of your own has none, and gets the latest."""
-        return _REVISIONS.get(self.repo_id)
+        return REVISIONS.get(self.repo_id)
 
     @property
     def entry(self) -> WeightEntry:
@@ -80,31 +76,14 @@ class Weights(enum.Enum):
     @property
     def class_names(self) -> tuple[str, ...]:
         """The name of the class for each logit."""
+        if isinstance(self.preprocess, Tokenizer):
+            return self.preprocess.vocabulary()
         return _imagenet_classes()
 
     def download(self) -> Path:
         """Return the file's path in huggingface_hub's cache, fetching it if it is not there."""
         by_hand = f"download {HUB_FILE} from {self.source} and pass its path as `weights`"
-        try:
-            import huggingface_hub
-        except ImportError as error:
-            raise ImportError(
-                f"downloading {self} needs huggingface_hub. Run `pip install huggingface_hub` "
-                f'(it is lucid\'s extra "weights"), or {by_hand}'
-            ) from error
-        options = {
-            "revision": self.revision,
-            **({"local_files_only": True} if is_offline() else {}),
-        }
-        try:
-            path = huggingface_hub.hf_hub_download(self.repo_id, HUB_FILE, **options)
-        except Exception as error:  # The errors of its HTTP clients share no narrower base.
-            raise OSError(
-                f"cannot download {self}. Check the network and that neither HF_HUB_OFFLINE nor "
-                f"LUCID_WEIGHTS_OFFLINE is set, or {by_hand}.\n"
-                f"The cause was {type(error).__name__}: {error}"
-            ) from error
-        return Path(path)
+        return hub_file(self.repo_id, HUB_FILE, str(self), by_hand)
 
 
 class DETR_R50_Weights(Weights):
@@ -145,3 +124,35 @@ class ViT_Base_Weights(Weights):
 
     IMAGENET1K = ("google/vit-base-patch16-224", "Apache-2.0", _GOOGLE_VIT)
     DEFAULT = IMAGENET1K
+
+
+def _for_text(repo_id: str, license: str) -> tuple[str, str, Tokenizer]:
+    return repo_id, license, Tokenizer(repo_id)
+
+
+class BERT_Base_Weights(Weights):
+    """For `bert_base`: trained by its authors on English books and Wikipedia, in lower case."""
+
+    UNCASED = _for_text("google-bert/bert-base-uncased", "Apache-2.0")
+    DEFAULT = UNCASED
+
+
+class DistilGPT2_Weights(Weights):
+    """For `distilgpt2`: distilled from GPT-2 by Hugging Face, on OpenWebText."""
+
+    OPENWEBTEXT = _for_text("distilbert/distilgpt2", "Apache-2.0")
+    DEFAULT = OPENWEBTEXT
+
+
+class GPT2_Weights(Weights):
+    """For `gpt2`: trained by its authors on WebText."""
+
+    WEBTEXT = _for_text("openai-community/gpt2", "MIT")
+    DEFAULT = WEBTEXT
+
+
+class MiniLM_L6_Weights(Weights):
+    """For `minilm_l6`: tuned by the Sentence Transformers project on pairs of English texts."""
+
+    SENTENCES = _for_text("sentence-transformers/all-MiniLM-L6-v2", "Apache-2.0")
+    DEFAULT = SENTENCES

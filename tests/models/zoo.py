@@ -189,6 +189,10 @@ FACTORIES = {
     "vit_large": Factory(304_326_632, "norms follow"),
     "vit_huge": Factory(632_199_400, "norms follow"),
     # Sequence models and generators
+    "bert_base": Factory(109_482_240, None),
+    "minilm_l6": Factory(22_713_216, None),
+    "gpt2": Factory(124_439_808, None),
+    "distilgpt2": Factory(81_912_576, None),
     "transformer_base": Factory(62_584_544, "positions count"),
     "transformer_big": Factory(213_237_472, "positions count"),
     # Detectors
@@ -331,6 +335,13 @@ MEMBERS = {
     ),
     "ViT": Member(lambda: models.ViT(4, 2, 3, 5, 4, 1, 2, 6), [(2, 3, 4, 4)], [(2, 5)]),
     # Sequence models and generators
+    "BERT": Member(
+        lambda: models.BERT(7, 5, 4, 2, 2),
+        [[[1, 2, 6], [3, 4, 0]], [[1, 1, 1], [1, 1, 0]], [[0, 1, 1], [0, 0, 0]]],
+        [(2, 3, 4)],
+        "pooler",
+    ),
+    "GPT2": Member(lambda: models.GPT2(7, 5, 4, 2, 2), [[[1, 2, 6], [3, 4, 0]]], [(2, 3, 7)]),
     "DDPM": Member(
         lambda: models.DDPM(models.DiffusionUNet(1, 6, [8, 8], 1, groups=2), 6, 1),
         [(2, 1, 6, 6)],

@@ -22,7 +22,10 @@ def slopes(out, *inputs, recorded=False):
 @each_way
 def test_minus_infinity_has_no_gradient_in_a_sum_of_exponentials(recorded):
     a, b = leaf([-INF, -INF, INF, INF]), leaf([-INF, 0, INF, 0])
-    assert slopes(lucid.logaddexp(a, b), a, b, recorded=recorded) == [[0, 0, 0.5, 1], [0, 1, 0.5, 0]]
+    assert slopes(lucid.logaddexp(a, b), a, b, recorded=recorded) == [
+        [0, 0, 0.5, 1],
+        [0, 1, 0.5, 0],
+    ]
     x = leaf([-INF, -INF, 1e4, -INF, 1e4])
     assert_close(x.logcumsumexp(), [-INF, -INF, 1e4, 1e4, 1e4 + np.log(2)])
     assert_close(slopes(x.logcumsumexp(), x, recorded=recorded), [0, 0, 2.5, 0, 0.5], 1e-9)
