@@ -5,6 +5,7 @@ import sys as _sys
 import typing as _typing
 from math import inf, pi
 
+from lucid._base import spelling as _spelling
 from lucid._base.devices import UnknownDeviceError
 from lucid._base.dtypes import (
     Char,
@@ -361,6 +362,7 @@ if _typing.TYPE_CHECKING:
     from lucid._functions.scans import linear_scan
 
 newaxis = None
+_spelling.explain_keywords(globals())
 
 # These load on first use, which keeps `import lucid` quick.
 _LAZY_MODULES = (
@@ -421,7 +423,7 @@ def __getattr__(name: str) -> _typing.Any:
         return _importlib.import_module(f"lucid.{name}")
     if name in _LAZY_NAMES:
         return getattr(_importlib.import_module(f"lucid.{_LAZY_NAMES[name]}"), name)
-    raise AttributeError(f"module 'lucid' has no attribute {name!r}")
+    return _spelling.missing_names(__name__, globals())(name)
 
 
 def __dir__() -> list[str]:

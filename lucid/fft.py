@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lucid._base import spelling as _spelling
 from lucid._base.arrays import Array
 from lucid._base.axes import AxisLike, check_axes, check_ints
 from lucid._base.checks import check_choice, check_int, check_number
@@ -284,3 +285,6 @@ def fftshift(input: Operand, axis: AxisLike = None) -> Tensor:
 def ifftshift(input: Operand, axis: AxisLike = None) -> Tensor:
     """Undo `fftshift`."""
     return _shifted(input, axis, -1)
+
+
+_spelling.explain_keywords(globals())

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lucid._base import spelling as _spelling
 from lucid._base.axes import AxisLike, check_axes
 from lucid._base.checks import check_choice, check_flag, check_int, check_number
 from lucid._base.dtypes import compute_dtype, floating, result_dtype
@@ -284,3 +285,6 @@ def _matrix_norm(x: Tensor, order: float | str, axes: tuple[int, ...]) -> Tensor
         return out.unsqueeze(axes)
     summed, compared = axes if abs(order) == 1 else axes[::-1]
     return _vector_norm(x.abs().sum(summed, True), order * math.inf, (compared,))
+
+
+_spelling.explain_keywords(globals())

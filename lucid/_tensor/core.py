@@ -14,6 +14,7 @@ from lucid._base.arrays import Array
 from lucid._base.checks import check_optional_flag
 from lucid._base.devices import OWN_DEVICE, DeviceArray, check_device, placed
 from lucid._base.dtypes import DTypeLike
+from lucid._base.spelling import TENSOR_METHODS, explaining
 from lucid._engine import Node, attached, define_tensor, run_backward, wrap
 from lucid._tensor.coercion import to_array
 from lucid._tensor.fields import Operand
@@ -23,6 +24,7 @@ _Subclass = TypeVar("_Subclass", bound="Tensor")
 _State = tuple[Array, bool, Array | None, dict[str, object]]
 
 
+@explaining(TENSOR_METHODS)
 class Tensor(InPlace["Tensor"]):
     """A NumPy array, `data`, that can record the ops applied to it and receive a gradient.
 

@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from lucid._base import spelling as _spelling
 from lucid.nn import functional, init, util, utils
 from lucid.nn._containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from lucid.nn._decorators import auto_repr, set_state_dict_pass_attr
@@ -226,7 +227,7 @@ _LAZY_LAYERS = {
 
 def __getattr__(name: str) -> _typing.Any:
     if name not in _LAZY_LAYERS:
-        raise AttributeError(f"module 'lucid.nn' has no attribute {name!r}")
+        return _spelling.missing_names(__name__, globals())(name)
     return getattr(_importlib.import_module(f"lucid.nn._layers.{_LAZY_LAYERS[name]}"), name)
 
 

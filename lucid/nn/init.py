@@ -11,6 +11,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
+from lucid._base import spelling as _spelling
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_number
 from lucid._base.devices import DeviceArray
@@ -231,3 +232,6 @@ def orthogonal(tensor: Tensor, gain: float = 1.0, *, generator: Generator | None
     q *= np.copysign(1, r.diagonal()) * gain
     array[...] = (q if rows >= columns else q.T).reshape(array.shape)
     stamp((array,))
+
+
+__getattr__ = _spelling.missing_names(__name__, globals())

@@ -12,6 +12,7 @@ from types import GetSetDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import lucid
+from lucid._base.spelling import PyTorchName
 
 ROOT = Path(__file__).parents[2]
 
@@ -170,6 +171,7 @@ def members(entry: Entry, *, inherited: bool = False) -> list[Entry]:
         _member(f"{entry.name}.{name}", cls, name, value)
         for name, value in sorted(found.items())
         if not name.startswith("_") or (_is_special(name) and inspect.isfunction(value))
+        if not isinstance(value, PyTorchName)
     ]
 
 

@@ -1,6 +1,7 @@
 """Activation functions as layers."""
 
 from lucid._base.checks import check_choice, check_int, check_number
+from lucid._base.spelling import with_keywords_explained
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._module import Module
@@ -150,6 +151,7 @@ class Mish(Module):
 
 
 class _AlongAxis(Module):
+    @with_keywords_explained
     def __init__(self, axis: int = -1) -> None:
         super().__init__()
         self.axis = check_int("axis", axis)

@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from lucid._base.checks import check_int
+from lucid._base.spelling import with_keywords_explained
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn._module import Module
 
@@ -21,6 +22,7 @@ class Identity(Module):
 class Flatten(Module):
     """Merges the axes from `start_axis` to `end_axis`, both included."""
 
+    @with_keywords_explained
     def __init__(self, start_axis: int = 1, end_axis: int = -1) -> None:
         super().__init__()
         self.start_axis = check_int("start_axis", start_axis)

@@ -6,6 +6,7 @@ import numpy as np
 
 from lucid._base.checks import check_int, check_layers, check_optional_flag
 from lucid._base.dtypes import default_float
+from lucid._base.spelling import with_keywords_explained
 from lucid._tensor import Tensor, wrap
 from lucid.nn import functional as F
 from lucid.nn import init
@@ -62,6 +63,7 @@ class TransformerDecoder(_Stack):
     def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
         super().__init__(check_module("decoder_layer", decoder_layer), num_layers, norm)
 
+    @with_keywords_explained
     def forward(
         self,
         tgt: Tensor,
@@ -89,6 +91,7 @@ class Transformer(Module):
     distribution, except in a `custom_encoder` or `custom_decoder`, which keeps its weights.
     """
 
+    @with_keywords_explained
     def __init__(
         self,
         d_model: int = 512,
@@ -121,6 +124,7 @@ class Transformer(Module):
         self.encoder = check_module("custom_encoder", custom_encoder)
         self.decoder = check_module("custom_decoder", custom_decoder)
 
+    @with_keywords_explained
     def forward(
         self,
         src: Tensor,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from lucid._base.checks import check_choice, check_int, check_optional_flag
+from lucid._base.spelling import with_keywords_explained
 from lucid._ops import linear as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn import functional as F
@@ -39,6 +40,7 @@ class _TransformerLayer(Module):
     dropout1: Dropout
     dropout2: Dropout
 
+    @with_keywords_explained
     def __init__(
         self,
         d_model: int,
@@ -136,6 +138,7 @@ class TransformerDecoderLayer(_TransformerLayer):
     norm3: LayerNorm
     dropout3: Dropout
 
+    @with_keywords_explained
     def forward(
         self,
         tgt: Tensor,

@@ -1,5 +1,6 @@
 """The layers of `lucid.nn` as functions."""
 
+from lucid._base import spelling as _spelling
 from lucid.nn.functional._activation import (
     elu,
     gelu,
@@ -138,3 +139,6 @@ __all__ = [
     "tanh",
     "unfold",
 ]
+
+
+_spelling.explain_keywords(globals())
