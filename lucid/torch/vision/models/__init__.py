@@ -1,0 +1,126 @@
+"""Classifiers with torchvision's names and state keys, so that its weight files load."""
+
+import enum
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from lucid import models as plain
+from lucid.models._resnet import LAYERS
+from lucid.torch import nn
+from lucid.torch._errors import missing_from, refuse
+from lucid.torch.vision.models import resnet
+from lucid.torch.vision.models._converted import (
+    VGG,
+    AlexNet,
+    ConvNeXt,
+    DenseNet,
+    EfficientNet,
+    MobileNetV2,
+    converted,
+)
+from lucid.torch.vision.models.resnet import BasicBlock, Bottleneck, ResNet
+
+__all__ = [
+    "VGG",
+    "AlexNet",
+    "ConvNeXt",
+    "DenseNet",
+    "EfficientNet",
+    "MobileNetV2",
+    "ResNet",
+    "get_model",
+    "list_models",
+]
+
+_Builder = Callable[..., nn.Module]
+_OPTION_NAMES = {
+    "num_classes": "num_classes",
+    "dropout": "dropout_rate",
+    "width_mult": "width_multiplier",
+    "stochastic_depth_prob": "drop_path_rate",
+}
+
+
+def _resnet(depth: int, **options: int) -> _Builder:
+    return partial(ResNet, BasicBlock if depth < 50 else Bottleneck, LAYERS[depth], **options)
+
+
+def _like(name: str) -> _Builder:
+    def build(**options: Any) -> nn.Module:
+        refuse(name, **{option: option not in _OPTION_NAMES for option in options})
+        return converted(getattr(plain, name)(**{_OPTION_NAMES[k]: x for k, x in options.items()}))
+
+    return build
+
+
+def _normed_vgg(depth: int, **options: Any) -> nn.Module:
+    model = _like(f"vggnet_{depth}")(**options)
+    layers = []
+    for layer in model.features:
+        is_conv = isinstance(layer, nn.Conv2d)
+        layers += [layer, nn.BatchNorm2d(layer.out_channels)] if is_conv else [layer]
+    model.features = nn.Sequential(*layers)
+    return model
+
+
+# By the name of the weights' enum. In lower case, that is the function's.
+_BUILDERS: dict[str, _Builder] = {
+    **{f"ResNet{depth}": _resnet(depth) for depth in (18, 34, 50, 101, 152)},
+    **{f"Wide_ResNet{depth}_2": _resnet(depth, width_per_group=128) for depth in (50, 101)},
+    **{
+        f"ResNeXt{depth}_{groups}X{width}D": _resnet(depth, groups=groups, width_per_group=width)
+        for depth, groups, width in ((50, 32, 4), (101, 32, 8), (101, 64, 4))
+    },
+    "AlexNet": _like("alexnet"),
+    **{f"VGG{depth}": _like(f"vggnet_{depth}") for depth in (11, 13, 16, 19)},
+    **{f"VGG{depth}_BN": partial(_normed_vgg, depth) for depth in (11, 13, 16, 19)},
+    **{f"DenseNet{depth}": _like(f"densenet_{depth}") for depth in (121, 169, 201)},
+    "MobileNet_V2": _like("mobilenet_v2"),
+    **{f"EfficientNet_B{level}": _like(f"efficientnet_b{level}") for level in range(8)},
+    **{
+        f"ConvNeXt_{size}": _like(f"convnext_{size.lower()}")
+        for size in ("Tiny", "Small", "Base", "Large")
+    },
+}
+
+
+def _factory(title: str, build: _Builder) -> _Builder:
+    def factory(
+        pretrained: bool = False, progress: bool = True, *, weights: object = None, **options: Any
+    ) -> nn.Module:
+        if pretrained or weights is not None:
+            raise NotImplementedError(
+                f"downloading the weights of {title.lower()} is not supported by lucid.torch; "
+                "load torchvision's file with model.load_state_dict(torch.load(path))"
+            )
+        return build(**options)
+
+    factory.__name__ = factory.__qualname__ = title.lower()
+    factory.__doc__ = f"Return {title} with random weights."
+    return factory
+
+
+_FACTORIES = {title.lower(): _factory(title, build) for title, build in _BUILDERS.items()}
+__all__ += _FACTORIES
+globals().update(_FACTORIES)
+globals().update(
+    {
+        f"{title}_Weights": enum.Enum(f"{title}_Weights", "DEFAULT IMAGENET1K_V1 IMAGENET1K_V2")
+        for title in _BUILDERS
+    }
+)
+vars(resnet).update({k: x for k, x in globals().items() if k.lower().startswith(("resne", "wide"))})
+
+
+def list_models() -> list[str]:
+    """Return the names of the models."""
+    return sorted(_FACTORIES)
+
+
+def get_model(name: str, **config: Any) -> nn.Module:
+    """Return the model of that name."""
+    return (_FACTORIES.get(name.lower()) or __getattr__(name))(**config)
+
+
+__getattr__ = missing_from("torchvision.models")

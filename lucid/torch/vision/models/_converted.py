@@ -1,0 +1,187 @@
+"""lucid's classifiers, rebuilt of this layer's modules with the same keys and initial values."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+import lucid
+import lucid.torch as torch
+from lucid.torch import nn
+from lucid.torch._tensor import Tensor
+from lucid.torch.nn import functional as F
+
+__all__ = ["VGG", "AlexNet", "ConvNeXt", "DenseNet", "EfficientNet", "MobileNetV2", "converted"]
+
+
+class _Converted(nn.Module):
+    def __init__(self, **parts: Any) -> None:
+        super().__init__()
+        for name, part in parts.items():
+            setattr(self, name, part)
+
+
+class _Classifier(_Converted):
+    def forward(self, x: Tensor) -> Tensor:
+        return self.classifier(self.avgpool(self.features(x)).flatten(1))
+
+
+class AlexNet(_Classifier):
+    """AlexNet. `alexnet` makes one."""
+
+
+class VGG(_Classifier):
+    """VGG. The functions such as `vgg16` make one."""
+
+
+class EfficientNet(_Classifier):
+    """EfficientNet. The functions such as `efficientnet_b0` make one."""
+
+
+class MobileNetV2(_Converted):
+    """MobileNetV2. `mobilenet_v2` makes one."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.classifier(self.features(x).mean((2, 3)))
+
+
+class DenseNet(_Converted):
+    """DenseNet. The functions such as `densenet121` make one."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.classifier(self.features(x).relu().mean((2, 3)))
+
+
+class ConvNeXt(_Converted):
+    """ConvNeXt. The functions such as `convnext_tiny` make one."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.classifier(self.avgpool(self.features(x)))
+
+
+class InvertedResidual(_Converted):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.conv(x) if self.use_res_connect else self.conv(x)
+
+
+class StochasticDepth(_Converted):
+    def forward(self, x: Tensor) -> Tensor:
+        return x * F.dropout(x.new_ones(len(x), 1, 1, 1), self.p) if self.training and self.p else x
+
+
+class MBConv(_Converted):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.stochastic_depth(self.block(x)) if self.use_res_connect else self.block(x)
+
+
+class CNBlock(_Converted):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.stochastic_depth(self.layer_scale * self.block(x))
+
+
+class SqueezeExcitation(_Converted):
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.fc2(F.silu(self.fc1(F.adaptive_avg_pool2d(x, 1)))).sigmoid()
+
+
+class DenseLayer(_Converted):
+    def forward(self, x: Tensor) -> Tensor:
+        narrow = self.conv1(self.norm1(x).relu())
+        return torch.cat([x, self.conv2(self.norm2(narrow).relu())], 1)
+
+
+class Permute(_Converted):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(self.dims)
+
+
+class LayerNorm2d(nn.LayerNorm):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+def _parts(old: Any) -> dict[str, nn.Module]:
+    return {name: _rebuilt(child) for name, child in old.named_children()}
+
+
+def _pooled(cls: type, size: int) -> Callable[[Any], nn.Module]:
+    return lambda old: cls(
+        features=_rebuilt(old.features),
+        avgpool=nn.AdaptiveAvgPool2d((size, size)),
+        classifier=_rebuilt(old.classifier),
+    )
+
+
+def _dense_net(old: Any) -> nn.Module:
+    model = DenseNet(**_parts(old))
+    del model.features.relu5
+    return model
+
+
+def _conv_next(old: Any) -> nn.Module:
+    model = _pooled(ConvNeXt, 1)(old)
+    model.classifier[0] = _RULES["ChannelNorm"](old.classifier[0])
+    model.classifier[1] = nn.Flatten(1)
+    return model
+
+
+def _transition(old: Any) -> nn.Module:
+    norm, conv = _rebuilt(old.norm), _rebuilt(old.conv)
+    return nn.Sequential(OrderedDict(norm=norm, relu=nn.ReLU(), conv=conv, pool=nn.AvgPool2d(2)))
+
+
+def _conv(old: Any) -> nn.Module:
+    sizes = (old.in_channels, old.out_channels, old.kernel_size, old.stride, old.padding)
+    return nn.Conv2d(*sizes, old.dilation, old.groups, old.bias is not None)
+
+
+def _dropping(old: Any) -> nn.Module:
+    return StochasticDepth(p=0.0 if old.drop_path is None else old.drop_path.drop_prob)
+
+
+_RULES: dict[str, Callable[[Any], nn.Module]] = {
+    "Sequential": lambda old: nn.Sequential(OrderedDict(_parts(old))),
+    "Conv2d": _conv,
+    "Linear": lambda old: nn.Linear(old.in_features, old.out_features),
+    "BatchNorm2d": lambda old: nn.BatchNorm2d(old.num_features, old.eps, old.momentum),
+    "LayerNorm": lambda old: nn.LayerNorm(old.normalized_shape, old.eps),
+    "ChannelNorm": lambda old: LayerNorm2d(old.normalized_shape, old.eps),
+    "MaxPool2d": lambda old: nn.MaxPool2d(old.kernel_size, old.stride, old.padding),
+    "Dropout": lambda old: nn.Dropout(old.p),
+    **dict.fromkeys(
+        ("ReLU", "ReLU6", "SiLU", "GELU", "Identity"), lambda old: getattr(nn, type(old).__name__)()
+    ),
+    "Transpose": lambda old: Permute(dims=old.axes),
+    "SqueezeExcite": lambda old: SqueezeExcitation(**_parts(old)),
+    "DenseLayer": lambda old: DenseLayer(**_parts(old)),
+    "Transition": _transition,
+    "InvertedResidual": lambda old: InvertedResidual(**_parts(old), use_res_connect=old.residual),
+    "MBConv": lambda old: MBConv(
+        block=_rebuilt(old.block),
+        stochastic_depth=_dropping(old),
+        use_res_connect=old.drop_path is not None,
+    ),
+    "ConvNeXtBlock": lambda old: CNBlock(
+        layer_scale=nn.Parameter(torch.empty(old.layer_scale.shape)),
+        block=_rebuilt(old.block),
+        stochastic_depth=_dropping(old),
+    ),
+    "AlexNet": _pooled(AlexNet, 6),
+    "VGGNet": _pooled(VGG, 7),
+    "EfficientNet": _pooled(EfficientNet, 1),
+    "EfficientNet_V2": _pooled(EfficientNet, 1),
+    "MobileNet_V2": lambda old: MobileNetV2(**_parts(old)),
+    "DenseNet": _dense_net,
+    "ConvNeXt": _conv_next,
+}
+
+
+def _rebuilt(old: lucid.nn.Module) -> nn.Module:
+    return next(_RULES[cls.__name__] for cls in type(old).__mro__ if cls.__name__ in _RULES)(old)
+
+
+def converted(old: lucid.nn.Module) -> nn.Module:
+    """The model, which takes over the weights."""
+    model, weights = _rebuilt(old), dict(old.named_parameters())
+    for name, parameter in model.named_parameters():
+        parameter.data = torch.from_numpy(weights[name].data)
+    return model

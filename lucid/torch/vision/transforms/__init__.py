@@ -1,0 +1,13 @@
+"""Transforms of pictures, be they Pillow's or tensors."""
+
+from lucid.torch._errors import missing_from
+from lucid.torch._namespaces import submodule
+from lucid.torch.vision.transforms import _classes, functional, v2
+from lucid.torch.vision.transforms._classes import *  # noqa: F403
+from lucid.torch.vision.transforms.functional import InterpolationMode
+
+__all__ = ["InterpolationMode", "functional", "v2"]
+__all__ += _classes.__all__
+
+submodule(__name__, "transforms", *[getattr(_classes, name) for name in _classes.__all__])
+__getattr__ = missing_from("torchvision.transforms")

@@ -1,0 +1,111 @@
+"""The part of torchvision, against Pillow, NumPy and lucid's own models."""
+
+import numpy as np
+import pytest
+
+import lucid
+import lucid.torch as torch
+from lucid.torch.utils.data import DataLoader
+from lucid.torch.vision import datasets, io, models, utils
+from lucid.torch.vision import transforms as T
+from tests.datasets import files
+
+Image = pytest.importorskip("PIL.Image")
+ROWS, COLUMNS = np.mgrid[:12, :18]
+PIXELS = np.dstack([ROWS * 20, COLUMNS * 14, ROWS * 9 + COLUMNS * 8]).astype(np.uint8)
+
+
+def test_conversions():
+    picture = Image.fromarray(PIXELS)
+    expected = (PIXELS.transpose(2, 0, 1) / 255 - 0.5) / np.reshape([1, 2, 4], (3, 1, 1))
+    newer = [T.v2.ToImage(), T.v2.ToDtype(torch.float32, scale=True)]
+    for steps in ([T.ToTensor()], newer):
+        result = T.Compose([*steps, T.Normalize(0.5, [1, 2, 4])])(picture)
+        np.testing.assert_allclose(result.numpy(), expected, atol=1e-6)
+    np.testing.assert_array_equal(T.ToPILImage()(T.PILToTensor()(picture)), PIXELS)
+
+
+@pytest.mark.parametrize(
+    ("transform", "size"),
+    [
+        (T.Resize(8), (8, 12)),
+        (T.Resize(8, max_size=9), (6, 9)),
+        (T.Resize((5, 20), T.InterpolationMode.BICUBIC), (5, 20)),
+        (T.CenterCrop((7, 21)), (7, 21)),
+        (T.Pad((1, 2), 7), (16, 20)),
+        (T.Pad((1, 2, 3, 0), padding_mode="reflect"), (14, 22)),
+        (T.RandomCrop(14, 1), (14, 14)),
+        (T.RandomCrop(13, pad_if_needed=True), (13, 13)),
+        (T.RandomResizedCrop(6), (6, 6)),
+        (T.RandomApply([T.RandomHorizontalFlip(1), T.RandomVerticalFlip(1)], 1), (12, 18)),
+        (T.RandomRotation((90, 90)), (12, 18)),
+        (T.Grayscale(3), (12, 18)),
+        (T.ColorJitter(0.4, 0.4, 0.4), (12, 18)),
+    ],
+)
+def test_pictures_and_tensors_are_transformed_alike(transform, size):
+    picture, results = Image.fromarray(PIXELS), []
+    for steps in ([transform, T.PILToTensor()], [T.PILToTensor(), transform]):
+        torch.manual_seed(0)
+        results.append(T.Compose(steps)(picture).numpy().astype(int))
+    assert results[0].shape == (3, *size)
+    np.testing.assert_allclose(*results, atol=3)
+
+
+@pytest.mark.parametrize("name", ["MNIST", "CIFAR10"])
+def test_whole_batches_equal_single_pictures(tmp_path, name):
+    images, labels = files.contents(kind := getattr(lucid.datasets, name))
+    if name == "MNIST":
+        files.write_idx(tmp_path, images, labels)
+    else:
+        files.write_cifar(tmp_path, kind, "python")
+    steps = [T.RandomHorizontalFlip(1), T.ToTensor(), T.Normalize((0.5,), (0.25,))]
+    at_once, singly = (
+        getattr(datasets, name)(tmp_path, transform=T.Compose(each))
+        for each in (steps, [lambda picture: picture.copy(), *steps])
+    )
+    expected = (images[:4, ..., ::-1] / 255 - 0.5) / 0.25
+    for dataset in (at_once, singly):
+        x, y = next(iter(DataLoader(dataset, 4)))
+        np.testing.assert_allclose(x.numpy(), expected, atol=1e-6)
+        assert y.tolist() == labels[:4].ravel().tolist()
+        assert dataset[1][0].shape == images.shape[1:] and type(dataset[1][1]) is int
+
+
+def test_grids_and_folders(tmp_path):
+    images = torch.arange(3.0).view(3, 1, 1, 1).expand(3, 1, 2, 2)
+    for name in ("dog", "cat"):
+        (tmp_path / name).mkdir()
+        utils.save_image(images, tmp_path / name / "a.png", nrow=2, padding=1, normalize=True)
+    expected = np.zeros((7, 7))
+    expected[1:3, 4:6], expected[4:6, 1:3] = 128, 255
+    folder = datasets.ImageFolder(tmp_path, T.PILToTensor())
+    assert (folder.classes, folder.targets) == (["cat", "dog"], [0, 1])
+    for read in (folder[1][0], io.read_image(tmp_path / "cat" / "a.png")):
+        np.testing.assert_array_equal(read.numpy(), [expected] * 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "own_name"),
+    [
+        ("resnet18", "resnet_18"),
+        ("mobilenet_v2", "mobilenet_v2"),
+        ("efficientnet_b0", "efficientnet_b0"),
+        pytest.param("resnext50_32x4d", "resnext_50_32x4d", marks=pytest.mark.slow),
+        pytest.param("densenet121", "densenet_121", marks=pytest.mark.slow),
+        pytest.param("convnext_tiny", "convnext_tiny", marks=pytest.mark.slow),
+        pytest.param("alexnet", "alexnet", marks=pytest.mark.slow),
+        pytest.param("vgg11", "vggnet_11", marks=pytest.mark.slow),
+    ],
+)
+def test_models_have_the_keys_and_logits_of_lucids(name, own_name):
+    model, own = models.get_model(name, num_classes=3), getattr(lucid.models, own_name)(3)
+    x = torch.randn(2, 3, 64, 64)
+    with torch.no_grad():
+        for module in model.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.momentum = 1.0
+        model(x)
+        lucid.interop.load_torch_state(own, {k: v.numpy() for k, v in model.state_dict().items()})
+        expected = own.eval()(torch.to_lucid(x)).data
+        np.testing.assert_allclose(model.eval()(x).numpy(), expected, rtol=1e-3, atol=1e-4)
