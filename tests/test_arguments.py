@@ -59,9 +59,12 @@ def required_arguments(name, function, root):
         "in_features in1_features in2_features out_features in_channels out_channels num_features "
         "num_groups num_channels normalized_shape input_size hidden_size embed_dim d_model "
         "num_heads num_layers kernel_size block_size batch_size num_samples max_norm size "
-        "dim_feedforward num_tags threshold"
+        "dim_feedforward num_embeddings embedding_dim num_tags threshold"
     )
-    tokens = "query key value src tgt memory log_probs padded_sequences tensor"
+    tokens = (
+        "query key value src tgt memory log_probs padded_sequences tensor x1 x2 logits "
+        "anchor positive negative"
+    )
     known = {
         **dict.fromkeys(sizes.split(), 2),
         **dict.fromkeys(tokens.split(), ones(2, 2, 2)),
@@ -71,7 +74,8 @@ def required_arguments(name, function, root):
         **dict.fromkeys(["sequences", "batch", "parameters"], (ones(2), ones(1))),
         "targets": lucid.tensor([[1], [1]]),
         "sequence": rnn.pack_sequence([ones(2)]),
-        "embeddings": ones(2, 2),
+        **dict.fromkeys(["embeddings", "weight"], ones(2, 2)),
+        "var": 1.0,
         "grid": ones(2, 2, 2, 2),
         "theta": ones(2, 2, 3),
         "mode": "GRU",
@@ -82,6 +86,7 @@ def required_arguments(name, function, root):
     }
     chosen = {
         "affine_grid": {"size": (2, 2, 2, 2)},
+        "embedding_bag": {"input_": ones(2, 2)},
         "interpolate": {"size": 2},
         "Upsample": {"size": 2, "mode": "bilinear"},
         "Transformer": {"d_model": 2, "num_heads": 2, "dim_feedforward": 2},

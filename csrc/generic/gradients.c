@@ -8,6 +8,8 @@
 
 /* Values per thread. Each is some microseconds of work, several times the cost of a hand-over. */
 enum { SCAN_GRAIN = 32768, UPDATE_GRAIN = 12288 };
+/* How much of a table's scattered rows is on its way from memory while one is updated. */
+enum { FETCHED_BYTES = 2048 };
 
 typedef struct {
     double *norms;
@@ -74,17 +76,42 @@ Status list_clip(const void *arguments) {
     return STATUS_OK;
 }
 
+/* Updates the weights at `target` from the gradients at `piece`. */
+static void update_at(const SpanUpdate *update, Piece piece, Piece target, ptrdiff_t ahead_bytes) {
+    UpdateRun run = {.formula = &update->formula,
+                     .weights = piece_within(piece.span->data, target),
+                     .grads = piece_within(update->grads, piece),
+                     .count = piece.size,
+                     .ahead_bytes = ahead_bytes,
+                     .clip = clip_of_unit(update->clips, piece.unit)};
+    for (int j = 0; j < UPDATE_BUFFERS; j++)
+        run.buffers[j] = piece_within(update->buffers[j], target);
+    update_run_kernel(piece.span->precision)(&run);
+}
+
+static void update_rows(const SpanUpdate *update, Piece piece) {
+    const ptrdiff_t width = update->width, end = piece.offset + piece.size;
+    const ptrdiff_t last = piece.span->units * piece.span->unit_size / width - 1;
+    const ptrdiff_t row_bytes = width * (piece.span->precision == FLOAT32 ? 4 : 8);
+    const ptrdiff_t rows_ahead = min_size(divide_up(FETCHED_BYTES, row_bytes), 16);
+    ptrdiff_t column = piece.offset % width;
+    for (ptrdiff_t i = piece.offset / width; piece.offset < end; i++, column = 0) {
+        Piece target = piece;
+        target.offset = update->rows[i] * width + column;
+        piece.size = min_size(width - column, end - piece.offset);
+        ptrdiff_t later = update->rows[min_size(i + rows_ahead, last)];
+        update_at(update, piece, target, (later - update->rows[i]) * row_bytes);
+        piece.offset += piece.size;
+    }
+}
+
 static void update_piece(const void *context, Piece piece) {
     const ListUpdate *request = context;
     const SpanUpdate *update = &request->updates[piece.span - request->list->spans];
-    UpdateRun run = {.formula = &update->formula,
-                     .weights = piece_within(piece.span->data, piece),
-                     .grads = piece_within(update->grads, piece),
-                     .count = piece.size,
-                     .clip = clip_of_unit(update->clips, piece.unit)};
-    for (int j = 0; j < UPDATE_BUFFERS; j++)
-        run.buffers[j] = piece_within(update->buffers[j], piece);
-    update_run_kernel(piece.span->precision)(&run);
+    if (update->rows)
+        update_rows(update, piece);
+    else
+        update_at(update, piece, piece, 0);
 }
 
 Status list_update(const void *arguments) {

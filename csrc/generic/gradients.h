@@ -1,6 +1,8 @@
 /* Norms, clipping and optimizer steps over a whole list of arrays of either precision. */
 #pragma once
 
+#include <stdint.h>
+
 #include "generic/spans.h"
 #include "kernels/update.h"
 
@@ -28,12 +30,17 @@ typedef struct {
 Status list_clip(const void *arguments);
 
 /* What goes with one span of weights. The arrays are laid out like it, and `factors` has one entry
- * for each of its units. */
+ * for each of its units.
+ *
+ * With `rows`, the span counts the values of `grads` alone. Those are rows of `width` values, and
+ * row i belongs to row `rows[i]` of the weights and the buffers. No row comes twice. */
 typedef struct {
     UpdateFormula formula;
     const void *grads;
     void *buffers[UPDATE_BUFFERS];
     UnitClips clips;
+    const int64_t *rows;
+    ptrdiff_t width;
 } SpanUpdate;
 
 /* Clips the gradients as it reads them, and updates the weights in `list` and their buffers.

@@ -6,6 +6,14 @@
 
 /* Values that take about two microseconds to move. */
 enum { THREAD_GRAIN = 8192 };
+/* How many lookups before its turn a row is asked for. */
+enum { ROWS_AHEAD = 8 };
+
+/* The processor's own prefetching takes over in a long row. */
+static void fetch_row(const real *row, ptrdiff_t width) {
+    for (ptrdiff_t j = 0; j < min_size(width, 128); j += 64 / (ptrdiff_t)sizeof(real))
+        prefetch_near(row + j);
+}
 
 static void copy_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) {
     const Lookup *job = context;
@@ -13,6 +21,8 @@ static void copy_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) {
     for (ptrdiff_t i = begin; i < end; i++) {
         const real *from = (const real *)job->table + job->indices[i] * width;
         real *to = (real *)job->rows + i * width;
+        if (i + ROWS_AHEAD < end)
+            fetch_row((const real *)job->table + job->indices[i + ROWS_AHEAD] * width, width);
         for (ptrdiff_t j = 0; j < width; j += LANES)
             vec_store_part(to + j, vec_load_part(from + j, width - j), width - j);
     }
@@ -41,10 +51,13 @@ static Status add_own_rows(const void *context, Worker worker) {
         int64_t row = job->indices[i];
         if (row == job->skipped || (row >> run_bits) % worker.size != worker.rank)
             continue;
-        const real *from = (const real *)job->rows + i * width;
+        const real *from = (const real *)job->rows + (job->sources ? job->sources[i] : i) * width;
+        if (job->sources && i + ROWS_AHEAD < job->count)
+            fetch_row((const real *)job->rows + job->sources[i + ROWS_AHEAD] * width, width);
+        const real scale = job->scales ? ((const real *)job->scales)[i] : 1;
         real *to = table + row * width;
         for (ptrdiff_t j = 0; j < width; j += LANES) {
-            vec sum = vec_load_part(to + j, width - j) + vec_load_part(from + j, width - j);
+            vec sum = vec_load_part(to + j, width - j) + scale * vec_load_part(from + j, width - j);
             vec_store_part(to + j, sum, width - j);
         }
     }

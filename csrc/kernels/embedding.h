@@ -12,12 +12,17 @@
  *   rows     (count, width), C order
  *   indices  (count), each from 0 to table_rows - 1
  *
+ * For the gradient, `sources` and `scales` (count) may be other than NULL. Term i is then
+ * scales[i] * rows[sources[i], :], and `rows` may have any number of rows.
+ *
  * One thread adds up each row of the table, in the order of `indices`. */
 typedef struct {
     ptrdiff_t table_rows, width, count;
     void *table, *rows;
     const int64_t *indices;
     int64_t skipped;
+    const int64_t *sources;
+    const void *scales;
 } Lookup;
 DECLARE_KERNEL(embedding)
 DECLARE_KERNEL(embedding_grad)

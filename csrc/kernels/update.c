@@ -77,24 +77,33 @@ INLINE vec rprop(vec weight, vec grad, vec *buffers, const vec *k) {
 
 typedef vec (*VecRule)(vec weight, vec grad, vec *buffers, const vec *k);
 
+INLINE vec load_and_fetch(const real *from, ptrdiff_t count, ptrdiff_t ahead_bytes) {
+    prefetch_near((const char *)from + ahead_bytes);
+    return vec_load_part(from, count);
+}
+
 INLINE void run_rule(VecRule rule, int buffer_count, const UpdateRun *shared) {
     const UpdateRun run = *shared;
     const VecClip clip = vec_clip_of(run.clip);
     const real decay = (real)run.formula->decay, keep = (real)run.formula->keep;
+    const real gain = (real)run.formula->gain;
+    const ptrdiff_t ahead = run.ahead_bytes ? run.ahead_bytes : STREAM_AHEAD_BYTES;
     vec k[UPDATE_COEFFICIENTS];
     UNROLLED for (int j = 0; j < UPDATE_COEFFICIENTS; j++) {
         k[j] = vec_splat((real)run.formula->coefficients[j]);
     }
     for (ptrdiff_t i = 0; i < run.count; i += LANES) {
         ptrdiff_t left = run.count - i;
-        vec weight = stream_load((real *)run.weights + i, left);
+        vec weight = load_and_fetch((real *)run.weights + i, left, ahead);
         vec grad = vec_clipped(stream_load((const real *)run.grads + i, left), &clip);
+        if (gain != 1)
+            grad *= gain;
         if (decay != 0) /* Zero times an infinite weight would be NaN. */
             grad += decay * weight;
         vec buffers[UPDATE_BUFFERS];
         UNROLLED for (int j = 0; j < buffer_count; j++) {
             real *buffer = run.buffers[j];
-            buffers[j] = buffer ? stream_load(buffer + i, left) : vec_zero();
+            buffers[j] = buffer ? load_and_fetch(buffer + i, left, ahead) : vec_zero();
         }
         vec_store_part((real *)run.weights + i, rule(keep * weight, grad, buffers, k), left);
         UNROLLED for (int j = 0; j < buffer_count; j++) {

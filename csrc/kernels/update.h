@@ -17,22 +17,23 @@ typedef enum {
 
 enum { UPDATE_BUFFERS = 3, UPDATE_COEFFICIENTS = 8 };
 
-/* The numbers of one step. Before the rule runs, the clipped gradient gains `decay` times the
- * weight, and the weight is then multiplied by `keep`. */
+/* The numbers of one step. Before the rule runs, the clipped gradient is multiplied by `gain` and
+ * gains `decay` times the weight, and the weight is then multiplied by `keep`. */
 typedef struct {
     UpdateRule rule;
-    double decay, keep;
+    double gain, decay, keep;
     double coefficients[UPDATE_COEFFICIENTS];
 } UpdateFormula;
 
 /* Updates `count` weights and the buffers in place, and only reads the gradients.
- * A buffer that is NULL reads as zero and is not stored. */
+ * A buffer that is NULL reads as zero and is not stored. Unless `ahead_bytes` is 0, the weights
+ * and buffers of a later run lie that much further on, and are fetched meanwhile. */
 typedef struct {
     const UpdateFormula *formula;
     void *weights;
     const void *grads;
     void *buffers[UPDATE_BUFFERS];
-    ptrdiff_t count;
+    ptrdiff_t count, ahead_bytes;
     Clip clip;
 } UpdateRun;
 DECLARE_KERNEL(update_run)

@@ -53,3 +53,16 @@ def _unfold(
     features, length = x.shape[1] * len(views), math.prod(counts)
     patches = stack([padded[view] for view in views], 2).reshape(len(x), features, length)
     return patches.mT.reshape(len(x) * length, features) if as_rows else patches
+
+
+@gradient(ops.fold)
+def _fold(
+    needs: Needs,
+    grad: Tensor,
+    result: None,
+    x: Tensor,
+    *,
+    size: Sequence[int],
+    **geometry: Sequence[int],
+) -> Gradients:
+    return (apply(ops.unfold, grad, **geometry, as_rows=False),)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lucid._base.dtypes import compute_dtype
 from lucid._composed.table import Gradients, composition, gradient
 from lucid._functions.creation import arange
 from lucid._functions.elementwise import where
@@ -12,12 +13,27 @@ from lucid._tensor import Tensor, apply
 
 
 @composition(ops.embedding)
-def _embedding(table: Tensor, indices: Tensor, *, padding_idx: int | None) -> Tensor:
+def _embedding(
+    table: Tensor, indices: Tensor, *, padding_idx: int | None, sparse: bool = False
+) -> Tensor:
     indices = indices.astype(np.int64)
     rows = apply(indexing.take, table, indices.unsqueeze(-1), index=(indexing.OPERAND,)).squeeze(-2)
     if padding_idx is None:
         return rows
     return where((indices == padding_idx).unsqueeze(-1), rows.detach(), rows)
+
+
+@composition(ops.embedding_bag)
+def _embedding_bag(
+    table: Tensor, indices: Tensor, bags: Tensor, scales: Tensor | None, *, count: int, sparse: bool
+) -> Tensor:
+    dtype = table.data.dtype
+    rows = _embedding(table, indices, padding_idx=None).astype(compute_dtype(dtype))
+    terms = rows if scales is None else rows * scales.unsqueeze(1)
+    shape = (count, table.shape[1])
+    return apply(indexing.index_sum, terms, bags, index=(indexing.OPERAND,), shape=shape).astype(
+        dtype
+    )
 
 
 @gradient(ops.limit_norms)

@@ -18,6 +18,7 @@ from lucid._base.arrays import cast, copy_into, copy_of, empty_like, sum_over
 from lucid._base.axes import broadcast_axes
 from lucid._base.checks import check_flag
 from lucid._base.modes import modes, recording
+from lucid._base.sparse import SparseGradient
 from lucid._engine.errors import BackwardError
 from lucid._kernels import empty
 from lucid._ops import aliasing, maps

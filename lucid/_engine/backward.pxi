@@ -2,6 +2,8 @@
 
 cdef object FLOAT32 = np.dtype(np.float32)
 cdef object add_arrays = maps.add
+# Only a leaf's gradient stays of this type.
+cdef object SPARSE = SparseGradient
 
 # Kernels release the GIL, so two threads could otherwise add to one `.grad` at once.
 cdef object storing = threading.Lock()
@@ -37,6 +39,8 @@ def propagate(roots, seeds, bint retain_graph, bint retain_grad, targets, bounda
                 deliver(visit, retain_grad)
             elif visit.is_target and node.on_device:
                 reached[node] = visit.grad.copy()
+            elif visit.is_target and type(visit.grad) is SPARSE:
+                reached[node] = visit.grad
             elif visit.is_target:
                 reached[node] = copy_into(empty(node.shape, node.dtype), visit.grad)
         if visit.runs:
@@ -147,6 +151,10 @@ cdef int add_gradient(Visit visit, grad) except -1:
     if visit.node.on_device:
         visit.grad = device_sum(visit.grad, grad, visit.node)
         return 0
+    if type(grad) is SPARSE:
+        return add_sparse(visit, grad)
+    if type(visit.grad) is SPARSE:
+        visit.grad, visit.owned = np.asarray(visit.grad), True
     if type(grad) is Sliced:
         return add_slice(visit, grad)
     cdef cnp.ndarray part = summed_to_shape(grad, visit.node)
@@ -158,6 +166,14 @@ cdef int add_gradient(Visit visit, grad) except -1:
     if visit.owned and (<cnp.ndarray>visit.grad).descr is dtype:
         return add_in_place(visit.grad, as_dtype(part, dtype))
     visit.grad, visit.owned = add_arrays(as_dtype(visit.grad, dtype), as_dtype(part, dtype)), True
+    return 0
+
+
+cdef int add_sparse(Visit visit, grad) except -1:
+    if visit.node.edges or not (visit.grad is None or type(visit.grad) is SPARSE):
+        return add_slice(visit, Sliced(grad.rows, grad.values))
+    grad = grad.astype(sum_dtype(visit.node), copy=False)
+    visit.grad = grad if visit.grad is None else visit.grad + grad
     return 0
 
 
@@ -187,7 +203,7 @@ cdef object NO_AXES = np.empty(())
 
 cdef int finish_gradient(Visit visit) except -1:
     """Bring a complete gradient to the node's dtype, and through its hooks."""
-    if visit.node.on_device:
+    if visit.node.on_device or type(visit.grad) is SPARSE:
         visit.grad = visit.grad.astype(visit.node.dtype, copy=False)
     else:
         visit.grad = as_dtype(visit.grad, visit.node.dtype)
@@ -210,6 +226,8 @@ cpdef after_hooks(Node node, grad):
                 )
             if node.on_device:
                 grad = device_sum(None, replacement, node)
+            elif type(replacement) is SPARSE and type(grad) is SPARSE:
+                grad = replacement.astype(node.dtype)
             else:
                 grad = cast(np.asarray(replacement), node.dtype)
     return grad
@@ -227,9 +245,23 @@ cdef int deliver(Visit visit, bint retain_grad) except -1:
                 store(tensor, visit.grad, False)
         return 0
     with storing:
-        store(tensor, visit.grad, visit.owned)
+        if type(visit.grad) is SPARSE:
+            store_sparse(tensor, visit.grad)
+        else:
+            store(tensor, visit.grad, visit.owned)
     for listener in node.listeners:
         listener()
+    return 0
+
+
+cdef int store_sparse(TensorBase tensor, grad) except -1:
+    held = tensor.gradient
+    if held is None:
+        tensor.gradient = grad
+    elif type(held) is SPARSE:
+        tensor.gradient = (held + grad).astype(grad.dtype, copy=False)
+    else:
+        store(tensor, np.asarray(grad), True)
     return 0
 
 

@@ -131,29 +131,38 @@ cdef class Gradients:
 
     `names` is for messages, and `chosen` leaves out the places where it is false. With `writable`,
     a parameter whose gradient is read-only or also another's is given a copy of its own.
+
+    A sparse gradient has `rows`, `values` and a `shape`. Its values count as its array, and
+    `sparse` holds it under that array's index. Where `densified` is true, a dense copy is used.
     """
 
     cdef readonly tuple parameters, arrays, positions
     cdef readonly bint has_float64
+    cdef readonly dict sparse
     cdef object names
 
-    def __cinit__(self, parameters, names=None, chosen=None, bint writable=False):
+    def __cinit__(self, parameters, names=None, chosen=None, bint writable=False, densified=None):
         cdef list found = [], arrays = [], positions = []
         cdef tuple listed = tuple(parameters)
         cdef AddressSet seen = AddressSet(len(listed))
         cdef Py_ssize_t position
-        self.names = names
+        self.names, self.sparse = names, {}
         for position, parameter in enumerate(listed):
             if chosen is not None and not chosen[position]:
                 continue
             grad = self.gradient_of(parameter, position)
             if grad is not None and seen.add(<void *>parameter):
+                if not isinstance(grad, cnp.ndarray):
+                    if densified is not None and densified[position]:
+                        grad = np.asarray(grad)
+                    else:
+                        self.sparse[len(found)], grad = grad, grad.values
                 found.append(parameter)
                 arrays.append(grad)
                 positions.append(position)
-                self.has_float64 |= working_precision(grad) == FLOAT64
+                self.has_float64 |= working_precision(<cnp.ndarray?>grad) == FLOAT64
         if writable:
-            make_own_and_writable(found, arrays)
+            make_own_and_writable(found, arrays, self.sparse)
         self.parameters, self.arrays, self.positions = tuple(found), tuple(arrays), tuple(positions)
 
     cdef gradient_of(self, parameter, Py_ssize_t position):
@@ -168,6 +177,8 @@ cdef class Gradients:
         if isinstance(grad, (np.float16, np.float32, np.float64)):
             # Arithmetic on a 0-d array gives a scalar, which cannot be changed in place.
             grad = parameter.grad = np.array(grad)
+            return grad
+        if hasattr(grad, "rows") and is_float_array(getattr(grad, "values", None)):
             return grad
         raise TypeError(
             f"the gradient of {self.label(position)} must be a float16, float32 or float64 array, "
@@ -194,7 +205,12 @@ cdef class Gradients:
                     f"{self.label_of(i)} must be float16, float32 or float64, "
                     f"got {describe(data)}"
                 )
-            if not cnp.PyArray_SAMESHAPE(data, grad):
+            if self.sparse and i in self.sparse:
+                grad = self.sparse[i]
+                fits = data.shape == grad.shape
+            else:
+                fits = cnp.PyArray_SAMESHAPE(data, grad)
+            if not fits:
                 raise ValueError(
                     f"the gradient of {self.label_of(i)} must have shape {data.shape}, "
                     f"got {grad.shape}"
@@ -203,11 +219,15 @@ cdef class Gradients:
         return tuple(weights)
 
 
-cdef int make_own_and_writable(list parameters, list grads) except -1:
+cdef int make_own_and_writable(list parameters, list grads, dict sparse) except -1:
     cdef AddressSet seen = AddressSet(len(grads))
     cdef Py_ssize_t i
     for i in range(len(grads)):
         grad = <cnp.ndarray>grads[i]
         if not (cnp.PyArray_ISWRITEABLE(grad) and seen.add(address(grad))):
-            parameters[i].grad = grads[i] = grad.copy()
+            if i in sparse:
+                parameters[i].grad = sparse[i] = sparse[i].copy()
+                grads[i] = <cnp.ndarray?>sparse[i].values
+            else:
+                parameters[i].grad = grads[i] = grad.copy()
     return 0

@@ -9,6 +9,8 @@ cdef extern from "kernels/embedding.h" nogil:
         void *rows
         const int64_t *indices
         int64_t skipped
+        const int64_t *sources
+        const void *scales
     Kernel embedding_kernel(Precision)
     Kernel embedding_grad_kernel(Precision)
 
@@ -43,24 +45,35 @@ def embedding(cnp.ndarray table not None, cnp.ndarray indices not None):
     cdef cnp.ndarray rows = empty(shape_of(indices) + (table.shape[1],), table.descr)
     cdef Lookup job = Lookup(
         table.shape[0], table.shape[1], cnp.PyArray_SIZE(indices),
-        address(table), address(rows), <int64_t *>address(indices), -1,
+        address(table), address(rows), <int64_t *>address(indices), -1, NULL, NULL,
     )
     launch(embedding_kernel(precision), &job, cnp.PyArray_SIZE(rows))
     return rows
 
 
 def embedding_grad(
-    cnp.ndarray grad not None, cnp.ndarray indices not None, ptrdiff_t table_rows, int64_t skipped
+    cnp.ndarray grad not None, cnp.ndarray indices not None, ptrdiff_t table_rows, int64_t skipped,
+    sources=None, scales=None,
 ):
-    """The gradient of the table, from that of the rows looked up. Row `skipped` gets zeros."""
+    """The gradient of the table, from that of the rows looked up. Row `skipped` gets zeros.
+
+    With `sources`, a matrix `grad` stands for `grad[sources]`. `scales` has a factor for each row.
+    """
     cdef Precision precision = precision_of(grad, "grad")
     cdef ptrdiff_t width = grad.shape[grad.ndim - 1] if grad.ndim else 0
-    grad = dense(grad, dtype_of(precision), "grad", shape_of(indices) + (width,))
+    if sources is None:
+        grad = dense(grad, dtype_of(precision), "grad", shape_of(indices) + (width,))
+    else:
+        grad = dense_matrix(grad, "grad")
+        sources = dense(sources, INDEX_DTYPE, "sources", shape_of(indices))
+        sources = table_indices(sources, grad.shape[0])
+    scales = dense_or_none(scales, dtype_of(precision), "scales", shape_of(indices))
     indices = table_indices(indices, table_rows)
     cdef cnp.ndarray table = new_matrix(table_rows, width, grad.descr)
     cdef Lookup job = Lookup(
         table_rows, width, cnp.PyArray_SIZE(indices),
         address(table), address(grad), <int64_t *>address(indices), skipped,
+        <int64_t *>address(sources), address(scales),
     )
     launch(embedding_grad_kernel(precision), &job, <double>(table_rows + job.count) * width)
     return table

@@ -9,13 +9,15 @@ cdef extern from "generic/gradients.h" nogil:
         UPDATE_COEFFICIENTS
     ctypedef struct UpdateFormula:
         UpdateRule rule
-        double decay, keep
+        double gain, decay, keep
         double *coefficients
     ctypedef struct SpanUpdate:
         UpdateFormula formula
         const void *grads
         void **buffers
         UnitClips clips
+        const int64_t *rows
+        ptrdiff_t width
     ctypedef struct ListUpdate:
         const SpanList *list
         const SpanUpdate *updates
@@ -37,20 +39,26 @@ cdef class UpdateRecipe:
     that is not in use. `counters` are the keys of a parameter's scalar state, such as "step".
     `advance(*values)` gets those, None where missing, and returns
     `(new values, decay, keep, coefficients)`. Neighbours with equal counters share one call.
+
+    `gain` scales the clipped gradient. Once the first buffer exists, the rule gets only the share
+    `1 - dampening` of the gradient and its decay.
     """
 
     cdef tuple buffers, counters, before, after
     cdef object advance
     cdef UpdateFormula formula
+    cdef double dampening
     cdef bint has_state
 
-    def __cinit__(self, str rule not None, buffers, counters, advance):
+    def __cinit__(
+        self, str rule not None, buffers, counters, advance, double gain=1, double dampening=0
+    ):
         self.buffers, self.counters, self.advance = tuple(buffers), tuple(counters), advance
         if rule not in UPDATE_RULES:
             raise ValueError(f"rule must be one of {list(UPDATE_RULES)}, got {rule!r}")
         if len(self.buffers) > UPDATE_BUFFERS:
             raise ValueError(f"a rule has at most {UPDATE_BUFFERS} buffers, got {len(buffers)}")
-        self.formula.rule = UPDATE_RULES[rule]
+        self.formula.rule, self.formula.gain, self.dampening = UPDATE_RULES[rule], gain, dampening
         self.has_state = len(self.counters) > 0 or any(self.buffers)
 
     cdef bint is_prepared_for(self, dict state) except -1:
@@ -147,13 +155,37 @@ cdef class PendingStep:
 
         cdef SpanUpdate *update = &self.updates[index]
         update.formula, update.clips = recipe.formula, clips
+        if recipe.dampening and recipe.buffers and recipe.buffers[0] is not None:
+            if state.get(recipe.buffers[0][0]) is not None:
+                update.formula.gain *= 1 - recipe.dampening
+                update.formula.decay *= 1 - recipe.dampening
         memset(update.buffers, 0, UPDATE_BUFFERS * sizeof(void *))
         for j, entry in enumerate(recipe.buffers):
             if entry is not None:
                 update.buffers[j] = self.buffer_of(state, entry, weight)
         grad = self.gradients.arrays[index]
         update.grads = self.weights.values_of(grad, working_precision(weight), False)
+        if self.gradients.sparse and index in self.gradients.sparse:
+            return self.add_rows(update, weight, self.gradients.sparse[index].rows, grad, units)
+        update.rows = NULL
         return self.weights.append(weight, units, True)
+
+    cdef int add_rows(
+        self, SpanUpdate *update, cnp.ndarray weight, rows, cnp.ndarray grad, ptrdiff_t units
+    ) except -1:
+        if not (weight.ndim == grad.ndim == 2 and weight.shape[1] == grad.shape[1]):
+            raise ValueError(
+                f"the sparse gradient of {self.next_label()} must hold rows of a matrix of shape "
+                f"{shape_of(weight)}, got {describe(grad)}"
+            )
+        rows = table_indices(dense(rows, INDEX_DTYPE, "rows", (grad.shape[0],)), weight.shape[0])
+        self.weights.in_use.append(rows)
+        update.rows, update.width = <int64_t *>address(rows), grad.shape[1]
+        cdef Precision precision = working_precision(weight)
+        cdef ptrdiff_t unit_size = cnp.PyArray_SIZE(grad) // units if units else 0
+        cdef void *values = self.weights.values_of(weight, precision, True)
+        spans_append(&self.weights.spans, values, precision, units, unit_size)
+        return 0
 
     cdef bint has_tied_weights(self, tuple weights) except -1:
         """Whether two parameters wrap the same values, as after `a.data = b.data`."""
@@ -201,7 +233,7 @@ def update_parameters(Gradients gradients not None, recipes, states, Clips clips
             raise TypeError(f"recipes must hold UpdateRecipe objects, got {describe(recipe)}")
         own, units = UnitClips(NULL, -INFINITY, INFINITY), 1
         if clips is not None and (chosen is None or chosen[position]):
-            own, units = clips.clips, output_units(weight) if clips.per_unit else 1
+            own, units = clips.clips, output_units(gradients.arrays[i]) if clips.per_unit else 1
             if own.factors != NULL:
                 own.factors += clipped_units
             clipped_units += units

@@ -14,6 +14,8 @@ class UpdateRecipe:
         buffers: Iterable[tuple[str, float] | None],
         counters: Iterable[str],
         advance: Callable[..., tuple[Sequence[Any], float, float, Sequence[float]]],
+        gain: float = 1,
+        dampening: float = 0,
     ) -> Self: ...
 
 def update_parameters(

@@ -9,12 +9,13 @@ import numpy as np
 
 from lucid._base.arrays import Array, copy_into, empty_like
 from lucid._base.dtypes import compute_dtype
-from lucid._ops.record import Grads, Needs, Result, moves_only, op
+from lucid._ops.record import Grads, Needs, Result, moves_only, op, per_input_element
 from lucid._ops.taps import Taps
 
 __all__ = [
     "Widths",
     "border_sources",
+    "fold",
     "overlap",
     "pad_constant",
     "pad_repeating",
@@ -152,3 +153,20 @@ def unfold(
         return (total[(..., *(slice(width, -width or None) for width in padding))],)
 
     return out, vjp, ()
+
+
+@op(cost=per_input_element, ignores=(0,))
+def fold(needs: Needs, x: Array, *, size: Sequence[int], **geometry: Sequence[int]) -> Result:
+    """The images of `size` that are the sums of the patches (N, C * k, L): `unfold`'s adjoint."""
+    kernel, stride, padding, dilation = map(
+        geometry.__getitem__, ("kernel", "stride", "padding", "dilation")
+    )
+    padded = [length + 2 * width for length, width in zip(size, padding, strict=True)]
+    counts, views = patch_places(padded, kernel, stride, dilation)
+    leading = len(x), x.shape[1] // len(views)
+    total = np.zeros((*leading, *padded), np.float32 if x.dtype == np.float16 else x.dtype)
+    parts = np.moveaxis(x.reshape(*leading, len(views), *counts), 2, 0)
+    for part, view in zip(parts, views, strict=True):
+        total[view] += part
+    out = total[(..., *(slice(width, -width or None) for width in padding))].astype(x.dtype)
+    return out, lambda grad: (unfold((False,), grad, **geometry, as_rows=False)[0],), ()

@@ -3,12 +3,14 @@
 import numpy as np
 
 from lucid import _kernels
-from lucid._base.arrays import Array
+from lucid._base.arrays import Array, sum_over
+from lucid._base.sparse import SparseGradient
+from lucid._ops import maps
 from lucid._ops.ranges import LONG_RUN, widest
 from lucid._ops.record import Effect, Grads, Needs, Result, moves_only, op, without_gradient
-from lucid._ops.staging import as_indices, computable
+from lucid._ops.staging import as_indices, computable, stored_as
 
-__all__ = ["embedding", "limit_norms", "one_hot"]
+__all__ = ["embedding", "embedding_bag", "limit_norms", "one_hot"]
 
 
 def _rows_of(table: Array, indices: Array) -> Array:
@@ -22,24 +24,87 @@ def _rows_of(table: Array, indices: Array) -> Array:
     return indices
 
 
+def _sum_by_row(
+    terms: Array,
+    indices: Array,
+    rows: int,
+    skipped: int = -1,
+    sources: Array | None = None,
+    scales: Array | None = None,
+) -> Array:
+    """A matrix whose row `indices[i]` gains `scales[i] * terms[sources[i]]`."""
+    is_long = indices.size > LONG_RUN and (
+        np.bincount(indices[indices != skipped]).max(initial=0) > LONG_RUN
+    )
+    if sources is not None and (is_long or not _suits_kernels(terms)):
+        terms, sources = terms[sources], None  # So that no whole table is converted.
+    terms = widest(computable(terms)) if is_long else computable(terms)
+    return _kernels.embedding_grad(terms, indices, rows, skipped, sources, scales)
+
+
+def _sparse_sum_by_row(
+    terms: Array,
+    indices: Array,
+    rows: int,
+    skipped: int = -1,
+    sources: Array | None = None,
+    scales: Array | None = None,
+) -> SparseGradient:
+    used, places = np.unique(indices, return_inverse=True)
+    values = _sum_by_row(terms, places.reshape(indices.shape), len(used), -1, sources, scales)
+    if skipped >= 0 and not (kept := used != skipped).all():
+        used, values = used[kept], values[kept]
+    return SparseGradient(used, values, (rows, values.shape[1]))
+
+
+def _suits_kernels(table: Array) -> bool:
+    return table.dtype.char in "fd" and table.flags.c_contiguous
+
+
 @op(cost=moves_only, ignores=(0,))
-def embedding(needs: Needs, table: Array, indices: Array, *, padding_idx: int | None) -> Result:
+def embedding(
+    needs: Needs, table: Array, indices: Array, *, padding_idx: int | None, sparse: bool = False
+) -> Result:
     """`table[indices]`. Row `padding_idx` gets no gradient."""
     indices = _rows_of(table, indices)
-    if table.dtype.char in "fd" and table.flags.c_contiguous:
+    if _suits_kernels(table):
         out = _kernels.embedding(table, indices)
     else:
         out = table[indices[..., None]][..., 0, :]  # The extra axis makes a 0-d index copy too.
     table_rows, skipped = len(table), -1 if padding_idx is None else padding_idx
 
-    def vjp(grad: Array) -> Grads:
-        grad = computable(grad)
-        if indices.size > LONG_RUN:
-            uses = np.bincount(indices[indices != skipped])
-            grad = widest(grad) if uses.max(initial=0) > LONG_RUN else grad
-        return _kernels.embedding_grad(grad, indices, table_rows, skipped), None
+    summed = _sparse_sum_by_row if sparse else _sum_by_row
+    return out, lambda grad: (summed(grad, indices, table_rows, skipped), None), (indices,)
 
-    return out, vjp, (indices,)
+
+def _bag_cost(out: Array, table: Array, indices: Array, *rest: object, **options: object) -> int:
+    return 2 * indices.size * table.shape[1]
+
+
+@op(cost=_bag_cost, linear_in=(0, 3))
+def embedding_bag(
+    needs: Needs,
+    table: Array,
+    indices: Array,
+    bags: Array,
+    scales: Array | None,
+    *,
+    count: int,
+    sparse: bool,
+) -> Result:
+    """`count` sums, of which number `bags[i]` has the term `scales[i] * table[indices[i]]`."""
+    indices, table_rows = _rows_of(table, indices), len(table)
+    out = stored_as(_sum_by_row(table, bags, count, -1, indices, scales), table.dtype)
+    summed = _sparse_sum_by_row if sparse else _sum_by_row
+
+    def vjp(grad: Array) -> Grads:
+        for_table = summed(grad, indices, table_rows, -1, bags, scales) if needs[0] else None
+        if not needs[3]:
+            return for_table, None, None, None
+        products = maps.multiply(computable(table[indices]), computable(grad[bags]))
+        return for_table, None, None, sum_over(products, (1,)).reshape(-1)
+
+    return out, vjp, (indices, bags, scales, table if needs[3] else None)
 
 
 @op(cost=moves_only, ignores=(0, 1), effect=Effect.WRITES)

@@ -28,6 +28,7 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._base.sparse import SparseGradient
 
 __all__ = [
     "EVERY_OPERAND",
@@ -62,7 +63,7 @@ class Sliced(NamedTuple):
     repeats: bool = False
 
 
-Grads = Sequence[Array | Sliced | None]
+Grads = Sequence[Array | Sliced | SparseGradient | None]
 Vjp = Callable[[Array], Grads] | Callable[[list[Array | None]], Grads]
 Result = tuple[Array | tuple[Array, ...], Vjp | None, tuple[Value | None, ...]]
 Rule = Callable[..., Result]

@@ -14,6 +14,7 @@ from lucid._base.arrays import Array
 from lucid._base.checks import check_optional_flag
 from lucid._base.devices import OWN_DEVICE, DeviceArray, check_device, placed
 from lucid._base.dtypes import DTypeLike
+from lucid._base.sparse import SparseGradient
 from lucid._base.spelling import TENSOR_METHODS, explaining
 from lucid._engine import Node, attached, define_tensor, run_backward, wrap
 from lucid._tensor.coercion import to_array
@@ -116,7 +117,9 @@ class Tensor(InPlace["Tensor"]):
         def call(grad: Array) -> Array | None:
             owner = tensor()
             result = hook(wrap(data) if owner is None else owner, grad)
-            return None if result is None else to_array("a hook's result", result)
+            if result is None or isinstance(result, SparseGradient):
+                return result  # type: ignore[return-value]
+            return to_array("a hook's result", result)
 
         def remove() -> None:
             node.hooks = tuple([other for other in node.hooks if other is not call])

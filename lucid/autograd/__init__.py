@@ -1,5 +1,6 @@
 """Gradients on request, ops of your own, and tools to check them."""
 
+from lucid._base.sparse import SparseGradient
 from lucid.autograd._anomaly import detect_anomaly
 from lucid.autograd._checkpoint import checkpoint
 from lucid.autograd._function import Function
@@ -12,6 +13,7 @@ __all__ = [
     "Function",
     "FunctionContext",
     "GradcheckError",
+    "SparseGradient",
     "backward",
     "checkpoint",
     "detect_anomaly",

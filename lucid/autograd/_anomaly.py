@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from lucid._base.devices import DeviceArray
+from lucid._base.sparse import SparseGradient
 from lucid._engine import BackwardError, Watcher, call_site, watching
 from lucid._ops.record import Grads, Needs, Op, Result, Rule, Sliced, Value, moves_only
 
 
 def _any_nan(values: Iterable[object]) -> bool:
-    arrays = (value.values if type(value) is Sliced else value for value in values)
+    arrays = (
+        value.values if isinstance(value, Sliced | SparseGradient) else value for value in values
+    )
     return any(
         np.isnan(x).any()
         for x in arrays

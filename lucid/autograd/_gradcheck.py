@@ -42,7 +42,7 @@ def _recorded_jacobian(outputs: list[Tensor], x: Tensor) -> list[Array]:
             seed = np.zeros_like(out.data)
             seed[index] = 1
             row = grad(out, x, seed, True, allow_unused=True) if out.requires_grad else None
-            rows.append(np.zeros(x.size) if row is None else row.ravel())
+            rows.append(np.zeros(x.size) if row is None else np.ravel(row))
     return rows
 
 

@@ -22,15 +22,22 @@ class Plan:
     """Which tensors travel together. It serves for as long as their `layout` stays the same."""
 
     def __init__(
-        self, parameters: Sequence[Tensor], buffers: Sequence[Tensor], capacity: float
+        self,
+        parameters: Sequence[Tensor],
+        buffers: Sequence[Tensor],
+        capacity: float,
+        sparse: Sequence[Tensor] = (),
     ) -> None:
         self.layout = self.layout_of(parameters, buffers)
         # Backward tends to reach the parameters in the reverse of their order.
         trained = [parameter for parameter in reversed(parameters) if parameter.requires_grad]
-        self.buckets = fill_buckets(trained, capacity)
+        # These go without a bucket, so that only the rows that were used travel.
+        tables = set(map(id, sparse))
+        self.sparse = [parameter for parameter in trained if id(parameter) in tables]
+        self.buckets = fill_buckets([p for p in trained if id(p) not in tables], capacity)
         self.buffer_buckets = fill_buckets(buffers, capacity)
         self.bucket_of = {id(t): i for i, bucket in enumerate(self.buckets) for t in bucket.tensors}
-        values = sum(bucket.size for bucket in self.buckets)
+        values = sum(parameter.size for parameter in trained)
         self.action = f"backward() of a model with {values:,} trained values"
         self.details = repr((capacity, [entry[1:] for entry in self.layout]))
 
@@ -66,7 +73,8 @@ class Exchange:
 
     def add(self, parameter: Tensor) -> None:
         """Note that a parameter's gradient is complete, and move the transfers along."""
-        position = self._plan.bucket_of[id(parameter)]
+        if (position := self._plan.bucket_of.get(id(parameter))) is None:
+            return
         self._awaited[position].discard(id(parameter))
         self._outdated[position] |= position < len(self._sums)
         if _under_way[0] is self and self._announcement.is_agreed():
@@ -110,7 +118,12 @@ class Exchange:
                 self._sums[position] = self._send(position)
         buffers = [bucket.pack_values() for bucket in plan.buffer_buckets]
         link.wait(*self._requests, *[link.gradients.broadcast(flat, 0) for flat in buffers])
+        gathered = link.gather_objects([table.grad for table in plan.sparse]) if plan.sparse else []
         link.count_operation()
+
+        for table, *grads in zip(plan.sparse, *gathered, strict=True):
+            if shares := [grad / link.size for grad in grads if grad is not None]:
+                table.grad = sum(shares[1:], shares[0])
 
         for bucket, flat in zip(plan.buckets, self._sums, strict=True):
             bucket.unpack_grads(flat, flags)

@@ -15,7 +15,8 @@ from lucid.distributed._collectives import operation
 from lucid.distributed._exchange import Exchange, Plan
 from lucid.distributed._job import current_link
 from lucid.distributed._link import Link
-from lucid.nn import Module
+from lucid.nn import Embedding, EmbeddingBag, Module
+from lucid.nn._layers.lazy import check_sized
 from lucid.nn._module import check_module
 
 __all__ = ["DistributedDataParallel"]
@@ -48,7 +49,7 @@ class DistributedDataParallel(Module):
         self, module: Module, *, bucket_cap_mb: float = 4, broadcast_buffers: bool = True
     ) -> None:
         super().__init__()
-        check_module("module", module)
+        check_sized("module", check_module("module", module))
         if any(isinstance(part, DistributedDataParallel) for part in module.modules()):
             raise ValueError("module must be wrapped only once, got one that is or holds a wrapper")
         self.bucket_cap_mb = check_number("bucket_cap_mb", bucket_cap_mb, 0)
@@ -142,7 +143,11 @@ class _Listener:
         wrapper = self._wrapper
         buffers = list(wrapper.buffers()) if wrapper.broadcast_buffers else []
         if self._plan is None or self._plan.layout != Plan.layout_of(self._parameters, buffers):
-            self._plan = Plan(self._parameters, buffers, wrapper.bucket_cap_mb * _MEBIBYTE)
+            tables = [
+                layer for layer in wrapper.modules() if isinstance(layer, Embedding | EmbeddingBag)
+            ]
+            sparse = [p for layer in tables if layer.sparse for p in layer.parameters()]
+            self._plan = Plan(self._parameters, buffers, wrapper.bucket_cap_mb * _MEBIBYTE, sparse)
         return self._plan
 
 

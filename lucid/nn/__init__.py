@@ -10,12 +10,14 @@ from lucid.nn._decorators import auto_repr, set_state_dict_pass_attr
 from lucid.nn._layers.activation import (
     ELU,
     GELU,
+    GLU,
     SELU,
     HardSigmoid,
     HardSwish,
     LeakyReLU,
     LogSoftmax,
     Mish,
+    PReLU,
     ReLU,
     ReLU6,
     Sigmoid,
@@ -44,6 +46,7 @@ from lucid.nn._layers.conv_blocks import (
     SelectiveKernel,
     SEModule,
 )
+from lucid.nn._layers.distances import CosineSimilarity, PairwiseDistance
 from lucid.nn._layers.dropout import (
     AlphaDropout,
     DropBlock,
@@ -52,8 +55,9 @@ from lucid.nn._layers.dropout import (
     Dropout2d,
     Dropout3d,
     DropPath,
+    VariationalDropout,
 )
-from lucid.nn._layers.embedding import Embedding
+from lucid.nn._layers.embedding import Embedding, EmbeddingBag
 from lucid.nn._layers.image_norm import (
     BatchNorm1d,
     BatchNorm2d,
@@ -64,18 +68,43 @@ from lucid.nn._layers.image_norm import (
     InstanceNorm3d,
 )
 from lucid.nn._layers.layer_norm import LayerNorm, RMSNorm
+from lucid.nn._layers.lazy import (
+    LazyBatchNorm1d,
+    LazyBatchNorm2d,
+    LazyBatchNorm3d,
+    LazyConv1d,
+    LazyConv2d,
+    LazyConv3d,
+    LazyConvTranspose1d,
+    LazyConvTranspose2d,
+    LazyConvTranspose3d,
+    LazyLinear,
+)
 from lucid.nn._layers.linear import Bilinear, Linear
 from lucid.nn._layers.losses import (
     BCELoss,
     BCEWithLogitsLoss,
     CrossEntropyLoss,
     CTCLoss,
+    GaussianNLLLoss,
     HuberLoss,
     KLDivLoss,
     L1Loss,
     MSELoss,
     NLLLoss,
+    PoissonNLLLoss,
     SmoothL1Loss,
+)
+from lucid.nn._layers.margin_losses import (
+    CosineEmbeddingLoss,
+    HingeEmbeddingLoss,
+    MarginRankingLoss,
+    MultiLabelMarginLoss,
+    MultiLabelSoftMarginLoss,
+    MultiMarginLoss,
+    SoftMarginLoss,
+    TripletMarginLoss,
+    TripletMarginWithDistanceLoss,
 )
 from lucid.nn._layers.pooling import (
     AdaptiveAvgPool1d,
@@ -93,7 +122,7 @@ from lucid.nn._layers.pooling import (
 )
 from lucid.nn._layers.recurrent import GRU, LSTM, RNN, RNNBase
 from lucid.nn._layers.recurrent_cells import GRUCell, LSTMCell, RNNCell
-from lucid.nn._layers.resampling import Unfold, Upsample
+from lucid.nn._layers.resampling import Fold, PixelShuffle, PixelUnshuffle, Unfold, Upsample
 from lucid.nn._layers.reshaping import Flatten, Identity, Rearrange
 from lucid.nn._layers.response_norm import GlobalResponseNorm
 from lucid.nn._layers.transformer import Transformer, TransformerDecoder, TransformerEncoder
@@ -110,6 +139,7 @@ __all__ = [
     "CRF",
     "ELU",
     "GELU",
+    "GLU",
     "GRU",
     "LSTM",
     "RNN",
@@ -141,6 +171,8 @@ __all__ = [
     "ConvTranspose1d",
     "ConvTranspose2d",
     "ConvTranspose3d",
+    "CosineEmbeddingLoss",
+    "CosineSimilarity",
     "CrossEntropyLoss",
     "DepthSeparableConv1d",
     "DepthSeparableConv2d",
@@ -152,12 +184,16 @@ __all__ = [
     "Dropout2d",
     "Dropout3d",
     "Embedding",
+    "EmbeddingBag",
     "Flatten",
+    "Fold",
     "GRUCell",
+    "GaussianNLLLoss",
     "GlobalResponseNorm",
     "GroupNorm",
     "HardSigmoid",
     "HardSwish",
+    "HingeEmbeddingLoss",
     "HuberLoss",
     "Identity",
     "InstanceNorm1d",
@@ -167,11 +203,22 @@ __all__ = [
     "L1Loss",
     "LSTMCell",
     "LayerNorm",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConv3d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+    "LazyConvTranspose3d",
+    "LazyLinear",
     "LeakyReLU",
     "Linear",
     "LogSoftmax",
     "MSELoss",
     "Mamba",
+    "MarginRankingLoss",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
@@ -181,10 +228,18 @@ __all__ = [
     "ModuleDict",
     "ModuleList",
     "MultiHeadAttention",
+    "MultiLabelMarginLoss",
+    "MultiLabelSoftMarginLoss",
+    "MultiMarginLoss",
     "NLLLoss",
+    "PReLU",
+    "PairwiseDistance",
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "PixelShuffle",
+    "PixelUnshuffle",
+    "PoissonNLLLoss",
     "RMSNorm",
     "RNNBase",
     "RNNCell",
@@ -198,6 +253,7 @@ __all__ = [
     "SiLU",
     "Sigmoid",
     "SmoothL1Loss",
+    "SoftMarginLoss",
     "Softmax",
     "Softplus",
     "Swish",
@@ -207,8 +263,11 @@ __all__ = [
     "TransformerDecoderLayer",
     "TransformerEncoder",
     "TransformerEncoderLayer",
+    "TripletMarginLoss",
+    "TripletMarginWithDistanceLoss",
     "Unfold",
     "Upsample",
+    "VariationalDropout",
     "auto_repr",
     "functional",
     "init",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from lucid._base.arrays import Array
 from lucid._base.checks import check_flag, check_optional_flag
 from lucid._base.devices import OWN_DEVICE, check_device
 from lucid._base.dtypes import DTypeLike, numpy_dtype
+from lucid._base.sparse import zeroed
 from lucid._tensor import Tensor
 from lucid.nn import _hooks
 from lucid.nn._hooked_call import call_with_hooks
@@ -316,7 +318,7 @@ class Module:
         set_to_none = check_optional_flag("set_to_none", set_to_none)
         for parameter in self.parameters():
             if parameter.grad is not None:
-                parameter.grad = None if set_to_none else np.zeros_like(parameter.data)
+                parameter.grad = None if set_to_none else zeroed(parameter.grad, parameter.data)
 
     def to(self, device: DTypeLike | None = OWN_DEVICE, dtype: DTypeLike | None = None) -> Self:
         """Move parameters, their gradients and buffers, or convert those that are floats.
@@ -376,6 +378,9 @@ class Module:
         one that has the module's own keys must come back as it is.
         """
         return state
+
+    def _prepare_for_state(self, state: Mapping[str, Any], undo: ExitStack) -> None:
+        """Take sizes from this module's share of a state. `undo` runs if the load fails."""
 
     # Hooks
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -45,6 +46,7 @@ class _Stateful(Protocol):
 
     def state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> object: ...
     def _translate_state(self, state: dict[str, Array]) -> dict[str, Array]: ...
+    def _prepare_for_state(self, state: Mapping[str, Any], undo: ExitStack) -> None: ...
 
 
 class StateDictError(KeyError, ValueError):
@@ -144,10 +146,18 @@ def _array_for(target: Array, value: Any) -> Array:
 
 
 class _Match:
-    """How one module's share of a state dict, and each child's, fits. Making it writes nothing."""
+    """How one module's share of a state dict, and each child's, fits.
+
+    Making it writes nothing. It gives lazy layers their sizes, which `undo` takes back.
+    """
 
     def __init__(
-        self, module: _Stateful, state: dict[Any, Any], strict: bool, path: str = ""
+        self,
+        module: _Stateful,
+        state: dict[Any, Any],
+        strict: bool,
+        undo: ExitStack,
+        path: str = "",
     ) -> None:
         self.module = module
         self.strict = strict
@@ -164,6 +174,8 @@ class _Match:
                 entry.hook(module, state, strict)
         if module._passed_over:
             state = {key: value for key, value in state.items() if not _is_passed_over(module, key)}
+
+        module._prepare_for_state(state, undo)
 
         for name, tensor in _own_tensors(module).items():
             if name not in state:
@@ -184,7 +196,7 @@ class _Match:
             shares[step][str(key).removeprefix(step)] = value
         self.unexpected = set() if "" in children else set(shares[""])
         self.children = {
-            step: _Match(child, shares[step], strict, path + step)
+            step: _Match(child, shares[step], strict, undo, path + step)
             for step, child in children.items()
         }
 
@@ -223,7 +235,7 @@ class _Match:
             warnings.warn(
                 f"state_dict has no key of {type(self.module).__name__}, such as "
                 f"{min(missing)!r}, so nothing was loaded; {example}",
-                stacklevel=4,
+                stacklevel=5,
             )
 
 
@@ -247,13 +259,19 @@ def _warn_of_split_ties(matches: list[_Match]) -> None:
                 warnings.warn(
                     f"{other_key!r} and {key!r} are one tied weight here, but differ in "
                     "state_dict; the last value is loaded",
-                    stacklevel=4,
+                    stacklevel=5,
                 )
 
 
 def load_state(module: _Stateful, state_dict: Mapping[str, Any], strict: bool) -> None:
     """Copy every value into its tensor, or raise and change none."""
-    root = _Match(module, translated(module, incoming_state("state_dict", state_dict)), strict)
+    state = translated(module, incoming_state("state_dict", state_dict))
+    with ExitStack() as undo:
+        _load(_Match(module, state, strict, undo))
+        undo.pop_all()
+
+
+def _load(root: _Match) -> None:
     matches = list(root.walk())
     faults = [fault for match in matches for fault in match.faults]
     has_post_hooks = any("load_post" in match.module._state_hooks for match in matches)

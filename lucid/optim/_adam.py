@@ -9,13 +9,14 @@ from lucid.optim import _hyperparameters as valid
 from lucid.optim._fused import Buffers, Checks, Formula, FusedOptimizer
 from lucid.optim._optimizer import Group, Params
 
-__all__ = ["Adam", "AdamW", "Adamax", "NAdam", "RAdam"]
+__all__ = ["Adam", "AdamW", "Adamax", "NAdam", "RAdam", "SparseAdam"]
 
 _CHECKS: Checks = {
     "lr": valid.non_negative,
     "betas": valid.betas,
     "eps": valid.non_negative,
     "weight_decay": valid.non_negative,
+    "maximize": check_flag,
 }
 
 
@@ -54,11 +55,13 @@ class Adam(FusedOptimizer):
         *,
         grad_clipping: GradientClipping | None = None,
         skip_nonfinite: bool = False,
+        maximize: bool = False,
     ) -> None:
         super().__init__(
             params,
             grad_clipping,
             skip_nonfinite,
+            maximize=maximize,
             lr=lr,
             betas=betas,
             eps=eps,
@@ -94,6 +97,7 @@ class AdamW(Adam):
         *,
         grad_clipping: GradientClipping | None = None,
         skip_nonfinite: bool = False,
+        maximize: bool = False,
     ) -> None:
         super().__init__(
             params,
@@ -104,11 +108,42 @@ class AdamW(Adam):
             amsgrad,
             grad_clipping=grad_clipping,
             skip_nonfinite=skip_nonfinite,
+            maximize=maximize,
         )
 
     def _formula(self, settings: Group, step: int | None) -> Formula:
         counters, decay, _, coefficients = super()._formula(settings, step)
         return Formula(counters, 0.0, 1 - settings["lr"] * decay, coefficients)
+
+
+class SparseAdam(FusedOptimizer):
+    """Adam for sparse gradients: only the rows that have one move, and only their means decay."""
+
+    _rule = "adam"
+    _takes_sparse, _takes_dense = True, False
+    _buffer_keys = ("exp_avg", "exp_avg_sq")
+    _checks: ClassVar[Checks] = {k: check for k, check in _CHECKS.items() if k != "weight_decay"}
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        maximize: bool = False,
+        *,
+        grad_clipping: GradientClipping | None = None,
+        skip_nonfinite: bool = False,
+    ) -> None:
+        super().__init__(
+            params, grad_clipping, skip_nonfinite, lr=lr, betas=betas, eps=eps, maximize=maximize
+        )
+
+    def _formula(self, settings: Group, step: int | None) -> Formula:
+        step = (step or 0) + 1
+        first, second = _corrections(settings, step)
+        rate = settings["lr"] * math.sqrt(second) / first
+        return Formula((step,), 0.0, 1.0, _coefficients(settings, 1.0, settings["eps"], rate))
 
 
 class NAdam(FusedOptimizer):
@@ -130,11 +165,13 @@ class NAdam(FusedOptimizer):
         *,
         grad_clipping: GradientClipping | None = None,
         skip_nonfinite: bool = False,
+        maximize: bool = False,
     ) -> None:
         super().__init__(
             params,
             grad_clipping,
             skip_nonfinite,
+            maximize=maximize,
             lr=lr,
             betas=betas,
             eps=eps,
@@ -181,11 +218,13 @@ class RAdam(FusedOptimizer):
         *,
         grad_clipping: GradientClipping | None = None,
         skip_nonfinite: bool = False,
+        maximize: bool = False,
     ) -> None:
         super().__init__(
             params,
             grad_clipping,
             skip_nonfinite,
+            maximize=maximize,
             lr=lr,
             betas=betas,
             eps=eps,
@@ -225,11 +264,13 @@ class Adamax(FusedOptimizer):
         *,
         grad_clipping: GradientClipping | None = None,
         skip_nonfinite: bool = False,
+        maximize: bool = False,
     ) -> None:
         super().__init__(
             params,
             grad_clipping,
             skip_nonfinite,
+            maximize=maximize,
             lr=lr,
             betas=betas,
             eps=eps,

@@ -13,9 +13,13 @@ __all__ = ["Adadelta", "Adagrad", "RMSprop", "Rprop"]
 
 
 class Adagrad(FusedOptimizer):
-    """Adagrad: `s += g * g`, then `w -= lr * g / (sqrt(s) + eps)`."""
+    """Adagrad: `s += g * g`, then `w -= lr * g / (sqrt(s) + eps)`.
+
+    After `t` steps the rate is `lr / (1 + t * lr_decay)`.
+    """
 
     _rule = "adagrad"
+    _takes_sparse = True
     _buffer_keys = ("sum_sq_grad",)
     _torch_keys: ClassVar[Mapping[str, str]] = {"sum": "sum_sq_grad"}
     _checks: ClassVar[Checks] = {
@@ -23,6 +27,8 @@ class Adagrad(FusedOptimizer):
         "eps": valid.non_negative,
         "weight_decay": valid.non_negative,
         "initial_accumulator_value": valid.non_negative,
+        "lr_decay": valid.non_negative,
+        "maximize": check_flag,
     }
 
     def __init__(
@@ -35,22 +41,26 @@ class Adagrad(FusedOptimizer):
         *,
         grad_clipping: GradientClipping | None = None,
         skip_nonfinite: bool = False,
+        maximize: bool = False,
+        lr_decay: float = 0.0,
     ) -> None:
         super().__init__(
             params,
             grad_clipping,
             skip_nonfinite,
+            maximize=maximize,
             lr=lr,
             eps=eps,
             weight_decay=weight_decay,
             initial_accumulator_value=initial_accumulator_value,
+            lr_decay=lr_decay,
         )
 
     def _buffers(self, settings: Group) -> Buffers:
         return [("sum_sq_grad", settings["initial_accumulator_value"])]
 
     def _formula(self, settings: Group, step: int | None) -> Formula:
-        coefficients = (settings["eps"], settings["lr"])
+        coefficients = (settings["eps"], settings["lr"] / (1 + (step or 0) * settings["lr_decay"]))
         return Formula(((step or 0) + 1,), settings["weight_decay"], 1.0, coefficients)
 
 
@@ -71,6 +81,7 @@ class Adadelta(FusedOptimizer):
         "rho": valid.fraction,
         "eps": valid.non_negative,
         "weight_decay": valid.non_negative,
+        "maximize": check_flag,
     }
 
     def __init__(
@@ -83,11 +94,13 @@ class Adadelta(FusedOptimizer):
         *,
         grad_clipping: GradientClipping | None = None,
         skip_nonfinite: bool = False,
+        maximize: bool = False,
     ) -> None:
         super().__init__(
             params,
             grad_clipping,
             skip_nonfinite,
+            maximize=maximize,
             lr=lr,
             rho=rho,
             eps=eps,
@@ -114,6 +127,7 @@ class RMSprop(FusedOptimizer):
         "weight_decay": valid.non_negative,
         "momentum": valid.non_negative,
         "centered": check_flag,
+        "maximize": check_flag,
     }
 
     def __init__(
@@ -128,11 +142,13 @@ class RMSprop(FusedOptimizer):
         *,
         grad_clipping: GradientClipping | None = None,
         skip_nonfinite: bool = False,
+        maximize: bool = False,
     ) -> None:
         super().__init__(
             params,
             grad_clipping,
             skip_nonfinite,
+            maximize=maximize,
             lr=lr,
             alpha=alpha,
             eps=eps,
@@ -170,6 +186,7 @@ class Rprop(FusedOptimizer):
         "lr": valid.non_negative,
         "etas": valid.etas,
         "step_sizes": valid.step_sizes,
+        "maximize": check_flag,
     }
 
     def __init__(
@@ -181,9 +198,16 @@ class Rprop(FusedOptimizer):
         *,
         grad_clipping: GradientClipping | None = None,
         skip_nonfinite: bool = False,
+        maximize: bool = False,
     ) -> None:
         super().__init__(
-            params, grad_clipping, skip_nonfinite, lr=lr, etas=etas, step_sizes=step_sizes
+            params,
+            grad_clipping,
+            skip_nonfinite,
+            maximize=maximize,
+            lr=lr,
+            etas=etas,
+            step_sizes=step_sizes,
         )
 
     def _buffers(self, settings: Group) -> Buffers:

@@ -28,6 +28,9 @@ Checks = Mapping[str, Callable[[str, Any], Any]]
 # For each buffer of the rule, its state key and first value, or None if the group does without it.
 Buffers = Sequence[tuple[str, float] | None]
 
+# Options that pickles may lack, with the values that switch them off.
+_LATER_OPTIONS = {"maximize": False, "dampening": 0.0, "lr_decay": 0.0}
+
 
 class Formula(NamedTuple):
     """The numbers of one parameter's step; csrc/kernels/update.h says how they are used."""
@@ -59,7 +62,8 @@ class FusedOptimizer(Optimizer):
 
     With `grad_clipping`, the step uses the clipped gradients but leaves `.grad` as it is, and
     `clipping_report` is the report of the last step. With `skip_nonfinite`, a step in which a
-    gradient holds NaN or an infinity changes nothing and adds one to `skipped_steps`.
+    gradient holds NaN or an infinity changes nothing and adds one to `skipped_steps`. With
+    `maximize`, the step goes up the gradient.
     """
 
     _rule: ClassVar[str]
@@ -69,6 +73,8 @@ class FusedOptimizer(Optimizer):
     # PyTorch's keys for the buffers, where it has others.
     _torch_keys: ClassVar[Mapping[str, str]] = {}
     _decouples_decay: ClassVar[bool] = False
+    _takes_sparse: ClassVar[bool] = False
+    _takes_dense: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -86,6 +92,16 @@ class FusedOptimizer(Optimizer):
         )
         if grad_clipping is not None:
             choose(grad_clipping, self._parameters(), _names_of(self.param_groups))
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        for options in (self.defaults, *self.param_groups):
+            for name in _LATER_OPTIONS.keys() & self._checks.keys():
+                options.setdefault(name, _LATER_OPTIONS[name])
+
+    def _moves_every_row(self, group: Group) -> bool:
+        """Whether a step changes rows that have no gradient."""
+        return any(group[name] for name in ("momentum", "weight_decay") if name in self._checks)
 
     def _buffers(self, settings: Group) -> Buffers:
         return [(key, 0.0) for key in self._buffer_keys]
@@ -116,16 +132,27 @@ class FusedOptimizer(Optimizer):
         for group in self.param_groups:
             settings = self._settings(group)
             advance = partial(self._formula, settings)
-            recipe = UpdateRecipe(self._rule, self._buffers(settings), self._counters, advance)
+            scales = -1 if settings["maximize"] else 1, settings.get("dampening", 0)
+            buffers = self._buffers(settings)
+            recipe = UpdateRecipe(self._rule, buffers, self._counters, advance, *scales)
             parameters += group["params"]
             recipes += [recipe] * len(group["params"])
         names = _names_of(self.param_groups)
-        gradients = Gradients(parameters, names)
+        gradients, densified = Gradients(parameters, names), None
+        if gradients.sparse or not self._takes_dense:
+            self._check_kinds(gradients)
+            densified = []
+            for group in self.param_groups:
+                densified += [self._moves_every_row(group)] * len(group["params"])
+            if any(densified):
+                gradients = Gradients(parameters, names, densified=densified)
 
         clips = chosen = report = None
         if policy := _check_policy(self.grad_clipping):
             chosen = choose(policy, parameters, names)
-            covered = gradients if chosen is None else Gradients(parameters, names, chosen)
+            covered = gradients
+            if chosen is not None:
+                covered = Gradients(parameters, names, chosen, densified=densified)
             clips, report = examine(policy, covered, names)
         known_finite = report is not None and chosen is None and math.isfinite(report.total_norm)
         if self.skip_nonfinite and not known_finite and _has_nonfinite(gradients):
@@ -134,6 +161,18 @@ class FusedOptimizer(Optimizer):
             stamp(update_parameters(gradients, recipes, self.state, clips, chosen))
         self.clipping_report = report
         return loss
+
+    def _check_kinds(self, gradients: Gradients) -> None:
+        for index in range(len(gradients.arrays)):
+            is_sparse = index in gradients.sparse
+            if not (self._takes_sparse if is_sparse else self._takes_dense):
+                kind, others = (
+                    ("sparse", "SparseAdam, SGD or Adagrad") if is_sparse else ("dense", "Adam")
+                )
+                raise TypeError(
+                    f"{type(self).__name__} takes no {kind} gradients, got one for "
+                    f"{gradients.label_of(index)}; use {others}"
+                )
 
     def _checked_group(self, group: Group) -> Group:
         for option in ("grad_clipping", "skip_nonfinite"):

@@ -9,6 +9,7 @@ import numpy as np
 
 from lucid._base.checks import check_optional_flag
 from lucid._base.foreign import from_foreign
+from lucid._base.sparse import zeroed
 from lucid._tensor import Tensor
 from lucid.nn.utils._parameter_lists import Parameters, list_parameters
 from lucid.optim._saved_groups import Group, in_own_order
@@ -72,7 +73,7 @@ class Optimizer:
         for group in self.param_groups:
             for parameter in group["params"]:
                 if parameter.grad is not None:
-                    parameter.grad = None if set_to_none else np.zeros_like(parameter.grad)
+                    parameter.grad = None if set_to_none else zeroed(parameter.grad, parameter.grad)
 
     def add_param_group(self, param_group: Group) -> None:
         """Add a dict with "params" and any hyperparameters that differ from the defaults."""

@@ -9,9 +9,6 @@ __all__ = ["Group", "in_own_order", "refuse_unsupported", "without_torch_options
 
 Group = dict[str, Any]
 
-# PyTorch's options that change a step and that lucid lacks. Zero or False switches each off.
-# Each has beside it an option of the optimizers concerned; in others the name is the user's own.
-_UNSUPPORTED = {"maximize": "lr", "dampening": "nesterov", "lr_decay": "initial_accumulator_value"}
 # These choose how PyTorch computes a step, and not what.
 _WITHOUT_EFFECT = ("foreach", "fused", "capturable", "differentiable")
 # Options that only some of PyTorch's optimizers have, and so tell whose a state is.
@@ -26,15 +23,8 @@ _REQUIRED = ("amsgrad", "momentum_decay")
 _WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+")
 
 
-def _unsupported_beside(options: Collection[str]) -> list[str]:
-    return [option for option, neighbour in _UNSUPPORTED.items() if neighbour in options]
-
-
 def refuse_unsupported(kind: str, group: Group, decouples_decay: bool) -> None:
     """Refuse a group with an option of PyTorch's that the optimizer `kind` would not follow."""
-    for option in _unsupported_beside(group):
-        if group.get(option) and (option != "dampening" or group.get("momentum")):
-            raise ValueError(f"{kind} has no option {option}, got {option}={group[option]!r}")
     decoupled = group.get("decoupled_weight_decay", decouples_decay)
     if group.get("weight_decay") and decoupled != decouples_decay:
         raise ValueError(
@@ -48,11 +38,7 @@ def without_torch_options(kind: str, saved: Group, own: Group, options: Collecti
 
     One that another of PyTorch's optimizers saved is refused.
     """
-    theirs = {
-        *_unsupported_beside(options),
-        *_WITHOUT_EFFECT,
-        "decoupled_weight_decay",
-    } - own.keys()
+    theirs = {*_WITHOUT_EFFECT, "decoupled_weight_decay"} - own.keys()
     if theirs.isdisjoint(saved) and _WITHOUT_COMMON_OPTIONS.isdisjoint(saved):
         return saved
     foreign = [f"has {name}" for name in _TELLING if name in saved and name not in own]

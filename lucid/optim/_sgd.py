@@ -21,9 +21,11 @@ class SGD(FusedOptimizer):
     """Stochastic gradient descent: `v = momentum * v + g`, then `w -= lr * v`.
 
     With `nesterov` the step is `lr * (g + momentum * v)`. `g` includes `weight_decay * w`.
+    After the first step, `v` gains only `(1 - dampening) * g`.
     """
 
     _rule = "sgd"
+    _takes_sparse = True
     _counters = ()
     _buffer_keys = ("momentum_buffer",)
     _checks: ClassVar[Checks] = {
@@ -31,6 +33,8 @@ class SGD(FusedOptimizer):
         "momentum": valid.non_negative,
         "weight_decay": valid.non_negative,
         "nesterov": check_flag,
+        "dampening": valid.fraction,
+        "maximize": check_flag,
     }
 
     def __init__(
@@ -43,21 +47,27 @@ class SGD(FusedOptimizer):
         *,
         grad_clipping: GradientClipping | None = None,
         skip_nonfinite: bool = False,
+        maximize: bool = False,
+        dampening: float = 0.0,
     ) -> None:
         super().__init__(
             params,
             grad_clipping,
             skip_nonfinite,
+            maximize=maximize,
             lr=lr,
             momentum=momentum,
             weight_decay=weight_decay,
             nesterov=nesterov,
+            dampening=dampening,
         )
 
     def _checked_group(self, group: Group) -> Group:
         group = super()._checked_group(group)
         if group["nesterov"] and not group["momentum"]:
             raise ValueError("momentum must be positive with nesterov=True, got 0")
+        if group["nesterov"] and group["dampening"]:
+            raise ValueError(f"dampening must be 0 with nesterov=True, got {group['dampening']}")
         return group
 
     def _buffers(self, settings: Group) -> Buffers:
@@ -86,6 +96,7 @@ class ASGD(FusedOptimizer):
         "alpha": valid.non_negative,
         "t0": partial(check_number, minimum=0),
         "lambd": valid.non_negative,
+        "maximize": check_flag,
     }
 
     def __init__(
@@ -100,11 +111,13 @@ class ASGD(FusedOptimizer):
         *,
         grad_clipping: GradientClipping | None = None,
         skip_nonfinite: bool = False,
+        maximize: bool = False,
     ) -> None:
         super().__init__(
             params,
             grad_clipping,
             skip_nonfinite,
+            maximize=maximize,
             lr=lr,
             momentum=momentum,
             weight_decay=weight_decay,

@@ -12,6 +12,7 @@ import numpy as np
 from lucid._base.arrays import Array
 from lucid._base.devices import DeviceArray, on_host
 from lucid._base.foreign import from_foreign
+from lucid._base.sparse import SparseGradient
 from lucid._tensor import Tensor
 
 __all__ = [
@@ -121,6 +122,8 @@ class _Converter:
         value = value.data if isinstance(value, Tensor) else from_foreign(value)
         if isinstance(value, DeviceArray):
             value = self._copies.setdefault(id(value), (value, on_host(value)))[1]
+        if isinstance(value, SparseGradient):
+            return _storable_array(np.asarray(value), path)
         if isinstance(value, np.str_ | np.bytes_):
             return value.item()
         if isinstance(value, np.generic):

@@ -98,6 +98,8 @@ FORMULAS = {
 def reference(name, defaults, weight, grads):
     settings, state, weight = dict(defaults), {}, weight.astype(np.float64)
     decay = settings.pop("weight_decay", 0)
+    for option in ("maximize", "dampening", "lr_decay"):  # The parity tests have these.
+        assert not settings.pop(option, 0)
     for t, grad in enumerate(grads, 1):
         grad = grad.astype(np.float64)
         if name == "AdamW":

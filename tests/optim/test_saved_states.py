@@ -1,6 +1,7 @@
 """States and options that must not load and then mean something else."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -41,8 +42,24 @@ def test_name_at_another_position_warns():
 
 
 def test_option_that_lucid_lacks_is_refused_in_a_group():
-    with pytest.raises(ValueError, match="no option maximize"):
-        optim.Adam([{"params": [with_grad([1])], "maximize": True}])
+    group = {"params": [with_grad([1])], "decoupled_weight_decay": True, "weight_decay": 0.1}
+    with pytest.raises(ValueError, match="decoupled_weight_decay"):
+        optim.Adam([group])
+
+
+@pytest.mark.parametrize("kind", [optim.SGD, optim.Adagrad, optim.Adam])
+def test_states_and_pickles_without_the_later_options_go_on(kind):
+    old, expected = kind([with_grad([1, -2])], lr=0.1), kind([with_grad([1, -2])], lr=0.1)
+    for options in (old.defaults, *old.param_groups):
+        for name in ("maximize", "dampening", "lr_decay"):
+            options.pop(name, None)
+    loaded = kind([with_grad([1, -2])])
+    loaded.load_state_dict(old.state_dict())
+    expected.step()
+    for optimizer in (loaded, pickle.loads(pickle.dumps(old))):
+        optimizer.step()
+        ours, theirs = (each.param_groups[0]["params"][0] for each in (optimizer, expected))
+        assert ours.tolist() == theirs.tolist()
 
 
 def test_users_own_entries_in_a_group_are_kept():

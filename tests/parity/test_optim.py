@@ -20,6 +20,12 @@ SHAPES = [(5, 7), (19,), ()]
 STEPS = 100
 # PyTorch's ASGD has no momentum.
 SHARED = [case for case in CONFIGURATIONS if not (case[0] == "ASGD" and "momentum" in case[1])]
+SHARED += [(name, options | {"maximize": True}) for name, options in dict(SHARED[::-1]).items()]
+SHARED += [
+    ("SGD", {"lr": 0.05, "momentum": 0.9, "dampening": 0.3, "weight_decay": 0.1, "maximize": True}),
+    ("SGD", {"lr": 0.05, "dampening": 0.3}),
+    ("Adagrad", {"lr": 0.1, "lr_decay": 0.2}),
+]
 
 
 def twins_of(parameters):

@@ -52,10 +52,7 @@ DECOUPLED = {"decoupled_weight_decay": True, "weight_decay": 0.1}
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        *((name, {"maximize": True}) for name in NAMES),
         *((name, DECOUPLED) for name in ("Adam", "NAdam", "RAdam")),
-        ("SGD", {"dampening": 0.5, "momentum": 0.9}),
-        ("Adagrad", {"lr_decay": 0.1}),
     ],
 )
 def test_option_that_lucid_lacks_is_refused_by_name(name, options):

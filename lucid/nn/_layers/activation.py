@@ -5,17 +5,21 @@ from lucid._base.spelling import with_keywords_explained
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._module import Module
+from lucid.nn._parameter import new_parameter
 from lucid.nn.functional._activation import GELU_FORMS, check_softplus
+from lucid.nn.init import constant
 
 __all__ = [
     "ELU",
     "GELU",
+    "GLU",
     "SELU",
     "HardSigmoid",
     "HardSwish",
     "LeakyReLU",
     "LogSoftmax",
     "Mish",
+    "PReLU",
     "ReLU",
     "ReLU6",
     "SiLU",
@@ -53,6 +57,40 @@ class LeakyReLU(Module):
 
     def extra_repr(self) -> str:
         return f"negative_slope={self.negative_slope}"
+
+
+class PReLU(Module):
+    """`LeakyReLU` with learned slopes, which start at `init`: one, or one for each channel."""
+
+    def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
+        super().__init__()
+        self.num_parameters = check_int("num_parameters", num_parameters, 1)
+        self.init = check_number("init", init)
+        self.weight = new_parameter(self.num_parameters)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        constant(self.weight, self.init)
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.prelu(input_, self.weight)
+
+    def extra_repr(self) -> str:
+        return f"num_parameters={self.num_parameters}"
+
+
+class GLU(Module):
+    """The first half along `axis` times the sigmoid of the second."""
+
+    def __init__(self, axis: int = -1) -> None:
+        super().__init__()
+        self.axis = check_int("axis", axis)
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.glu(input_, self.axis)
+
+    def extra_repr(self) -> str:
+        return f"axis={self.axis}"
 
 
 class HardSigmoid(Module):

@@ -1,9 +1,14 @@
 """Dropout layers. In evaluation mode, each returns its input."""
 
 from lucid._base.checks import check_int, check_number, check_optional_flag
-from lucid._tensor import Tensor
+from lucid._base.dtypes import compute_dtype
+from lucid._functions.creation import arange, ones
+from lucid._ops.dropout import apply_mask
+from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn import functional as F
 from lucid.nn._module import Module
+from lucid.nn._packed import PackedSequence, checked_fields
+from lucid.nn._timeline import Sequences
 
 __all__ = [
     "AlphaDropout",
@@ -13,6 +18,7 @@ __all__ = [
     "Dropout1d",
     "Dropout2d",
     "Dropout3d",
+    "VariationalDropout",
 ]
 
 
@@ -51,6 +57,46 @@ class Dropout3d(_Dropout):
 
     def forward(self, input_: Tensor) -> Tensor:
         return F.dropout3d(input_, self.p, self.training)
+
+
+def drop_for_all_steps(input_: Sequences, p: float, batch_first: bool) -> Sequences:
+    """Dropout with one mask for each sequence, drawn in the caller's order."""
+
+    def factors(like: Tensor, *shape: int) -> Tensor:
+        return F.dropout(ones(shape, dtype=compute_dtype(like.data.dtype)), p)
+
+    if isinstance(input_, PackedSequence):
+        sizes, order, packing = checked_fields(input_)
+        data = input_.data
+        ranks = arange(len(data)) - (sizes.cumsum() - sizes).repeat(sizes)
+        masks = factors(data, packing.batch, *data.shape[1:])
+        masks = masks[ranks if order is None else order[ranks]]
+        return input_._replace(data=apply(apply_mask, data, masks))
+    x = check_tensor("input_", input_)
+    if x.ndim < 2:
+        raise ValueError(f"input_ must have an axis of steps and one of features, got {x.shape}")
+    time = int(batch_first and x.ndim > 2)
+    return apply(apply_mask, x, factors(x, *x.shape[:time], 1, *x.shape[time + 1 :]))
+
+
+class VariationalDropout(_Dropout):
+    """Dropout that zeroes the same features at every step of a sequence.
+
+    The input is (steps, batch, ...), with `batch_first` (batch, steps, ...), a single sequence
+    (steps, features), or a `PackedSequence`.
+    """
+
+    def __init__(self, p: float = 0.5, batch_first: bool = False) -> None:
+        super().__init__(p)
+        self.batch_first = check_optional_flag("batch_first", batch_first)
+
+    def forward(self, input_: Sequences) -> Sequences:
+        if not (self.training and self.p):
+            return input_
+        return drop_for_all_steps(input_, self.p, self.batch_first)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, batch_first={self.batch_first}"
 
 
 class AlphaDropout(_Dropout):

@@ -13,11 +13,13 @@ __all__ = [
     "BCEWithLogitsLoss",
     "CTCLoss",
     "CrossEntropyLoss",
+    "GaussianNLLLoss",
     "HuberLoss",
     "KLDivLoss",
     "L1Loss",
     "MSELoss",
     "NLLLoss",
+    "PoissonNLLLoss",
     "SmoothL1Loss",
 ]
 
@@ -171,6 +173,40 @@ class KLDivLoss(_Loss):
 
     def forward(self, input_: Tensor, target: Tensor) -> Tensor:
         return F.kl_div(input_, target, self.reduction, self.log_target)
+
+
+class GaussianNLLLoss(_Loss):
+    """Minus the log-likelihood under a normal distribution; see `functional.gaussian_nll_loss`."""
+
+    def __init__(
+        self, *, full: bool = False, eps: float = 1e-6, reduction: str | None = "mean"
+    ) -> None:
+        super().__init__(reduction)
+        self.full, self.eps = check_optional_flag("full", full), check_number("eps", eps, 0)
+
+    def forward(self, input_: Tensor, target: Tensor, var: Tensor | float) -> Tensor:
+        return F.gaussian_nll_loss(input_, target, var, self.full, self.eps, self.reduction)
+
+
+class PoissonNLLLoss(_Loss):
+    """Minus the log-likelihood of counts; see `functional.poisson_nll_loss`."""
+
+    def __init__(
+        self,
+        log_input: bool = True,
+        full: bool = False,
+        *,
+        eps: float = 1e-8,
+        reduction: str | None = "mean",
+    ) -> None:
+        super().__init__(reduction)
+        self.log_input = check_optional_flag("log_input", log_input)
+        self.full, self.eps = check_optional_flag("full", full), check_number("eps", eps, 0)
+
+    def forward(self, input_: Tensor, target: Tensor) -> Tensor:
+        return F.poisson_nll_loss(
+            input_, target, self.log_input, self.full, eps=self.eps, reduction=self.reduction
+        )
 
 
 class CTCLoss(_Loss):

@@ -12,10 +12,13 @@ from lucid._base.checks import (
     check_room,
 )
 from lucid._base.dtypes import default_float
+from lucid._functions.joining import concatenate
 from lucid._ops.dropout import random_key
-from lucid._ops.recurrent import recurrent_stack
+from lucid._ops.recurrent import WEIGHT_NAMES, recurrent_stack
 from lucid._tensor import Tensor, apply, check_tensor
+from lucid.nn import functional as F
 from lucid.nn._containers import ModuleList
+from lucid.nn._layers.dropout import drop_for_all_steps
 from lucid.nn._packed import PackedSequence, checked_fields, new_pack
 from lucid.nn._recurrent_weights import GATES, RecurrentWeights, check_state
 from lucid.nn._torch_names import TorchNamed
@@ -32,6 +35,8 @@ _DEFAULTS = {
     "dropout": 0.0,
     "bidirectional": False,
     "proj_size": 0,
+    "weight_dropout": 0.0,
+    "variational_dropout": 0.0,
 }
 
 
@@ -41,8 +46,12 @@ class RNNBase(TorchNamed):
     Layer k has `layers.{k}.weight_ih` (gates * hidden_size, its input size), `weight_hh`, `bias_ih`
     and `bias_hh`, and with `proj_size` also `weight_hr`. With `bidirectional` each has a twin whose
     name ends in `_reverse`. All start uniform in ±1 / sqrt(hidden_size). In training, `dropout`
-    acts on the output of every layer but the last.
+    acts on the output of every layer but the last. `weight_dropout` acts on each `weight_hh`, with
+    one mask for a call, and `variational_dropout` on the input of every layer, with one mask for
+    all steps of a sequence.
     """
+
+    weight_dropout = variational_dropout = 0.0  # For pickles that lack them.
 
     def __init__(
         self,
@@ -55,6 +64,9 @@ class RNNBase(TorchNamed):
         dropout: float = 0.0,
         bidirectional: bool = False,
         proj_size: int = 0,
+        *,
+        weight_dropout: float = 0.0,
+        variational_dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.mode = check_choice("mode", mode, GATES)
@@ -66,6 +78,8 @@ class RNNBase(TorchNamed):
             check_optional_flag("batch_first", batch_first),
         )
         self.dropout = check_number("dropout", dropout, 0, 1)
+        self.weight_dropout = check_number("weight_dropout", weight_dropout, 0, 1)
+        self.variational_dropout = check_number("variational_dropout", variational_dropout, 0, 1)
         self.bidirectional = check_optional_flag("bidirectional", bidirectional)
         self.proj_size = check_int("proj_size", proj_size, 0, self.hidden_size - 1)
         if proj_size and mode != "LSTM":
@@ -133,7 +147,7 @@ class RNNBase(TorchNamed):
     ) -> tuple[Tensor, State]:
         layers = tuple(cast("Iterable[RecurrentWeights]", self.layers))
         directions, is_lstm = 1 + self.bidirectional, self.mode == "LSTM"
-        h0 = c0 = keys = None
+        h0 = c0 = None
         if hx is not None:
             leading, hidden = (len(layers) * directions, *batch), self.hidden_size
             c_shape = (*leading, hidden) if is_lstm else None
@@ -143,18 +157,64 @@ class RNNBase(TorchNamed):
         weights = []
         for layer in layers:
             weights += layer._operands()
-        if self.training and self.dropout and len(layers) > 1:
-            keys = apply(random_key, shape=(len(layers) - 1,))
-        outputs = apply(
+        if self.training and self.weight_dropout:
+            for position in range(WEIGHT_NAMES.index("weight_hh"), len(weights), len(WEIGHT_NAMES)):
+                weights[position] = F.dropout(
+                    cast("Tensor", weights[position]), self.weight_dropout
+                )
+        run = self._layer_by_layer if self.training and self.variational_dropout else self._stack
+        outputs = run(x, h0, c0, batch_sizes, order, weights, len(layers))
+        final = outputs[1:] if batch else tuple([state.squeeze(1) for state in outputs[1:]])
+        return outputs[0], (final if is_lstm else final[0])
+
+    def _stack(
+        self,
+        x: Tensor,
+        h0: Tensor | None,
+        c0: Tensor | None,
+        batch_sizes: Tensor | None,
+        order: Tensor | None,
+        weights: list[Tensor | None],
+        depth: int,
+    ) -> tuple[Tensor, ...]:
+        """The output and the final states of `depth` layers, from one op."""
+        keys = None
+        if self.training and self.dropout and depth > 1:
+            keys = apply(random_key, shape=(depth - 1,))
+        return apply(
             recurrent_stack,
             *(x, h0, c0, batch_sizes, order, keys, *weights),
             mode=self.mode,
-            directions=directions,
+            directions=1 + self.bidirectional,
             dropout=0.0 if keys is None else self.dropout,
             batch_first=bool(self.batch_first),
         )
-        final = outputs[1:] if batch else tuple([state.squeeze(1) for state in outputs[1:]])
-        return outputs[0], (final if is_lstm else final[0])
+
+    def _layer_by_layer(
+        self,
+        x: Tensor,
+        h0: Tensor | None,
+        c0: Tensor | None,
+        batch_sizes: Tensor | None,
+        order: Tensor | None,
+        weights: list[Tensor | None],
+        depth: int,
+    ) -> tuple[Tensor, ...]:
+        """`_stack`, with variational dropout before each layer."""
+        directions, each, finals = 1 + self.bidirectional, len(weights) // depth, []
+        for layer in range(depth):
+            x = F.dropout(x, self.dropout, training=layer > 0)
+            if batch_sizes is None:
+                x = drop_for_all_steps(x, self.variational_dropout, self.batch_first)
+            else:
+                pack = new_pack(x, batch_sizes, order)
+                x = drop_for_all_steps(pack, self.variational_dropout, False).data
+            passes = slice(layer * directions, (layer + 1) * directions)
+            h, c = (None if state is None else state[passes] for state in (h0, c0))
+            own = weights[layer * each : (layer + 1) * each]
+            x, *states = self._stack(x, h, c, batch_sizes, order, own, 1)
+            finals.append(states)
+        return x, *[concatenate(parts) for parts in zip(*finals, strict=True)]
 
     def extra_repr(self) -> str:
         changed = [f"{k}={getattr(self, k)}" for k, v in _DEFAULTS.items() if getattr(self, k) != v]
@@ -177,10 +237,15 @@ class RNN(RNNBase):
         batch_first: bool = False,
         dropout: float = 0.0,
         bidirectional: bool = False,
+        *,
+        weight_dropout: float = 0.0,
+        variational_dropout: float = 0.0,
     ) -> None:
         mode = f"RNN_{check_choice('nonlinearity', nonlinearity, ('tanh', 'relu')).upper()}"
         super().__init__(
-            mode, input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional
+            *(mode, input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional),
+            weight_dropout=weight_dropout,
+            variational_dropout=variational_dropout,
         )
         self.nonlinearity = nonlinearity
 
@@ -207,9 +272,15 @@ class GRU(RNNBase):
         batch_first: bool = False,
         dropout: float = 0.0,
         bidirectional: bool = False,
+        *,
+        weight_dropout: float = 0.0,
+        variational_dropout: float = 0.0,
     ) -> None:
         super().__init__(
-            "GRU", input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional
+            *("GRU", input_size, hidden_size, num_layers),
+            *(bias, batch_first, dropout, bidirectional),
+            weight_dropout=weight_dropout,
+            variational_dropout=variational_dropout,
         )
 
 
@@ -234,6 +305,9 @@ class LSTM(RNNBase):
         dropout: float = 0.0,
         bidirectional: bool = False,
         proj_size: int = 0,
+        *,
+        weight_dropout: float = 0.0,
+        variational_dropout: float = 0.0,
     ) -> None:
         super().__init__(
             "LSTM",
@@ -245,4 +319,6 @@ class LSTM(RNNBase):
             dropout,
             bidirectional,
             proj_size,
+            weight_dropout=weight_dropout,
+            variational_dropout=variational_dropout,
         )

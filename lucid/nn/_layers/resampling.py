@@ -10,7 +10,7 @@ from lucid.nn.functional._borders import Sizes, patches
 from lucid.nn.functional._image_checks import check_images, ints_per_axis, listed
 from lucid.nn.functional._resampling import check_factor, check_resizing_mode
 
-__all__ = ["Unfold", "Upsample"]
+__all__ = ["Fold", "PixelShuffle", "PixelUnshuffle", "Unfold", "Upsample"]
 
 
 class Upsample(Module):
@@ -76,3 +76,60 @@ class Unfold(Module):
             f"{self.kernel_size}, stride={self.stride}, padding={self.padding}, "
             f"dilation={self.dilation}"
         )
+
+
+class Fold(Module):
+    """Adds the patches ([N,] C * k, L) that `Unfold` cuts into images ([N,] C, *output_size)."""
+
+    def __init__(
+        self,
+        output_size: Sizes,
+        kernel_size: Sizes,
+        dilation: Sizes = 1,
+        padding: Sizes = 0,
+        stride: Sizes = 1,
+    ) -> None:
+        super().__init__()
+        self.output_size = ints_per_axis("output_size", output_size, 2, 1)
+        self.kernel_size = ints_per_axis("kernel_size", kernel_size, 2, 1)
+        self.dilation = ints_per_axis("dilation", dilation, 2, 1)
+        self.padding = ints_per_axis("padding", padding, 2, 0)
+        self.stride = ints_per_axis("stride", stride, 2, 1)
+
+    def forward(self, input_: Tensor) -> Tensor:
+        geometry = self.kernel_size, self.dilation, self.padding, self.stride
+        return F.fold(input_, self.output_size, *geometry)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.output_size}, {self.kernel_size}, dilation={self.dilation}, "
+            f"padding={self.padding}, stride={self.stride}"
+        )
+
+
+class PixelShuffle(Module):
+    """Turns (..., C * r * r, H, W) into (..., C, H * r, W * r), where `r` is the factor."""
+
+    def __init__(self, upscale_factor: int) -> None:
+        super().__init__()
+        self.upscale_factor = check_int("upscale_factor", upscale_factor, 1)
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.pixel_shuffle(input_, self.upscale_factor)
+
+    def extra_repr(self) -> str:
+        return str(self.upscale_factor)
+
+
+class PixelUnshuffle(Module):
+    """Turns (..., C, H * r, W * r) into (..., C * r * r, H, W), where `r` is the factor."""
+
+    def __init__(self, downscale_factor: int) -> None:
+        super().__init__()
+        self.downscale_factor = check_int("downscale_factor", downscale_factor, 1)
+
+    def forward(self, input_: Tensor) -> Tensor:
+        return F.pixel_unshuffle(input_, self.downscale_factor)
+
+    def extra_repr(self) -> str:
+        return str(self.downscale_factor)

@@ -4,11 +4,14 @@ from lucid._base import spelling as _spelling
 from lucid.nn.functional._activation import (
     elu,
     gelu,
+    glu,
+    gumbel_softmax,
     hardsigmoid,
     hardswish,
     leaky_relu,
     log_softmax,
     mish,
+    prelu,
     relu,
     relu6,
     selu,
@@ -19,7 +22,7 @@ from lucid.nn.functional._activation import (
     tanh,
 )
 from lucid.nn.functional._attention import scaled_dot_product_attention
-from lucid.nn.functional._borders import pad, unfold
+from lucid.nn.functional._borders import fold, pad, unfold
 from lucid.nn.functional._class_losses import cross_entropy, nll_loss
 from lucid.nn.functional._conv import (
     conv1d,
@@ -30,6 +33,7 @@ from lucid.nn.functional._conv import (
     conv_transpose3d,
 )
 from lucid.nn.functional._ctc import ctc_loss
+from lucid.nn.functional._distances import cosine_similarity, pairwise_distance
 from lucid.nn.functional._dropout import (
     alpha_dropout,
     drop_block,
@@ -39,10 +43,22 @@ from lucid.nn.functional._dropout import (
     dropout2d,
     dropout3d,
 )
-from lucid.nn.functional._embedding import embedding, one_hot
+from lucid.nn.functional._embedding import embedding, embedding_bag, one_hot
 from lucid.nn.functional._image_norm import batch_norm, group_norm, instance_norm
 from lucid.nn.functional._layer_norm import layer_norm, normalize, rms_norm
+from lucid.nn.functional._likelihoods import gaussian_nll_loss, poisson_nll_loss
 from lucid.nn.functional._linear import bilinear, linear
+from lucid.nn.functional._margin_losses import (
+    cosine_embedding_loss,
+    hinge_embedding_loss,
+    margin_ranking_loss,
+    multi_margin_loss,
+    multilabel_margin_loss,
+    multilabel_soft_margin_loss,
+    soft_margin_loss,
+    triplet_margin_loss,
+    triplet_margin_with_distance_loss,
+)
 from lucid.nn.functional._pair_losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -68,6 +84,7 @@ from lucid.nn.functional._pooling import (
 )
 from lucid.nn.functional._resampling import affine_grid, grid_sample, interpolate, rotate
 from lucid.nn.functional._response_norm import global_response_norm
+from lucid.nn.functional._shuffles import pixel_shuffle, pixel_unshuffle
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -91,6 +108,8 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "cosine_embedding_loss",
+    "cosine_similarity",
     "cross_entropy",
     "ctc_loss",
     "drop_block",
@@ -101,12 +120,18 @@ __all__ = [
     "dropout3d",
     "elu",
     "embedding",
+    "embedding_bag",
+    "fold",
+    "gaussian_nll_loss",
     "gelu",
     "global_response_norm",
+    "glu",
     "grid_sample",
     "group_norm",
+    "gumbel_softmax",
     "hardsigmoid",
     "hardswish",
+    "hinge_embedding_loss",
     "huber_loss",
     "instance_norm",
     "interpolate",
@@ -116,15 +141,24 @@ __all__ = [
     "leaky_relu",
     "linear",
     "log_softmax",
+    "margin_ranking_loss",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
     "mish",
     "mse_loss",
+    "multi_margin_loss",
+    "multilabel_margin_loss",
+    "multilabel_soft_margin_loss",
     "nll_loss",
     "normalize",
     "one_hot",
     "pad",
+    "pairwise_distance",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "poisson_nll_loss",
+    "prelu",
     "relu",
     "relu6",
     "rms_norm",
@@ -134,9 +168,12 @@ __all__ = [
     "sigmoid",
     "silu",
     "smooth_l1_loss",
+    "soft_margin_loss",
     "softmax",
     "softplus",
     "tanh",
+    "triplet_margin_loss",
+    "triplet_margin_with_distance_loss",
     "unfold",
 ]
 

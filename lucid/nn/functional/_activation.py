@@ -1,19 +1,29 @@
 """Activation functions. Each keeps the shape and the memory layout of its input."""
 
+import numpy as np
+
 from lucid._base.axes import check_axis
-from lucid._base.checks import check_choice, check_number
+from lucid._base.checks import check_choice, check_number, check_optional_flag
+from lucid._base.dtypes import compute_dtype, floating
+from lucid._base.generator import Generator
+from lucid._functions.creation import zeros_like
+from lucid._functions.elementwise import where
 from lucid._ops import activation as rules
 from lucid._ops.arithmetic import maximum
 from lucid._tensor import Tensor, apply, check_tensor
+from lucid.random import rand
 
 __all__ = [
     "elu",
     "gelu",
+    "glu",
+    "gumbel_softmax",
     "hardsigmoid",
     "hardswish",
     "leaky_relu",
     "log_softmax",
     "mish",
+    "prelu",
     "relu",
     "relu6",
     "selu",
@@ -49,6 +59,30 @@ def relu6(input_: Tensor) -> Tensor:
 def leaky_relu(input_: Tensor, negative_slope: float = 0.01) -> Tensor:
     """Return `x` where it is positive, and `negative_slope * x` elsewhere."""
     return _activate("leaky_relu", input_, check_number("negative_slope", negative_slope))
+
+
+def prelu(input_: Tensor, weight: Tensor) -> Tensor:
+    """Return `leaky_relu` with the slopes `weight`: one for each channel of (N, C, ...), or one."""
+    input_, weight = check_tensor("input_", input_), check_tensor("weight", weight)
+    channels = input_.shape[1] if input_.ndim > 1 else 1
+    if weight.shape not in ((), (1,), (channels,)):
+        raise ValueError(
+            f"prelu: weight must hold 1 or {channels} slopes for input_ of shape {input_.shape}, "
+            f"got shape {weight.shape}"
+        )
+    slopes = weight.reshape((channels, *[1] * (input_.ndim - 2)) if weight.size != 1 else ())
+    return input_ * where(input_ > 0, 1, slopes)
+
+
+def glu(input_: Tensor, axis: int = -1) -> Tensor:
+    """Return the first half along `axis` times the sigmoid of the second."""
+    input_ = check_tensor("input_", input_)
+    axis = check_axis(axis, input_.ndim)
+    half, is_odd = divmod(input_.shape[axis], 2)
+    if is_odd:
+        raise ValueError(f"glu: axis {axis} of input_ must have an even size, got {input_.shape}")
+    values, gates = input_.split([half, half], axis)
+    return values * gates.sigmoid()
 
 
 def hardsigmoid(input_: Tensor) -> Tensor:
@@ -124,3 +158,27 @@ def softmax(input_: Tensor, axis: int = -1) -> Tensor:
 def log_softmax(input_: Tensor, axis: int = -1) -> Tensor:
     """Return `log(softmax(x, axis))`, which stays accurate where the softmax underflows."""
     return _softmax(input_, axis, True)
+
+
+def gumbel_softmax(
+    logits: Tensor,
+    tau: float = 1.0,
+    hard: bool = False,
+    *,
+    axis: int = -1,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Return `softmax((logits + noise) / tau)`: a differentiable draw from `softmax(logits)`.
+
+    With `hard` the result is the draw's one-hot vector, and has the gradient of the soft one.
+    """
+    logits, tau = check_tensor("logits", logits), check_number("tau", tau, 0, open_low=True)
+    axis, hard = check_axis(axis, logits.ndim or 1), check_optional_flag("hard", hard)
+    stored = floating(logits.data.dtype)
+    dtype = compute_dtype(stored)
+    uniform = rand(logits.shape, dtype=dtype, generator=generator)
+    noisy = logits.astype(dtype) - (-uniform.clip(float(np.finfo(dtype).tiny)).log()).log()
+    soft = softmax(noisy / tau, axis).astype(stored)
+    if not hard or not soft.size:
+        return soft
+    return zeros_like(soft).scatter(axis, noisy.argmax(axis, True), 1) + (soft - soft.detach())

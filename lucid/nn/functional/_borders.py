@@ -9,10 +9,11 @@ import numpy as np
 
 from lucid._base.checks import check_choice, check_int, check_room
 from lucid._ops import borders as rules
+from lucid._ops.windows import sliding_windows
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn.functional._image_checks import Sizes, check_images, ints_per_axis, listed
 
-__all__ = ["pad", "unfold"]
+__all__ = ["fold", "pad", "unfold"]
 
 PADDING_MODES = ("constant", "reflect", "replicate", "circular")
 
@@ -115,3 +116,30 @@ def unfold(
     """
     input_ = check_images("unfold", input_)
     return patches(input_, filter_size, stride, padding, dilation, as_rows=True)
+
+
+def fold(
+    input_: Tensor,
+    output_size: Sizes,
+    kernel_size: Sizes,
+    dilation: Sizes = 1,
+    padding: Sizes = 0,
+    stride: Sizes = 1,
+) -> Tensor:
+    """Add the patches ([N,] C * k, L) that `nn.Unfold` cuts into images ([N,] C, *output_size)."""
+    input_, size = check_tensor("input_", input_), ints_per_axis("output_size", output_size, 2, 1)
+    kernel = ints_per_axis("kernel_size", kernel_size, 2, 1)
+    stride = ints_per_axis("stride", stride, 2, 1)
+    padding = ints_per_axis("padding", padding, 2, 0)
+    dilation = ints_per_axis("dilation", dilation, 2, 1)
+    windows = sliding_windows("fold", size, kernel, stride, padding, dilation)
+    places, length = math.prod(kernel), math.prod(axis.output for axis in windows)
+    if input_.ndim not in (2, 3) or input_.shape[-2] % places or input_.shape[-1] != length:
+        raise ValueError(
+            f"fold: input_ must have shape ([N,] C * {places}, {length}) for output_size {size}, "
+            f"got {input_.shape}"
+        )
+    geometry = {"kernel": kernel, "stride": stride, "padding": padding, "dilation": dilation}
+    if input_.ndim == 2:
+        return apply(rules.fold, input_[None], size=size, **geometry)[0]
+    return apply(rules.fold, input_, size=size, **geometry)

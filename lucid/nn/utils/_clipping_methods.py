@@ -56,7 +56,10 @@ def _by_global_norm(gradients: Gradients, max_norm: float, norm_type: float) -> 
 
 @np.errstate(all="ignore")
 def _adaptive(gradients: Gradients, clipping: float, eps: float) -> Finding:
-    _, weight_norms, unit_weight_norms, _ = measure_norms(gradients.weights(), 2, per_unit=True)
+    weights = list(gradients.weights())
+    for index, sparse in gradients.sparse.items():
+        weights[index] = weights[index][sparse.rows]
+    _, weight_norms, unit_weight_norms, _ = measure_norms(weights, 2, per_unit=True)
     total, norms, unit_norms, _ = measure_norms(gradients.arrays, 2, per_unit=True)
     limits = clipping * np.maximum(unit_weight_norms, eps)
     over = unit_norms > limits

@@ -68,6 +68,24 @@ ROWS = [
         (7,),
         **CONSTANT,
     ),
+    *[
+        row(
+            f"embedding_bag {mode}",
+            lambda w, x, mode=mode: F.embedding_bag(labels_from(x, 4), w, mode=mode),
+            (4, 3),
+            (2, 3),
+        )
+        for mode in ("sum", "mean", "max")
+    ],
+    row(
+        "embedding_bag with weights",
+        lambda w, s, x: F.embedding_bag(labels_from(x, 4), w, mode="sum", per_sample_weights=s),
+        *((4, 3), (2, 3), (2, 3)),
+    ),
+    row("prelu", F.prelu, (2, 3, 2), (3,)),
+    row("glu", F.glu, (2, 4)),
+    row("cosine_similarity", F.cosine_similarity, (2, 3), (1, 3)),
+    row("gumbel_softmax", F.gumbel_softmax, (2, 3)),
     row("one_hot", lambda x: [F.one_hot(labels_from(x, 3), n) for n in (-1, 5)], (4,), **CONSTANT),
     row("norm of order -2", lambda x: linalg.norm(x, -2, 1), (2, 3)),
     row("complex eigenvalues", lambda x: linalg.eig(x - x.T + x / 9)[0].prod(), (2, 2)),

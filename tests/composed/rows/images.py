@@ -131,6 +131,7 @@ ROWS = [
     call(F.pad, (2, 3), pad=(0, 0), mode="reflect"),
     call(F.unfold, IMAGES, filter_size=2, stride=(1, 2), padding=1, dilation=(2, 1)),
     layer(nn.Unfold((2, 3), 2, 0)),
+    call(F.fold, (2, 4, 6), output_size=(2, 3), kernel_size=2, padding=(1, 0)),
     *[call(F.interpolate, IMAGES, size=(3, 7), mode=m) for m in ("nearest", "area", "bicubic")],
     call(F.interpolate, (1, 2, 5), scale_factor=1.7, mode="nearest-exact"),
     call(F.interpolate, (1, 1, 2, 3, 2), scale_factor=1.5, align_corners=True),

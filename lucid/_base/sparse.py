@@ -1,0 +1,101 @@
+"""The gradient of a table of which only some rows were used."""
+
+from __future__ import annotations
+
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from lucid._base.arrays import Array
+from lucid._base.checks import check_int
+
+__all__ = ["SparseGradient", "zeroed"]
+
+
+class SparseGradient:
+    """A gradient of `shape` (n, width) that holds `values[i]` in row `rows[i]`, and else zeros.
+
+    `rows` rise strictly. `np.asarray` makes it dense. It stays sparse when multiplied or divided
+    by a number or added to another; added to an array, it gives an array.
+    """
+
+    def __init__(self, rows: ArrayLike, values: ArrayLike, shape: tuple[int, ...]) -> None:
+        rows, values = np.asarray(rows), np.asarray(values)
+        if len(shape) != 2:
+            raise ValueError(f"shape must be (n, width), got {shape}")
+        self.shape = tuple(check_int("shape", size, 0) for size in shape)
+        if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+            raise ValueError(f"rows must be a vector of integers, got {rows.dtype} {rows.shape}")
+        if rows.size and (rows[0] < 0 or rows[-1] >= shape[0] or (rows[1:] <= rows[:-1]).any()):
+            raise ValueError(f"rows must rise strictly within 0 to {shape[0] - 1}, got {rows}")
+        if values.shape != (len(rows), shape[1]) or values.dtype.kind not in "fc":
+            raise ValueError(
+                f"values must be floats of shape {(len(rows), shape[1])}, "
+                f"got {values.dtype} of shape {values.shape}"
+            )
+        self.rows: Array = rows.astype(np.int64, copy=False)
+        self.values: Array = values
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        """The dtype of the values."""
+        return self.values.dtype
+
+    def _with(self, values: Array) -> SparseGradient:
+        twin = object.__new__(SparseGradient)  # The rows need no second check.
+        twin.rows, twin.values, twin.shape = self.rows, values, self.shape
+        return twin
+
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> SparseGradient:
+        """Return it with values of another dtype."""
+        if not copy and self.values.dtype == dtype:
+            return self
+        with np.errstate(over="ignore"):
+            return self._with(self.values.astype(dtype))
+
+    def copy(self) -> SparseGradient:
+        """Return a copy that shares no memory."""
+        return SparseGradient(self.rows.copy(), self.values.copy(), self.shape)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a sparse gradient cannot be made dense without a copy")
+        dense = np.zeros(self.shape, dtype or self.dtype)
+        dense[self.rows] = self.values
+        return dense
+
+    @np.errstate(all="ignore")
+    def __add__(self, other: SparseGradient | Array) -> SparseGradient | Array:
+        if not isinstance(other, SparseGradient):
+            return np.asarray(self) + other
+        if other.shape != self.shape:
+            raise ValueError(f"both gradients must have shape {self.shape}, got {other.shape}")
+        rows = np.union1d(self.rows, other.rows)
+        values = np.zeros((len(rows), self.shape[1]), np.result_type(self.values, other.values))
+        values[rows.searchsorted(self.rows)] = self.values
+        values[rows.searchsorted(other.rows)] += other.values
+        return SparseGradient(rows, values, self.shape)
+
+    def __mul__(self, factor: float | Array) -> SparseGradient | Array:
+        if isinstance(factor, Real):
+            return self._with(self.values * float(factor))
+        return np.asarray(self) * factor
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> SparseGradient:
+        return self._with(self.values / float(divisor))
+
+    def __neg__(self) -> SparseGradient:
+        return self._with(-self.values)
+
+    def __repr__(self) -> str:
+        return f"SparseGradient({len(self.rows)} rows of {self.shape}, dtype={self.dtype})"
+
+
+def zeroed(grad: object, like: Array) -> SparseGradient | Array:
+    """Zeros like an array, and sparse if `grad` is."""
+    if isinstance(grad, SparseGradient):
+        return SparseGradient(grad.rows[:0].copy(), grad.values[:0].copy(), grad.shape)
+    return np.zeros_like(like)
