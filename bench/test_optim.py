@@ -1,5 +1,6 @@
 import itertools
 
+import numpy as np
 import pytest
 
 from bench.library import noise
@@ -113,3 +114,23 @@ def test_clip_and_adam_few_large(lib, measure):
 @pytest.mark.row("clip and Adam, small MLP", peers=STEP_PEERS)
 def test_clip_and_adam_small_mlp(lib, measure):
     measure_clip_and_adam(lib, measure, SMALL_MLP)
+
+
+@pytest.mark.row("sparse embedding step, 500,000 rows", target=2)
+@pytest.mark.parametrize("optimizer_name", ["SparseAdam", "Adagrad", "SGD"])
+@pytest.mark.filterwarnings("ignore:Sparse invariant")
+def test_sparse_embedding_step(lib, measure, optimizer_name):
+    layer = lib.nn.Embedding(500_000, 64, _weight=lib.tensor(noise(0, 500_000, 64)), sparse=True)
+    optimizer = getattr(lib.module.optim, optimizer_name)(layer.parameters(), lr=1e-3)
+    # Enough batches that their rows have left the cache when they come again.
+    batches = np.random.default_rng(0).integers(500_000, size=(100, 64, 64))
+    batches, grad = itertools.cycle(map(lib.tensor, batches)), lib.tensor(noise(1, 64, 64, 64))
+
+    def step():
+        optimizer.zero_grad()
+        indices = next(batches)
+        layer(indices).backward(gradient=grad)
+        optimizer.step()
+        return layer.weight[:64]
+
+    measure(step)

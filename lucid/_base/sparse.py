@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from lucid._base.arrays import Array
 from lucid._base.checks import check_int
 
-__all__ = ["SparseGradient", "zeroed"]
+__all__ = ["SparseGradient", "densified", "zeroed"]
 
 
 class SparseGradient:
@@ -92,6 +92,11 @@ class SparseGradient:
 
     def __repr__(self) -> str:
         return f"SparseGradient({len(self.rows)} rows of {self.shape}, dtype={self.dtype})"
+
+
+def densified(grad: SparseGradient | Array) -> Array:
+    """The gradient as an array. A dense one stays where it is."""
+    return np.asarray(grad) if isinstance(grad, SparseGradient) else grad
 
 
 def zeroed(grad: object, like: Array) -> SparseGradient | Array:

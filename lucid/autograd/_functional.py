@@ -7,6 +7,7 @@ import numpy as np
 
 from lucid._base.checks import check_choice, check_optional_flag
 from lucid._base.modes import enable_grad
+from lucid._base.sparse import densified
 from lucid._engine import run_backward
 from lucid._functions.creation import zeros, zeros_like
 from lucid._functions.joining import stack
@@ -70,7 +71,7 @@ class _Point:
         else:
             seeds = [weight.data for _, weight in pairs]
             arrays = run_backward(roots, seeds, retain_graph=True, targets=set(targets))
-            reached = {node: wrap(array) for node, array in arrays.items()}
+            reached = {node: wrap(densified(array)) for node, array in arrays.items()}
         if self.strict and (len(pairs) < len(outputs) or len(reached) < len(targets)):
             raise RuntimeError(
                 "strict=True needs each output to depend on each input, and for a second "

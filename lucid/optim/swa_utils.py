@@ -11,7 +11,8 @@ from lucid._base.checks import check_choice, check_int, check_optional_flag
 from lucid._base.dtypes import check_device
 from lucid._base.modes import no_grad
 from lucid._engine import stamp
-from lucid._tensor import Tensor
+from lucid._kernels import Gradients, UpdateRecipe, update_parameters
+from lucid._tensor import Tensor, wrap
 from lucid.nn._layers.image_norm import _BatchNorm
 from lucid.nn._layers.lazy import check_sized
 from lucid.nn._module import Module, check_module
@@ -48,6 +49,21 @@ def _each(blend: _Average, averages: Sequence[Tensor], news: Sequence[Tensor], c
         _assign(average, blend(average, new, count))
 
 
+def _blend_all(
+    share: float | None, averages: Sequence[Tensor], news: Sequence[Tensor], count: int
+) -> None:
+    """`_each` of `_blend` in one pass, as a step of SGD on the gradient `average - new`."""
+    if not all(x.device == "cpu" and x.data.dtype.kind == "f" for x in (*averages, *news)):
+        _each(partial(_blend, share), averages, news, count)
+        return
+    holders = [wrap(average.data) for average in averages]
+    for holder, new in zip(holders, news, strict=True):
+        holder.grad = new.data
+    rate = 1 / (count + 1) if share is None else share
+    recipe = UpdateRecipe("sgd", [], (), lambda: ((), 1.0, 1.0, (0.0, 0.0, rate)), -1)
+    stamp(update_parameters(Gradients(holders), [recipe] * len(holders), {}))
+
+
 def get_swa_avg_fn() -> _Average:
     """Return the `avg_fn` that weighs all updates equally."""
     return partial(_blend, None)
@@ -60,12 +76,12 @@ def get_ema_avg_fn(decay: float = 0.999) -> _Average:
 
 def get_swa_multi_avg_fn() -> _MultiAverage:
     """Return the `multi_avg_fn` that weighs all updates equally."""
-    return partial(_each, get_swa_avg_fn())
+    return partial(_blend_all, None)
 
 
 def get_ema_multi_avg_fn(decay: float = 0.999) -> _MultiAverage:
     """Return the `multi_avg_fn` of an exponential moving average."""
-    return partial(_each, get_ema_avg_fn(decay))
+    return partial(_blend_all, 1 - fraction("decay", decay))
 
 
 class AveragedModel(Module):
@@ -115,12 +131,14 @@ class AveragedModel(Module):
         averaged = len(own) if self.use_buffers else len(list(model.parameters()))
         for position, (old, new) in enumerate(zip(own, news, strict=True)):
             if count and position < averaged and old.data.dtype.kind in "fc":
-                averages.append(old.detach())
-                currents.append(new.detach())
+                averages.append(wrap(old.data))
+                currents.append(wrap(new.data))
             else:
                 _assign(old, new)
         if averages:
-            update = self.multi_avg_fn or partial(_each, self.avg_fn or get_swa_avg_fn())
+            update = self.multi_avg_fn or get_swa_multi_avg_fn()
+            if self.avg_fn is not None:
+                update = partial(_each, self.avg_fn)
             with no_grad():
                 update(averages, currents, count)
         self.n_averaged.data[()] = count + 1

@@ -325,6 +325,13 @@ def embedding_grad(s):
 
 
 @case
+def embedding_grad_from_sources(s):
+    rows, terms, count = s.size(1), s.size(1), s.size()
+    picks = s.integers(terms, count), s.floats(count)
+    return k.embedding_grad, s.floats(terms, s.size()), s.integers(rows, count), rows, 0, *picks
+
+
+@case
 def layer_norm(s):
     def call(*arguments):
         return k.layer_norm(*arguments)[0]
@@ -579,6 +586,19 @@ class Holder(SimpleNamespace):
     """The part of a parameter that the optimizers' bindings read."""
 
     __hash__ = object.__hash__
+
+
+@picky_case
+def update_rows(s):
+    def call(weight, rows, values):
+        holder = Holder(data=weight, grad=Holder(rows=rows, values=values, shape=weight.shape))
+        recipe = k.UpdateRecipe("adam", [("mean", 0)], (), lambda: ((), 0, 1, [0.5] * 8), -1)
+        gradients = k.Gradients([holder])
+        k.update_parameters(gradients, [recipe], {})
+        return weight, list(gradients.sparse)
+
+    rows, width, count = s.size(1), s.size(), s.randint(0, 1)
+    return call, s.floats(rows, width), s.integers(rows, count), s.floats(count, width)
 
 
 @picky_case

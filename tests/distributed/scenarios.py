@@ -423,3 +423,21 @@ def child_processes_know_the_rank_but_cannot_talk(rank, size):
                 child.submit(dist.barrier).result()
     loader = DataLoader(range(4), 2, num_workers=1)
     assert [batch.tolist() for batch in loader] == [[0, 1], [2, 3]]
+
+
+@scenario
+def sparse_gradients_stay_sparse(rank, size):
+    layers = {"words": nn.Embedding(50, 5, sparse=True), "bags": nn.EmbeddingBag(9, 5, sparse=True)}
+    layers |= {"unused": nn.Embedding(3, 5, sparse=True), "head": mlp()}
+    wrapper, bare = wrapped_and_bare(nn.ModuleDict(layers))
+
+    def loss_of(model, rank):
+        parts = getattr(model, "module", model)
+        x = parts["words"](lucid.tensor([7, 10 + rank, 7]))
+        x = x + parts["bags"](lucid.tensor([[1, 2]])) if rank else x
+        return parts["head"](x).square().sum()
+
+    for clear in (True, False):
+        check_backward(wrapper, bare, loss_of, clear)
+    assert layers["words"].weight.grad.rows.tolist() == [7, *range(10, 10 + size)]
+    assert_same_on_all_ranks([layers[name].weight.grad.values for name in ("words", "bags")])

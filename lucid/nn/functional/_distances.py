@@ -3,7 +3,7 @@
 import numpy as np
 
 from lucid._base.axes import check_axis
-from lucid._base.checks import check_number
+from lucid._base.checks import check_number, check_optional_flag
 from lucid._tensor import Tensor
 from lucid.linalg import norm
 from lucid.nn.functional._layer_norm import normalize
@@ -37,6 +37,7 @@ def pairwise_distance(
 ) -> Tensor:
     """Return the `p`-norm of `x1 - x2 + eps` along the last axis."""
     dtype, (x1, x2) = widened("pairwise_distance", x1=x1, x2=x2)
+    keepdims = check_optional_flag("keepdims", keepdims)
     difference = x1 - x2 + check_number("eps", eps)
     distances = norm(difference, check_number("p", p), -1 if difference.ndim else None, keepdims)
     return reduced(distances, None, dtype)

@@ -9,7 +9,7 @@ from lucid._base.dtypes import DTypeLike, compute_dtype, numpy_dtype
 from lucid._functions.creation import arange, tensor, zeros
 from lucid._functions.joining import concatenate
 from lucid._ops import embedding as rules
-from lucid._tensor import Tensor, apply, check_tensor
+from lucid._tensor import Tensor, apply, check_tensor, wrap
 from lucid.nn.functional._indices import check_integers
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
@@ -35,7 +35,7 @@ def _limited(
     weight: Tensor, indices: Tensor, max_norm: float, norm_type: float, sparse: bool
 ) -> Tensor:
     check_max_norm(max_norm, norm_type)
-    table = weight.detach() if sparse else weight  # Only a leaf keeps a gradient sparse.
+    table = wrap(weight.data) if sparse else weight  # Only a leaf keeps a gradient sparse.
     table = apply(rules.limit_norms, table, indices, max_norm=max_norm, norm_type=norm_type)
     return weight if sparse else table
 

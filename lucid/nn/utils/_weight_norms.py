@@ -17,6 +17,7 @@ from lucid._engine import stamp
 from lucid._tensor import Tensor
 from lucid.nn._module import Module, check_module
 from lucid.nn._parameter import Parameter
+from lucid.nn._torch_names import TorchNamed
 from lucid.random import randn
 
 __all__ = ["remove_spectral_norm", "remove_weight_norm", "spectral_norm", "weight_norm"]
@@ -29,7 +30,7 @@ def _lengths(weight: Tensor, axis: int | None) -> Tensor:
     if weight.data.dtype == np.float16:  # Its squares would overflow or vanish.
         return _lengths(weight.astype(np.float32), axis).astype(np.float16)
     others = tuple(other for other in range(weight.ndim) if other != axis)
-    return (weight * weight).sum(others, keepdims=axis is not None) ** 0.5
+    return weight.square().sum(others, keepdims=axis is not None).sqrt()
 
 
 class _WeightNorm(NamedTuple):
@@ -86,8 +87,17 @@ def _new_computing(plain: type[Module]) -> Module:
     return object.__new__(_computing(plain))
 
 
+def _owner_of(module: Module, name: str) -> tuple[Module, str]:
+    """Where a weight lives that goes by PyTorch's name, such as an LSTM's `weight_hh_l0`."""
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a string, got {name!r}")
+    if isinstance(module, TorchNamed) and len(parts := module._parts_of(name)) == 1:
+        return module._place_of(parts[0])
+    return check_module("module", module), name
+
+
 def _parameter_of(module: Module, name: str, kind: type) -> Parameter:
-    weight = check_module("module", module)._parameters.get(name)
+    weight = module._parameters.get(name)
     if weight is None:
         known = [key for key, value in module._parameters.items() if value is not None]
         raise ValueError(f"name must be one of the module's parameters {known}, got {name!r}")
@@ -113,7 +123,7 @@ def _install(module: Module, name: str, norm: _WeightNorm | _SpectralNorm) -> No
 
 
 def _remove(module: Module, name: str, kind: type, label: str) -> None:
-    norms = dict(vars(check_module("module", module)).get("_norms", {}))
+    norms = dict(vars(module).get("_norms", {}))
     if not isinstance(norm := norms.pop(name, None), kind):
         raise ValueError(f"name must be that of a weight under {label}, got {name!r}")
     with no_grad():
@@ -134,12 +144,13 @@ def weight_norm(module: _M, name: str = "weight", axis: int | None = 0) -> _M:
     Each slice along `axis` has a length of its own. With None, or as in PyTorch -1, the whole
     weight has one. Returns the module, which computes what it did before.
     """
-    weight = _parameter_of(module, name, _WeightNorm)
+    owner, name = _owner_of(module, name)
+    weight = _parameter_of(owner, name, _WeightNorm)
     axis = None if axis in (None, -1) else _checked_axis(axis, weight)  # type: ignore[arg-type]
     parts = {"_g": _lengths(weight.detach(), axis), "_v": weight.data}
-    _install(module, name, _WeightNorm(axis))
+    _install(owner, name, _WeightNorm(axis))
     for suffix, values in parts.items():
-        setattr(module, name + suffix, Parameter(values, requires_grad=weight.requires_grad))
+        setattr(owner, name + suffix, Parameter(values, requires_grad=weight.requires_grad))
     return module
 
 
@@ -157,7 +168,8 @@ def spectral_norm(
     The weight counts as a matrix with `axis` for rows: by default that of the output channels. In
     training, each use refines the singular vectors `{name}_u` and `{name}_v` by power iteration.
     """
-    weight = _parameter_of(module, name, _SpectralNorm)
+    owner, name = _owner_of(module, name)
+    weight = _parameter_of(owner, name, _SpectralNorm)
     if axis is None:
         axis = int(getattr(module, "_transposed", False) and weight.ndim > 1)
     norm = _SpectralNorm(
@@ -168,21 +180,21 @@ def spectral_norm(
     rows = weight.shape[norm.axis]
     for suffix, size in (("_u", rows), ("_v", weight.size // rows)):
         start = randn(size, dtype=weight.data.dtype, generator=generator)
-        module.register_buffer(name + suffix, _unit(start.data, norm.eps))
-    _install(module, name, norm)
-    setattr(module, f"{name}_orig", weight)
+        owner.register_buffer(name + suffix, _unit(start.data, norm.eps))
+    _install(owner, name, norm)
+    setattr(owner, f"{name}_orig", weight)
     # Random vectors would give a layer that is evaluated untrained an arbitrary scale and sign.
-    norm._replace(iterations=15).compute(module, name, True)
+    norm._replace(iterations=15).compute(owner, name, True)
     return module
 
 
 def remove_weight_norm(module: _M, name: str = "weight") -> _M:
     """Make a weight under `weight_norm` a plain parameter with its present values."""
-    _remove(module, name, _WeightNorm, "weight_norm")
+    _remove(*_owner_of(module, name), _WeightNorm, "weight_norm")
     return module
 
 
 def remove_spectral_norm(module: _M, name: str = "weight") -> _M:
     """Make a weight under `spectral_norm` a plain parameter with its present values."""
-    _remove(module, name, _SpectralNorm, "spectral_norm")
+    _remove(*_owner_of(module, name), _SpectralNorm, "spectral_norm")
     return module

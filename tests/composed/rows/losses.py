@@ -46,6 +46,8 @@ def ctc(padded, **options):
 
 
 ROWS = [
+    row("triplet_margin_loss", partial(F.triplet_margin_loss, swap=True), *PAIR, (2, 3)),
+    row("poisson_nll_loss", F.poisson_nll_loss, *PAIR),
     row("mse_loss", reduced(F.mse_loss), *PAIR),
     row("mse_loss of scalars", reduced(F.mse_loss), (), ()),
     row("l1_loss", reduced(F.l1_loss), *PAIR),
