@@ -176,8 +176,9 @@ def gumbel_softmax(
     axis, hard = check_axis(axis, logits.ndim or 1), check_optional_flag("hard", hard)
     stored = floating(logits.data.dtype)
     dtype = compute_dtype(stored)
-    uniform = rand(logits.shape, dtype=dtype, generator=generator)
-    noisy = logits.astype(dtype) - (-uniform.clip(float(np.finfo(dtype).tiny)).log()).log()
+    # In float32 the noise would end at 16.6, and so never choose a class that lies further behind.
+    uniform = rand(logits.shape, dtype=np.float64, generator=generator)
+    noisy = logits.astype(dtype) - (-uniform.clip(1e-300).log()).log().astype(dtype)
     soft = softmax(noisy / tau, axis).astype(stored)
     if not hard or not soft.size:
         return soft
