@@ -14,6 +14,7 @@ from lucid._composed import (
     cumulative,
     distances,
     dropout,
+    elementary,
     embedding,
     focal_loss,
     fourier,

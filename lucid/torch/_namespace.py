@@ -30,6 +30,7 @@ _LENT = {
     "_compile": "compile",
     "_install": "install",
     "func": "vmap",
+    "autograd": "is_anomaly_enabled",
     "amp": "autocast GradScaler",
     "serialization": "load save",
     "nn.functional": """

@@ -71,6 +71,8 @@ class Operators(_Methods):
     __and__, __rand__, __iand__ = _operators("and", "bitwise_and")
     __or__, __ror__, __ior__ = _operators("or", "bitwise_or")
     __xor__, __rxor__, __ixor__ = _operators("xor", "bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("lshift", "bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("rshift", "bitwise_right_shift")
     __div__, __rdiv__, __idiv__ = __truediv__, __rtruediv__, __itruediv__
     __matmul__ = fast_matmul(_operator("__matmul__", "matmul"))
     __rmatmul__ = _operator("__rmatmul__", "matmul", reflected=True)

@@ -2,13 +2,19 @@
 
 from lucid.torch._ops import (
     arithmetic,
+    bits,
     creation,
     draws,
+    factors,
     indexing,
+    matrices,
+    norms,
     pointwise,
     products,
     reductions,
     shapes,
+    sorting,
+    spectra,
 )
 from lucid.torch._ops.table import FUNCTIONS, METHODS
 

@@ -11,7 +11,7 @@ from lucid import Tensor
 from lucid._base.dtypes import floating, result_dtype
 from lucid._base.modes import grad_enabled
 from lucid._engine import apply
-from lucid._ops import aliasing, arithmetic, logic
+from lucid._ops import aliasing, arithmetic, logic, unary
 from lucid._ops.record import Op
 from lucid._tensor import as_operand
 from lucid.torch._ops.table import METHODS, Number, Operand, both, function, method
@@ -42,6 +42,14 @@ def alike(*operands: Operand, floats: bool = False) -> list[Tensor]:
     """The operands as tensors of the dtype in which they combine; with `floats`, no integer one."""
     dtype = common_dtype(*operands)
     return [in_dtype(x, floating(dtype) if floats else dtype) for x in operands]
+
+
+def flat_in(out: Tensor, *others: Operand) -> Tensor:
+    """`out` as a function of the other tensors too, with a derivative of zero."""
+    for x in others:
+        if isinstance(x, Tensor) and x.requires_grad and grad_enabled():
+            out = apply(unary.tied, out, x)
+    return out
 
 
 def _binary(op: Op, input: Operand, other: Operand) -> Tensor:
@@ -338,7 +346,7 @@ def allclose(
     return isclose(input, other, rtol, atol, equal_nan).all()
 
 
-def _check_mask(name: str, mask: Tensor) -> Tensor:
+def check_mask(name: str, mask: Tensor) -> Tensor:
     if not isinstance(mask, Tensor):
         raise TypeError(f"{name} must be a tensor, got {type(mask).__name__}")
     if mask.data.dtype.char not in "?B":
@@ -351,7 +359,7 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     if input is None and other is None:
         return METHODS["nonzero"](condition, as_tuple=True)
     return apply(
-        arithmetic.where, operand(input), operand(other), _check_mask("condition", condition)
+        arithmetic.where, operand(input), operand(other), check_mask("condition", condition)
     )
 
 
@@ -368,4 +376,4 @@ def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
         value = value.astype(input.data.dtype)
     elif input.data.dtype.kind in "iu":
         value = int(value.real)
-    return input.masked_fill(_check_mask("mask", mask), value)
+    return input.masked_fill(check_mask("mask", mask), value)

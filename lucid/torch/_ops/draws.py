@@ -12,9 +12,8 @@ import lucid
 from lucid import Tensor, random
 from lucid._base.axes import Sizes
 from lucid._base.generator import Generator as LucidGenerator
-from lucid._engine import apply
-from lucid._ops import unary
 from lucid.torch._bridge import unwrap, wrap
+from lucid.torch._ops.arithmetic import flat_in
 from lucid.torch._ops.creation import INT64, Options, chosen, finished, number, shape_from
 from lucid.torch._ops.table import both, function, method
 from lucid.torch._types import CPU, DType, check_device, dtype_of
@@ -172,10 +171,7 @@ def normal(
     model = next((x.data.dtype for x in (mean, std) if isinstance(x, Tensor)), None)
     dtype = chosen(options, model)
     drawn = random.normal(mean, std, size, dtype=dtype, generator=source(generator))
-    for x in (mean, std):
-        if isinstance(x, Tensor) and x.requires_grad:
-            drawn = apply(unary.tied, drawn, x)
-    return finished(drawn, options)
+    return finished(flat_in(drawn, mean, std), options)
 
 
 @both()

@@ -7,7 +7,7 @@ import lucid
 from lucid import Tensor, special
 from lucid._base.dtypes import floating
 from lucid._engine import apply
-from lucid._ops import logic, unary
+from lucid._ops import elementary, logic, unary
 from lucid._ops.record import Op
 from lucid.nn import functional
 from lucid.torch import _types as types
@@ -21,8 +21,11 @@ UNARY: dict[str, Op] = {
     for names, op in {
         "abs absolute": unary.absolute,
         "acos arccos": unary.arccos,
+        "acosh arccosh": elementary.arccosh,
         "asin arcsin": unary.arcsin,
+        "asinh arcsinh": elementary.arcsinh,
         "atan arctan": unary.arctan,
+        "atanh arctanh": elementary.arctanh,
         "ceil": unary.ceil,
         "cos": unary.cos,
         "cosh": unary.cosh,
@@ -31,6 +34,7 @@ UNARY: dict[str, Op] = {
         "expm1": unary.expm1,
         "floor": unary.floor,
         "log": unary.log,
+        "log10": elementary.log10,
         "log1p": unary.log1p,
         "log2": unary.log2,
         "neg negative": unary.neg,

@@ -1,7 +1,18 @@
 """Products of vectors and matrices."""
 
-from lucid import Tensor
-from lucid.torch._ops.table import both
+import string
+from collections.abc import Sequence
+from types import EllipsisType
+from typing import Any
+
+import lucid
+from lucid import Tensor, einops
+from lucid._base.axes import check_axes
+from lucid.torch._ops.arithmetic import alike
+from lucid.torch._ops.creation import number
+from lucid.torch._ops.pointwise import conj
+from lucid.torch._ops.shapes import expand
+from lucid.torch._ops.table import Operand, axis_of, both, function, linalg
 
 
 def check_dtypes(first: Tensor, *others: Tensor) -> None:
@@ -49,3 +60,177 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
 @both()
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     return _product("dot", (1, 1), input, tensor)
+
+
+@both()
+def vdot(input: Tensor, other: Tensor) -> Tensor:
+    return dot(conj(input), other)
+
+
+def _plus(input: Tensor, product: Tensor, beta: Operand, alpha: Operand) -> Tensor:
+    """`beta * input + alpha * product`. With a `beta` of zero, not even a NaN in `input` counts."""
+    dtype, start = product.data.dtype, expand(input, product.shape)
+    beta, alpha = [dtype.type(number(x)).item() for x in (beta, alpha)]
+    if beta == 0:
+        start = start.masked_fill(True, 0)
+    return (start if beta in (0, 1) else start * beta) + (
+        product if alpha == 1 else product * alpha
+    )
+
+
+@both(writes=True)
+def addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Operand = 1, alpha: Operand = 1
+) -> Tensor:
+    check_dtypes(input, mat1)
+    return _plus(input, mm(mat1, mat2), beta, alpha)
+
+
+@both(writes=True)
+def addmv(
+    input: Tensor, mat: Tensor, vec: Tensor, *, beta: Operand = 1, alpha: Operand = 1
+) -> Tensor:
+    check_dtypes(input, mat)
+    return _plus(input, mv(mat, vec), beta, alpha)
+
+
+@both(writes=True)
+def addr(
+    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Operand = 1, alpha: Operand = 1
+) -> Tensor:
+    input, vec1, vec2 = alike(input, vec1, vec2)
+    return _plus(input, outer(vec1, vec2), beta, alpha)
+
+
+@both(writes=True)
+def baddbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Operand = 1, alpha: Operand = 1
+) -> Tensor:
+    check_dtypes(input, batch1)
+    return _plus(input, bmm(batch1, batch2), beta, alpha)
+
+
+@both(writes=True)
+def addbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Operand = 1, alpha: Operand = 1
+) -> Tensor:
+    check_dtypes(input, batch1)
+    return _plus(input, bmm(batch1, batch2).sum(0).astype(input.data.dtype), beta, alpha)
+
+
+@both("outer ger")
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    if input.ndim != 1 or vec2.ndim != 1:
+        raise RuntimeError(f"outer needs vectors, got shapes {input.shape} and {vec2.shape}")
+    return input.unsqueeze(1) * vec2
+
+
+@both()
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    return tensordot(input, other, ([-1], [-1])) if input.ndim and other.ndim else input * other
+
+
+@function()
+def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
+    check_dtypes(a, b)
+    if isinstance(dims, Tensor):
+        dims = dims.item() if dims.size == 1 else dims.tolist()
+    if isinstance(dims, int):
+        if not 0 <= dims <= min(a.ndim, b.ndim):
+            raise RuntimeError(f"dims must be in [0, {min(a.ndim, b.ndim)}], got {dims}")
+        dims = range(-dims, 0), range(dims)
+    summed_a, summed_b = check_axes(dims[0], a.ndim, "dims"), check_axes(dims[1], b.ndim, "dims")
+    left = [f"a{axis}" for axis in range(a.ndim)]
+    right = [f"b{axis}" for axis in range(b.ndim)]
+    for axis_a, axis_b in zip(summed_a, summed_b, strict=True):
+        right[axis_b] = left[axis_a]
+    kept = [name for name in left + right if (name in left) != (name in right)]
+    return einops.einsum(f"{' '.join(left)} , {' '.join(right)} -> {' '.join(kept)}", a, b)
+
+
+def _letters(subscripts: Sequence[int | EllipsisType]) -> str:
+    letters = string.ascii_uppercase + string.ascii_lowercase
+    return "".join(["..." if each is ... else letters[each] for each in subscripts])
+
+
+@function()
+def einsum(equation: Any, *operands: Any) -> Tensor:
+    if isinstance(equation, Tensor):
+        # Each tensor is followed by a list of its subscripts, and the last list is the result's.
+        given = [equation, *operands]
+        result = f"->{_letters(given.pop())}" if len(given) % 2 else ""
+        equation, operands = ",".join(map(_letters, given[1::2])) + result, tuple(given[::2])
+    if len(operands) == 1 and isinstance(operands[0], list | tuple):
+        operands = tuple(operands[0])
+    return einops.einsum(equation.replace(" ", ""), *operands)
+
+
+@both()
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    ndim = max(input.ndim, other.ndim)
+    first, second = [(1,) * (ndim - x.ndim) + x.shape for x in (input, other)]
+    blocks = input.reshape([n for size in first for n in (size, 1)])
+    within = other.reshape([n for size in second for n in (1, size)])
+    return (blocks * within).reshape([m * n for m, n in zip(first, second, strict=True)])
+
+
+@both()
+def trace(input: Tensor) -> Tensor:
+    if input.ndim != 2:
+        raise RuntimeError(f"trace needs a matrix, got shape {input.shape}")
+    return input.diagonal().sum()
+
+
+@both()
+def adjoint(input: Tensor) -> Tensor:
+    return conj(input.mT if input.ndim else input.T)
+
+
+@both()
+def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    if dim is None:
+        dim = input.shape.index(3) if 3 in input.shape else 0
+    if input.ndim != other.ndim or {x.shape[axis_of(x, dim)] for x in (input, other)} != {3}:
+        raise RuntimeError(f"cross needs 3 values along {dim}, got {input.shape} and {other.shape}")
+    return input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
+
+
+@linalg("cross")
+def linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
+    return cross(input, other, dim)
+
+
+linalg()(matmul)
+
+
+@linalg()
+def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
+    check_dtypes(x, y)
+    return (conj(x) * y).sum(dim)
+
+
+@linalg()
+def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
+    if len(tensors) < 2 or any(x.ndim != 2 for x in tensors[1:-1]):
+        raise RuntimeError("multi_dot needs at least two factors, all but the ends matrices")
+    terms = [[f"i{at}", f"i{at + 1}"] for at in range(len(tensors))]
+    terms[0], terms[-1] = terms[0][-tensors[0].ndim :], terms[-1][: tensors[-1].ndim]
+    ends = " ".join(terms[0][:-1] + terms[-1][1:])
+    return einops.einsum(f"{' , '.join(map(' '.join, terms))} -> {ends}", *tensors)
+
+
+@function()
+def chain_matmul(*matrices: Tensor) -> Tensor:
+    return matrices[0].clone() if len(matrices) == 1 else multi_dot(matrices)
+
+
+@function()
+def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
+    x, count = x.long() if x.data.dtype.kind in "biu" else x, x.shape[-1] if N is None else N
+    factors = lucid.where(lucid.arange(count) > 0, x.unsqueeze(-1), 1)
+    return factors.cumprod(-1) if increasing else factors.cumprod(-1).flip(-1)
+
+
+@linalg("vander")
+def linalg_vander(x: Tensor, *, N: int | None = None) -> Tensor:
+    return vander(x if x.ndim else x.ravel(), N, True)

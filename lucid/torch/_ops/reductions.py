@@ -67,15 +67,15 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 
 @both()
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
-    return input.max(_filled_axes(input, dim), keepdim)
+    return input.max(filled_axes(input, dim), keepdim)
 
 
 @both()
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
-    return input.min(_filled_axes(input, dim), keepdim)
+    return input.min(filled_axes(input, dim), keepdim)
 
 
-def _filled_axes(x: Tensor, dim: Dims) -> tuple[int, ...]:
+def filled_axes(x: Tensor, dim: Dims) -> tuple[int, ...]:
     """The axes of a reduction that has no result for no values."""
     axes = axes_of(x, dim)
     if not x.size and any(not x.shape[axis] for axis in axes):
@@ -117,7 +117,7 @@ def _extreme(name: str, whole: Any, find: Any, pairwise: Any) -> None:
         if dim is None:
             return whole(input)
         axis = axis_of(input, dim)
-        _filled_axes(input, axis)
+        filled_axes(input, axis)
         return picked(name, input, axis, find(input, axis, True), keepdim)
 
 

@@ -13,6 +13,7 @@ from lucid.torch._writes import in_place
 
 __all__ = [
     "FUNCTIONS",
+    "LINALG",
     "METHODS",
     "Dims",
     "Number",
@@ -21,6 +22,7 @@ __all__ = [
     "axis_of",
     "both",
     "function",
+    "linalg",
     "method",
 ]
 
@@ -31,6 +33,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}
+LINALG: dict[str, Callable[..., Any]] = {}
 
 
 def _entered(
@@ -63,6 +66,11 @@ def function(names: str = "") -> Callable[[_F], _F]:
 def method(names: str = "", *, writes: bool = False) -> Callable[[_F], _F]:
     """Enter a function as `Tensor.name` only."""
     return _entered((METHODS,), names, writes)
+
+
+def linalg(names: str = "") -> Callable[[_F], _F]:
+    """Enter a function as `torch.linalg.name`."""
+    return _entered((LINALG,), names, False)
 
 
 def axis_of(x: Tensor, dim: int) -> int:
