@@ -7,7 +7,7 @@ from lucid.torch._tensor import Tensor
 from lucid.torch.distributions import constraints, transforms
 from lucid.torch.distributions._stock import STOCK
 from lucid.torch.distributions.distribution import Distribution
-from lucid.torch.distributions.utils import broadcast_all, probs_to_logits
+from lucid.torch.distributions.utils import broadcast_all, euler_constant, probs_to_logits
 
 __all__ = ["HalfCauchy", "HalfNormal", "RelaxedBernoulli", "RelaxedOneHotCategorical", "Weibull"]
 
@@ -80,6 +80,11 @@ class Weibull(_Transformed):
 
     def _moment(self, order: int) -> Tensor:
         return self.scale**order * (1 + order / self.concentration).lgamma().exp()
+
+    def entropy(self) -> Tensor:
+        """Return the entropy in nats."""
+        spread = (self.scale / self.concentration).log()
+        return euler_constant * (1 - 1 / self.concentration) + spread + 1
 
     mean = property(lambda self: self._moment(1))
     variance = property(lambda self: self._moment(2) - self._moment(1).square())
