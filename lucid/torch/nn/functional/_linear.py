@@ -136,9 +136,7 @@ def embedding(
         if max_norm is not None:
             L.embedding(input, weight, None, max_norm, norm_type)
         return L.embedding(input, _with_mean_gradients(weight, input), padding_idx)
-    return L.embedding(
-        input, weight, padding_idx, max_norm, norm_type, **{"sparse": True} if sparse else {}
-    )
+    return L.embedding(input, weight, padding_idx, max_norm, norm_type, sparse=bool(sparse))
 
 
 @translated
@@ -155,6 +153,8 @@ def embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int | None = None,
 ) -> Tensor:
+    if input.data.dtype.kind == "f" and weight.data.dtype.kind == "i":  # The old order.
+        input, weight = weight, input
     refuse("embedding_bag", scale_grad_by_freq=scale_grad_by_freq)
     return L.embedding_bag(
         check_indices("input", input),

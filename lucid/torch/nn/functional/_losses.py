@@ -1,6 +1,5 @@
 """Losses of errors and likelihoods."""
 
-import math
 from collections.abc import Sequence
 
 import lucid
@@ -257,12 +256,8 @@ def poisson_nll_loss(
     reduce: Old = None,
     reduction: str = "mean",
 ) -> Tensor:
-    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
-    if full:
-        counts = target.masked_fill(target <= 1, 1)
-        stirling = counts * counts.log() - counts + (counts * math.tau).log() / 2
-        losses = losses + stirling.masked_fill(target <= 1, 0)
-    return reduced(losses, reduction, size_average, reduce)
+    how, flags = checked_reduction(size_average, reduce, reduction), (bool(log_input), bool(full))
+    return L.poisson_nll_loss(input, target, *flags, eps=eps, reduction=how)
 
 
 @translated
@@ -274,12 +269,7 @@ def gaussian_nll_loss(
     eps: float = 1e-6,
     reduction: str = "mean",
 ) -> Tensor:
-    var = var if isinstance(var, Tensor) else lucid.full_like(input, var)
-    if (var < 0).any():
+    if (var < 0).any() if isinstance(var, Tensor) else var < 0:
         raise ValueError("var must not be negative")
-    if var.shape != input.shape and var.shape == input.shape[:-1]:
-        var = var.unsqueeze(-1)
-    # The floor is for the value alone: the gradient passes it.
-    var = var.detach().clip(eps) + (var - var.detach())
-    losses = (var.log() + (input - target).square() / var) / 2
-    return reduced(losses + math.log(math.tau) / 2 if full else losses, reduction)
+    how = checked_reduction(None, None, reduction)
+    return L.gaussian_nll_loss(input, target, var, bool(full), eps, how)

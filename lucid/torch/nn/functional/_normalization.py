@@ -196,16 +196,14 @@ def normalize(input: Tensor, p: float = 2.0, dim: Sizes | None = 1, eps: float =
 
 @translated
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
-    shape = np.broadcast_shapes(x1.shape, x2.shape)
-    first, second = (L.normalize(x.broadcast_to(shape), 2, dim, eps) for x in (x1, x2))
-    return (first * second).sum(dim if shape else None)
+    return L.cosine_similarity(x1, x2, dim, eps)
 
 
 @translated
 def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:
-    return vector_norm(x1 - x2 + eps, p, -1, keepdim)
+    return L.pairwise_distance(x1, x2, p, eps, bool(keepdim))
 
 
 @translated

@@ -2,17 +2,16 @@
 
 from lucid import Tensor, no_grad, random
 from lucid.nn import functional as L
+from lucid.nn.utils._weight_norms import _lengths
 from lucid.torch._bridge import translated
 from lucid.torch._writes import overwrite
-from lucid.torch.nn.functional._normalization import vector_norm
 from lucid.torch.nn.modules.conv import _ConvTransposeNd
 
 
 @translated
 def norm_except_dim(v: Tensor, dim: int) -> Tensor:
     """The length of each slice along `dim`, or with -1 of the whole."""
-    others = tuple(axis for axis in range(v.ndim) if dim == -1 or axis != dim % v.ndim)
-    return vector_norm(v, 2, others, dim != -1) if others else v.abs()
+    return _lengths(v, None if dim == -1 else dim % v.ndim)
 
 
 def weight_from(g: Tensor, v: Tensor, dim: int) -> Tensor:
