@@ -39,7 +39,9 @@ _UNINITIALISED = "*empty* resize_*"
 _LEFT_OUT = f"{_PRIVATE} {_SPARSE} {_RANDOM} {_UNINITIALISED}".split()
 # Their vectors are unique only up to a sign or a phase, which a sample's own function removes.
 _UP_TO_A_SIGN = ("svd", "linalg.svd", "linalg.eig", "linalg.eigh")
-_TOLERANCES = {2: 2e-2, 4: 2e-4, 8: 1e-7}
+# PyTorch's float32 gradient is itself off by 1e-3 on the samples with large values.
+_ROUGH_IN_PYTORCH = ("logcumsumexp",)
+_TOLERANCES = {2: 1e-2, 4: 2e-4, 8: 1e-7}
 
 
 class Outcome(NamedTuple):
@@ -81,7 +83,8 @@ def _rebound(function: Any) -> Any:
 def _our_function(op: Any) -> Callable[..., Any]:
     if isinstance(op.op, types.FunctionType) and op.op.__module__.startswith("torch.testing"):
         return _rebound(op.op)
-    if op.name.startswith("__") or not hasattr(torch, op.name.partition(".")[0]):
+    is_function = "." in op.name or callable(getattr(torch, op.name, None))
+    if op.name.startswith("__") or not is_function:
         return _method(op.name)
     return lambda *args, **kwargs: functools.reduce(getattr, op.name.split("."), ours)(
         *args, **kwargs
@@ -200,6 +203,8 @@ def _check_sample(op: Any, sample: Any, mine: Any, theirs: Any, dtype: torch.dty
         return  # Not every sample suits every variant.
     actual = mine(*args, **kwargs)
     bytes_in = dtype.to_real().itemsize if dtype.is_floating_point or dtype.is_complex else 4
+    if op.name in _ROUGH_IN_PYTORCH and bytes_in == 4:
+        bytes_in = 2
     steady = sample.output_process_fn_grad
     if op.name in _UP_TO_A_SIGN:
         actual, expected, steady = _rebound(steady)(actual), steady(expected), lambda x: x

@@ -24,6 +24,7 @@ __all__ = [
     "define_tensor",
     "disabled_torch_function",
     "from_lucid",
+    "overridden",
     "overriding",
     "to_lucid",
     "translated",
@@ -135,18 +136,17 @@ def _lowered(value: Any, overriders: list[Any]) -> Any:
         )
     if kind in PLAIN_TENSORS:
         return value._lucid
-    if hasattr(kind, "__torch_function__"):
-        overriders.append(value)
-    elif isinstance(value, tuple | list):
+    if hasattr(kind, "__torch_function__") and overriding.get():
+        return overriders.append(value)
+    if isinstance(value, tuple | list):
         return _lowered(tuple(value), overriders)
-    elif isinstance(value, np.generic):
-        return value.item()
-    return unwrap(value)
+    return value.item() if isinstance(value, np.generic) else unwrap(value)
 
 
-def _overridden(
+def overridden(
     function: Callable[..., Any], overriders: list[Any], args: object, kwargs: object
 ) -> Any:
+    """Offer a call to the `__torch_function__` of each of the objects' types."""
     by_type: dict[type, Any] = {}
     for each in overriders:
         by_type.setdefault(type(each), each)
@@ -185,8 +185,8 @@ def translated(function: Callable[..., Any], name: str | None = None) -> Callabl
                     key = _NUMPY_NAMES[key]
                 options[key] = x if type(x) in _LEAVES else _lowered(x, overriders)
             out = options.pop("out", None)
-        if overriders and overriding.get():
-            return _overridden(call, overriders, args, kwargs)
+        if overriders:
+            return overridden(call, overriders, args, kwargs)
         try:
             result = function(*operands, **options)
             if out is not None:

@@ -8,10 +8,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lucid.torch import _absent, _grad_mode, _settings
+from lucid.torch import _absent, _foreach, _grad_mode, _settings, _sparse
 from lucid.torch._errors import missing_from
 from lucid.torch._fast import FAST_FUNCTIONS
-from lucid.torch._tensor import TYPED_TENSORS
+from lucid.torch._reshaping import UntypedStorage
+from lucid.torch._tensor import TYPED_TENSORS, Tensor
 from lucid.torch._types import CONSTANTS
 
 __all__ = ["LAZY_NAMES", "NAMES", "Version", "loaded"]
@@ -21,6 +22,10 @@ NAMES: dict[str, Any] = {
     **CONSTANTS,
     **TYPED_TENSORS,
     **_absent.NAMES,
+    **_foreach.NAMES,
+    **_sparse.NAMES,
+    **{"sym_float": float, "sym_int": int, "sym_max": max, "sym_min": min},
+    **{"UntypedStorage": UntypedStorage, "detach_": Tensor.detach_, "math": math},
     **{name: getattr(each, name) for each in (_grad_mode, _settings) for name in each.__all__},
     **{"e": math.e, "inf": math.inf, "nan": math.nan, "pi": math.pi, "newaxis": None},
 }
@@ -37,7 +42,11 @@ _LENT = {
         adaptive_avg_pool1d adaptive_max_pool1d avg_pool1d bilinear celu celu_ channel_shuffle
         conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity
         max_pool1d max_pool2d max_pool3d pairwise_distance pdist pixel_shuffle pixel_unshuffle
-        prelu rms_norm rrelu selu selu_ threshold threshold_ layer_norm group_norm
+        prelu rms_norm rrelu selu selu_ threshold threshold_
+    """,
+    "_native_forms": """
+        batch_norm dropout dropout_ embedding grid_sampler grid_sampler_2d grid_sampler_3d
+        group_norm layer_norm
     """,
 }
 LAZY_NAMES = {name: module for module, names in _LENT.items() for name in names.split()}

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import lucid
 from lucid._base.arrays import Array
+from lucid._base.sparse import SparseGradient, densified
 from lucid._engine import Node, apply, backward_order, run_backward
 from lucid._engine import wrap as around
 from lucid._ops import unary
 from lucid.autograd._recorded_pass import run_recorded
 from lucid.torch._bridge import TensorBase, wrap
 from lucid.torch._hooks import CallingHandle, RemovableHandle
+from lucid.torch._types import dtype_of
 from lucid.torch._writes import as_gradient_of
 
 if TYPE_CHECKING:
@@ -24,11 +26,28 @@ if TYPE_CHECKING:
 __all__ = ["GradFn", "add_hook", "backward", "grad", "gradient_of", "set_gradient"]
 
 
+# The class of sparse tensors derives from `Tensor`, which is built from the functions here.
+sparse_of_gradient: Callable[[SparseGradient], Tensor]
+sparse_of_dense: Callable[[Tensor, int | None], Tensor]
+
+
+def define_sparse(of_gradient: Callable[..., Tensor], of_dense: Callable[..., Tensor]) -> None:
+    """Name the functions that make sparse tensors."""
+    global sparse_of_gradient, sparse_of_dense
+    sparse_of_gradient, sparse_of_dense = of_gradient, of_dense
+
+
+def _as_tensor(grad: Array | SparseGradient) -> Tensor:
+    return sparse_of_gradient(grad) if type(grad) is SparseGradient else wrap(around(grad))
+
+
 def gradient_of(x: TensorBase) -> Tensor | None:
     """`x.grad`. It is the same object for as long as it is the same memory."""
     array = x._lucid.grad
     if array is None:
         return None
+    if type(array) is SparseGradient:
+        return sparse_of_gradient(array)
     held = getattr(x, "_grad_tensor", None)
     if held is None or held._lucid.data is not array:
         own = recorded_gradient(x._lucid)
@@ -45,14 +64,16 @@ def set_gradient(x: TensorBase, grad: Tensor | None) -> None:
         return
     if not isinstance(grad, TensorBase):
         raise TypeError(f"grad must be a tensor or None, got {type(grad).__name__}")
-    given = grad._lucid
-    if given.shape != own.shape or given.data.dtype != own.data.dtype:
+    if grad.shape != own.shape or grad.dtype is not dtype_of(own.data.dtype):
         raise RuntimeError(
             f"grad must have shape {own.shape} and dtype {own.data.dtype}, "
-            f"got {given.shape} and {given.data.dtype}"
+            f"got {grad.shape} and {grad.dtype}"
         )
-    as_gradient_of(own, given)
-    x._grad_tensor = grad
+    if grad.is_sparse:
+        own.grad = grad._as_gradient()
+    else:
+        as_gradient_of(own, grad._lucid)
+        x._grad_tensor = grad
 
 
 class _Hook:
@@ -61,19 +82,23 @@ class _Hook:
     def __init__(self, hook: Callable[[Tensor], Tensor | None]) -> None:
         self._hook = hook
 
-    def on_tensor(self, grad: lucid.Tensor) -> lucid.Tensor:
-        result = self._hook(wrap(grad))
+    def _run(self, grad: Tensor) -> Tensor:
+        result = self._hook(grad)
         if result is None:
             return grad
         if not isinstance(result, TensorBase):
             raise TypeError(f"a hook must return a tensor or None, got {type(result).__name__}")
-        if result._lucid.shape != grad.shape:
-            raise RuntimeError(f"a hook must return shape {grad.shape}, got {result._lucid.shape}")
-        return result._lucid
+        if result.shape != grad.shape:
+            raise RuntimeError(f"a hook must return {grad.shape}, got {result.shape}")
+        return result
 
-    def __call__(self, grad: Array) -> Array:
+    def on_tensor(self, grad: lucid.Tensor) -> lucid.Tensor:
+        return self._run(wrap(grad))._lucid
+
+    def __call__(self, grad: Array | SparseGradient) -> Array | SparseGradient:
         with lucid.no_grad():
-            return self.on_tensor(around(grad))._pinned()
+            result = self._run(_as_tensor(grad))
+        return result._as_gradient() if result.is_sparse else result._lucid._pinned()
 
 
 def add_hook(node: Node, field: str, hook: Any) -> RemovableHandle:
@@ -173,7 +198,7 @@ def _reached(
         with lucid.enable_grad():
             return run_recorded(roots, seeds, targets)
     arrays = run_backward(roots, [x._pinned() for x in seeds], retain_graph=keep, targets=targets)
-    return {node: around(array) for node, array in arrays.items()}
+    return {node: around(densified(array)) for node, array in arrays.items()}
 
 
 def backward(
@@ -210,7 +235,8 @@ def backward(
 def _accumulate(x: lucid.Tensor, grad: lucid.Tensor, record: bool) -> None:
     held = recorded_gradient(x)
     if held is None and x.grad is not None:
-        held = around(x.grad)
+        held = around(densified(x.grad))
+        x.grad = held.data
     if held is not None and not record and not held.requires_grad:
         held.add_(grad)
         return

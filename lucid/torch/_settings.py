@@ -1,5 +1,6 @@
 """Settings of the whole process, and questions about objects."""
 
+from collections.abc import Callable
 from typing import Any
 
 import lucid
@@ -18,6 +19,8 @@ from lucid.torch._types import (
 )
 
 __all__ = [
+    "_assert",
+    "_check",
     "are_deterministic_algorithms_enabled",
     "default_generator",
     "get_default_device",
@@ -135,3 +138,15 @@ def typename(obj: Any) -> str:
         return obj.type()
     named = obj if hasattr(obj, "__qualname__") else type(obj)
     return f"{named.__module__}.{named.__qualname__}".removeprefix("builtins.")
+
+
+def _assert(condition: object, message: str = "") -> None:
+    """`assert`, as a function."""
+    if not condition:
+        raise AssertionError(message)
+
+
+def _check(cond: object, message: Callable[[], str] | None = None) -> None:
+    """Raise RuntimeError with `message()` unless `cond` holds."""
+    if not cond:
+        raise RuntimeError("a condition does not hold" if message is None else message())

@@ -25,9 +25,9 @@ from lucid.torch._bridge import (
     wrap,
 )
 from lucid.torch._hooks import RemovableHandle
-from lucid.torch._operators import Operators
 from lucid.torch._ops import creation, pointwise
 from lucid.torch._printing import shown
+from lucid.torch._reshaping import Reshaping
 from lucid.torch._types import CONSTANTS, CPU, TENSOR_TYPES, Size, dtype_of, to_numpy_dtype
 from lucid.torch._writes import anchored, replace_data, untracked
 
@@ -48,7 +48,7 @@ def _part(rule: Callable[[lucid.Tensor], lucid.Tensor]) -> property:
     return property(read, lambda self, values: read(self).copy_(values))
 
 
-class Tensor(Operators):
+class Tensor(Reshaping):
     """PyTorch's tensor, around one of lucid's. `Tensor(2, 3)` is empty; `Tensor(data)` floats."""
 
     __slots__ = ()
@@ -253,6 +253,10 @@ class Tensor(Operators):
                     hook(tensor)
 
         return _passes.add_hook(node, "listeners", call)
+
+    def to_sparse(self, sparse_dim: builtins.int | None = None) -> Any:
+        """Return the non-zero elements, or slices, as a sparse tensor in coordinate form."""
+        return _passes.sparse_of_dense(self, sparse_dim)
 
     def item(self) -> Any:
         """Return the only element as a Python number."""

@@ -232,7 +232,8 @@ class Size(tuple[int, ...]):
     __module__ = "lucid.torch"
 
     def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Self:
-        return tuple.__new__(cls, map(operator.index, sizes))
+        # A size that a trace follows is of a subclass of int, and must stay so.
+        return tuple.__new__(cls, [n if isinstance(n, int) else operator.index(n) for n in sizes])
 
     def numel(self) -> int:
         """Return the product of the sizes."""
@@ -240,7 +241,7 @@ class Size(tuple[int, ...]):
 
     def __getitem__(self, index: Any) -> Any:
         found = tuple.__getitem__(self, index)
-        return found if type(found) is int else tuple.__new__(Size, found)
+        return tuple.__new__(Size, found) if type(found) is tuple else found
 
     def __add__(self, other: Any) -> Any:
         return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented
@@ -249,7 +250,7 @@ class Size(tuple[int, ...]):
         if not isinstance(other, tuple):
             return NotImplemented
         joined = (*other, *self)
-        return Size(joined) if all(type(size) is int for size in other) else joined
+        return Size(joined) if all(isinstance(size, int) for size in other) else joined
 
     def __mul__(self, count: SupportsIndex) -> Size:
         return Size(tuple(self) * count)

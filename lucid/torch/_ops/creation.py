@@ -323,7 +323,8 @@ def new(input: Tensor, *args: Any, **options: Any) -> Tensor:
 def arange(
     start: Operand = 0, end: Operand | None = None, step: Operand = 1, **options: Unpack[Options]
 ) -> Tensor:
-    first, last, gap = map(number, (0, start, step) if end is None else (start, end, step))
+    given = (0, start, step) if end is None else (start, end, step)
+    first, last, gap = [int(x) if type(x) is bool else x for x in map(number, given)]
     if not gap or (last - first) * gap < 0 or not math.isfinite(last - first):
         raise RuntimeError(f"steps of {gap} do not lead from {first} to {last}")
     is_whole = all(isinstance(x, int) for x in (first, last, gap))
@@ -480,3 +481,34 @@ def element_size(input: Tensor) -> int:
 @method()
 def data_ptr(input: Tensor) -> int:
     return input.data.ctypes.data if input.size else 0
+
+
+@function()
+def empty_strided(size: Sizes, stride: Sizes, **options: Unpack[Options]) -> Tensor:
+    shape, steps = check_shape(size, "size"), check_shape(stride, "stride")
+    order = sorted(range(len(shape)), key=lambda axis: -steps[axis])
+    dense = lucid.empty([shape[axis] for axis in order], dtype=chosen(options))
+    out = dense.transpose(np.argsort(order).tolist())
+    found = zip(shape, steps, out.data.strides, strict=True)
+    has_gaps = any(n > 1 and step * out.data.itemsize != own for n, step, own in found)
+    refuse("empty_strided", stride=out.size and has_gaps)
+    return finished(wrap(out.data), options)
+
+
+method("new_empty_strided")(_like_self(empty_strided))
+
+
+@function("range")
+def closed_range(start: float, end: float, step: float = 1, **options: Unpack[Options]) -> Tensor:
+    steps = lucid.arange(math.floor((end - start) / step) + 1).double()
+    return finished((steps * step + start).astype(chosen(options)), options)
+
+
+@method()
+def dim_order(input: Tensor) -> tuple[int, ...]:
+    return tuple(sorted(range(input.ndim), key=lambda axis: -input.data.strides[axis]))
+
+
+@method()
+def to_dense(input: Tensor) -> Tensor:
+    return input

@@ -12,9 +12,14 @@ import lucid
 from lucid import Tensor, random
 from lucid._base.axes import Sizes
 from lucid._base.generator import Generator as LucidGenerator
+from lucid._engine import apply
+from lucid._ops import variates
 from lucid.torch._bridge import unwrap, wrap
+from lucid.torch._errors import refuse
 from lucid.torch._ops.arithmetic import flat_in
 from lucid.torch._ops.creation import INT64, Options, chosen, finished, number, shape_from
+from lucid.torch._ops.matrices import qr, svd
+from lucid.torch._ops.products import adjoint
 from lucid.torch._ops.table import both, function, method
 from lucid.torch._types import CPU, DType, check_device, dtype_of
 from lucid.torch._writes import assign
@@ -275,3 +280,45 @@ def log_normal_(
     return assign(
         input, ..., (_normal(input.shape, input.data.dtype, generator) * std + mean).exp()
     )
+
+
+@function()
+def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
+    refuse("poisson", generator=source(generator))
+    return apply(variates.poisson, input)
+
+
+@function()
+def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
+    refuse("binomial", generator=source(generator))
+    return apply(variates.binomial, count, prob)
+
+
+@function("_standard_gamma")
+def standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
+    refuse("_standard_gamma", generator=source(generator))
+    drawn = apply(variates.log_gamma_variate, input.double()).exp()
+    return drawn.maximum(float(np.finfo(input.data.dtype).tiny)).astype(input.data.dtype)
+
+
+@function()
+def svd_lowrank(
+    A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The SVD within a random subspace that `niter` power iterations have turned."""
+    x = A if M is None else A - M
+    basis = qr(x @ _normal((x.shape[-1], 6 if q is None else q), x.data.dtype, None)).Q
+    for _ in range(2 if niter is None else niter):
+        basis = qr(x @ qr(adjoint(x) @ basis).Q).Q
+    u, s, vh = svd(adjoint(basis) @ x, False)
+    return basis @ u, s, adjoint(vh)
+
+
+@function()
+def pca_lowrank(
+    A: Tensor, q: int | None = None, center: bool = True, niter: int = 2
+) -> tuple[Tensor, Tensor, Tensor]:
+    rank = min(6, *A.shape[-2:]) if q is None else q
+    if not 0 <= rank <= min(A.shape[-2:]):
+        raise ValueError(f"q must be in [0, {min(A.shape[-2:])}], got {q}")
+    return svd_lowrank(A, rank, niter, A.mean(-2, True) if center else None)

@@ -66,7 +66,8 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> Any:
 
 @both("lu")
 def old_lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
-    return tuple(lu_factor_ex(A, pivot=pivot))[: 3 if get_infos else 2]
+    factors = lu_factor_ex(A, pivot=pivot)
+    return factors if get_infos else factors[:2]
 
 
 def _permutation(packed: Tensor, pivots: Tensor) -> Tensor:

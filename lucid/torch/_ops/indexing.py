@@ -26,7 +26,11 @@ _WHOLE = slice(None)
 
 
 def _bound(value: Any) -> int | None:
-    return value if value is None or type(value) is int else value.__index__()
+    return value if value is None or isinstance(value, int) else value.__index__()
+
+
+def _is_integer(part: object) -> bool:
+    return isinstance(part, int) and not isinstance(part, bool)
 
 
 def _part(part: Any) -> Any:
@@ -39,7 +43,7 @@ def _part(part: Any) -> Any:
             return slice(_bound(part.start), _bound(part.stop), _bound(part.step))
         except AttributeError:
             raise TypeError(f"a slice's bounds must be integers or None, got {part}") from None
-    if kind in (int, NoneType, EllipsisType):
+    if part is None or part is ... or _is_integer(part):
         return part
     if not isinstance(part, Tensor):
         array = np.array(part)
@@ -63,14 +67,13 @@ def _resolved(x: Tensor, index: Any) -> tuple[Tensor, tuple[Any, ...]]:
         nested = Tensor | list | tuple | slice | np.ndarray | NoneType | EllipsisType
         index = tuple(index) if any(isinstance(part, nested) for part in index) else index
     parts = [_part(part) for part in (index if type(index) is tuple else (index,))]
-    kinds = set(map(type, parts))
-    if int not in kinds or kinds <= {int, slice, NoneType, EllipsisType}:
+    if not any(map(_is_integer, parts)) or not any(isinstance(part, Tensor) for part in parts):
         return x, tuple(parts)
     # PyTorch applies integers first, where NumPy would broadcast them with the tensors.
     first: list[Any] = []
     for part in parts:
-        first += [part] if type(part) is int or part is ... else [_WHOLE] * _axes_taken(part)
-    return x[tuple(first)], tuple([part for part in parts if type(part) is not int])
+        first += [part] if _is_integer(part) or part is ... else [_WHOLE] * _axes_taken(part)
+    return x[tuple(first)], tuple([part for part in parts if not _is_integer(part)])
 
 
 @method("__getitem__")

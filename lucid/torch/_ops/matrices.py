@@ -12,7 +12,7 @@ import lucid.linalg
 from lucid import Tensor
 from lucid._engine import apply
 from lucid._ops import spectra
-from lucid.torch._errors import LinAlgError, refuse
+from lucid.torch._errors import LinAlgError, refuse, unsupported
 from lucid.torch._ops.creation import number
 from lucid.torch._ops.norms import Order, matrix_norm
 from lucid.torch._ops.products import adjoint, check_dtypes
@@ -106,10 +106,19 @@ def old_cholesky(input: Tensor, upper: bool = False) -> Tensor:
     return cholesky(input, upper=upper)
 
 
+def _substituted(A: Tensor, B: Tensor, upper: bool) -> Tensor:
+    """`solve_triangular`, with a gradient for the triangle that is not read too, as in PyTorch."""
+    x = solve_triangular(A, B, upper=upper)
+    if not (A.requires_grad and lucid.grad_enabled()):
+        return x
+    unread = A.tril(-1) if upper else A.triu(1)
+    return solve_triangular(A, B - (unread - unread.detach()) @ x, upper=upper)
+
+
 @both()
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     lower = adjoint(input2) if upper else input2
-    return solve_triangular(adjoint(lower), solve_triangular(lower, input, upper=False), upper=True)
+    return _substituted(adjoint(lower), _substituted(lower, input, False), True)
 
 
 @both()
@@ -250,7 +259,10 @@ def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
 def _hermitian(A: Tensor) -> Tensor:
     """The matrix that the lower triangle stands for. Its gradient is passed on whole."""
     fixed = A.detach()
-    return A + (adjoint(fixed.tril(-1)) - fixed.triu(1))
+    change = adjoint(fixed.tril(-1)) - fixed.triu(1)
+    if A.requires_grad and A.size and abs(change).max() > abs(fixed).max() * 1e-4:
+        unsupported("the gradient with hermitian=True for a matrix that is not Hermitian")
+    return A + change
 
 
 def _cutoff(A: Tensor, values: Tensor, atol: Any, rtol: Any) -> Tensor:

@@ -9,6 +9,8 @@ import lucid.linalg
 from lucid import Tensor
 from lucid._base.axes import check_axes
 from lucid._base.dtypes import compute_dtype
+from lucid._engine import apply
+from lucid._ops import spectra
 from lucid.linalg import _vector_norm
 from lucid.torch._errors import refuse
 from lucid.torch._ops.creation import cast, number
@@ -51,6 +53,11 @@ def matrix_norm(
         raise RuntimeError(f"dim must name two axes, got {dim}")
     if not x.size and (isinstance(ord, str) or (ord or 0) > 0):
         return abs(x).sum(axes, keepdim)
+    if ord in (2, -2):
+        # Equal singular values share the gradient.
+        values = apply(spectra.singular_values, movedim(x, axes, (-2, -1)))
+        out = values.max(-1) if ord == 2 else values.min(-1)
+        return out.unsqueeze(axes) if keepdim else out
     return lucid.linalg.norm(x, ord, axes, keepdim)
 
 

@@ -254,3 +254,9 @@ def polar(abs: Tensor, angle: Tensor) -> Tensor:
 
 function()(lucid.view_as_complex)
 function()(lucid.view_as_real)
+
+
+@method()
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    slopes = weight.reshape((-1, *[1] * (input.ndim - 2)) if input.ndim > 1 else ())
+    return lucid.where(input > 0, input, input * slopes)

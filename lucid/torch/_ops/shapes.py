@@ -13,12 +13,13 @@ from lucid._base.axes import Sizes, broadcast_axes, check_axes, check_axis, chec
 from lucid._base.dtypes import result_dtype
 from lucid._base.modes import modes
 from lucid._engine import apply, wrap
+from lucid._kernels import owner_of
 from lucid._ops import shapes
 from lucid.torch import _types as types
 from lucid.torch._errors import refuse
 from lucid.torch._ops.creation import clone, contiguous, number, shape_from
 from lucid.torch._ops.table import Dims, axis_of, both, function, method
-from lucid.torch._writes import anchored, assign
+from lucid.torch._writes import anchored
 
 Tensors = Sequence[Tensor]
 
@@ -257,20 +258,12 @@ def as_strided(
     if storage_offset is None:
         storage_offset = (input.data.ctypes.data - base.data.ctypes.data) // input.data.itemsize
     memory = base.transpose(np.argsort([-n for n in base.data.strides], stable=True).tolist())
-    refuse("as_strided", input=not memory.data.flags.c_contiguous)
+    is_whole = memory.data.flags.c_contiguous and memory.size == owner_of(base.data).size
+    refuse("as_strided", input=not is_whole)
     positions = _strided(size, stride, storage_offset)
     out = memory.ravel()[positions.ravel()].reshape(positions.shape)
     out.data.flags.writeable = False
     return out
-
-
-@both()
-def as_strided_scatter(
-    input: Tensor, src: Tensor, size: Sizes, stride: Sizes, storage_offset: int | None = None
-) -> Tensor:
-    refuse("as_strided_scatter", input=not input.data.flags.c_contiguous)
-    positions = _strided(size, stride, storage_offset or 0).ravel()
-    return assign(input.ravel().clone(), positions, src.ravel()).reshape(input.shape)
 
 
 @both("split unsafe_split")

@@ -13,7 +13,7 @@ from lucid.torch._ops.creation import contiguous, number
 from lucid.torch._ops.reductions import check_inexact, filled_axes, picked
 from lucid.torch._ops.shapes import along, movedim
 from lucid.torch._ops.table import Operand, axis_of, both, function
-from lucid.torch._types import named
+from lucid.torch._types import DType, named
 
 
 @both()
@@ -234,6 +234,17 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     return places.bincount(minlength=bins).astype(x.data.dtype)
 
 
+def _even_edges(low: float, high: float, bins: int, dtype: DType) -> Tensor:
+    """Each is measured from the nearer end, and so rounded as in PyTorch."""
+    if bins < 1:
+        raise RuntimeError(f"bins must be positive, got {bins}")
+    first, last = lucid.tensor([low, high], dtype=dtype)
+    steps, width = lucid.arange(bins + 1), (last - first) / bins
+    return lucid.where(
+        steps < (bins + 1) // 2, first + width * steps, last - width * (bins - steps)
+    )
+
+
 @function()
 def histogramdd(
     input: Tensor,
@@ -251,7 +262,7 @@ def histogramdd(
     ):
         if not isinstance(given, Tensor):
             bounds = range and range[2 * len(edges) : 2 * len(edges) + 2]
-            given = lucid.linspace(*_extent(x, bounds, 0.5), given + 1, dtype=dtype)
+            given = _even_edges(*_extent(x, bounds, 0.5), given, dtype)
         edges.append(given.detach())
         places = (lucid.searchsorted(given, x, right=True) - 1).clip(0, given.size - 2)
         cells = cells * (given.size - 1) + places
