@@ -79,3 +79,18 @@ def test_gumbel_draws_follow_the_softmax_and_their_generator(dtype):
     assert lucid.random.get_state() == state and first.data.dtype == dtype
     assert (first.sum(1) == 1).all() and not first[:, 1].any()
     assert first[:, 0].mean().item() == pytest.approx(0.2, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "drop",
+    [
+        *(F.dropout, F.alpha_dropout, F.dropout2d, F.dropout3d, F.drop_path),
+        lambda x, **options: F.dropout1d(x[0], **options),
+        lambda x, **options: F.drop_block(x, 2, **options),
+    ],
+)
+def test_dropout_draws_from_its_generator_alone(drop):
+    x, state = ones(20, 20, 3, 3), lucid.random.get_state()
+    first, second, other = (drop(x, p=0.5, generator=lucid.random.Generator(n)) for n in (1, 1, 2))
+    assert first.tolist() == second.tolist() != other.tolist()
+    assert lucid.random.get_state() == state

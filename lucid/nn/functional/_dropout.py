@@ -3,6 +3,7 @@
 import math
 
 from lucid._base.checks import check_int, check_number, check_optional_flag
+from lucid._base.generator import Generator, draw_from
 from lucid._base.modes import modes
 from lucid._ops import dropout as rules
 from lucid._ops.staging import memory_order
@@ -28,7 +29,9 @@ def new_key() -> Tensor | int:
     return apply(rules.random_key) if modes.watchers else rules.draw_key()
 
 
-def dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout(
+    input_: Tensor, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+) -> Tensor:
     """Zero each value with probability `p`, and scale the others by `1 / (1 - p)`."""
     # The usual call is spared the checks, which take as long as a small tensor's kernel.
     if not (type(input_) is Tensor and type(p) is float and 0 < p < 1 and training is True):
@@ -36,10 +39,13 @@ def dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
         if not check_optional_flag("training", training) or p == 0:
             return input_
     scale, order = rules.keep_scale(p), memory_order(input_.data)
-    return apply(rules.dropout, input_, new_key(), p=p, scale=scale, order=order)
+    key = new_key() if generator is None else draw_from(generator, new_key)
+    return apply(rules.dropout, input_, key, p=p, scale=scale, order=order)
 
 
-def alpha_dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+def alpha_dropout(
+    input_: Tensor, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+) -> Tensor:
     """Dropout for `selu` networks, which keeps a mean of zero and a variance of one.
 
     A dropped value is set to the lowest value of `selu`, and then all are scaled and shifted.
@@ -50,7 +56,7 @@ def alpha_dropout(input_: Tensor, p: float = 0.5, training: bool = True) -> Tens
     scale = math.sqrt(rules.keep_scale(p) / (1 + p * _SELU_FLOOR**2))
     shift = -scale * p * _SELU_FLOOR
     fill = scale * _SELU_FLOOR + shift
-    key, order = new_key(), memory_order(input_.data)
+    key, order = draw_from(generator, new_key), memory_order(input_.data)
     return apply(rules.dropout, input_, key, p=p, scale=scale, order=order, shift=shift, fill=fill)
 
 
@@ -75,23 +81,34 @@ def _drop_channels(input_: Tensor, p: float, training: bool, spatial_axes: int) 
     return _drop_slices(input_, leading_axes, p, rules.keep_scale(p))
 
 
-def dropout1d(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout1d(
+    input_: Tensor, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+) -> Tensor:
     """Dropout of whole channels of (N, C, L) or (C, L)."""
-    return _drop_channels(input_, p, training, 1)
+    return draw_from(generator, _drop_channels, input_, p, training, 1)
 
 
-def dropout2d(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout2d(
+    input_: Tensor, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+) -> Tensor:
     """Dropout of whole channels of (N, C, H, W)."""
-    return _drop_channels(input_, p, training, 2)
+    return draw_from(generator, _drop_channels, input_, p, training, 2)
 
 
-def dropout3d(input_: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout3d(
+    input_: Tensor, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+) -> Tensor:
     """Dropout of whole channels of (N, C, D, H, W) or (C, D, H, W)."""
-    return _drop_channels(input_, p, training, 3)
+    return draw_from(generator, _drop_channels, input_, p, training, 3)
 
 
 def drop_path(
-    input_: Tensor, p: float = 0.1, scale_by_keep: bool = True, *, training: bool = True
+    input_: Tensor,
+    p: float = 0.1,
+    scale_by_keep: bool = True,
+    *,
+    training: bool = True,
+    generator: Generator | None = None,
 ) -> Tensor:
     """Zero each sample of a batch with probability `p`: stochastic depth, on a residual branch.
 
@@ -103,11 +120,18 @@ def drop_path(
         raise ValueError("drop_path: input_ must have shape (batch, ...), got ()")
     if not check_optional_flag("training", training) or p == 0:
         return input_
-    return _drop_slices(input_, 1, p, rules.keep_scale(p) if scale_by_keep else 1.0)
+    scale = rules.keep_scale(p) if scale_by_keep else 1.0
+    return draw_from(generator, _drop_slices, input_, 1, p, scale)
 
 
 def drop_block(
-    input_: Tensor, block_size: int, p: float = 0.1, eps: float = 1e-7, *, training: bool = True
+    input_: Tensor,
+    block_size: int,
+    p: float = 0.1,
+    eps: float = 1e-7,
+    *,
+    training: bool = True,
+    generator: Generator | None = None,
 ) -> Tensor:
     """Zero squares of side `block_size` in each channel of (N, C, H, W) (Ghiasi et al., 2018).
 
@@ -120,5 +144,7 @@ def drop_block(
         raise ValueError(f"drop_block: input_ must have shape (N, C, H, W), got {input_.shape}")
     if not check_optional_flag("training", training) or p == 0 or input_.data.size == 0:
         return input_
-    factors = apply(rules.block_factors, input_, size=block_size, p=p, eps=eps)
+    factors = draw_from(
+        generator, apply, rules.block_factors, input_, size=block_size, p=p, eps=eps
+    )
     return apply(rules.apply_mask, input_, factors)
