@@ -5,6 +5,7 @@ import numpy as np
 from typing_extensions import disjoint_base
 
 from lucid._base.arrays import Array
+from lucid._base.sparse import SparseGradient
 from lucid._ops.record import Op, Rule, Value, Vjp
 
 @final
@@ -46,7 +47,7 @@ class TensorBase:
     @property
     def grad(self) -> Array | None: ...
     @grad.setter
-    def grad(self, values: Array | TensorBase | None) -> None: ...
+    def grad(self, values: Array | SparseGradient | TensorBase | None) -> None: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property

@@ -1,6 +1,7 @@
 # Looking rows up in a table.
 
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 cdef extern from "kernels/embedding.h" nogil:
     ctypedef struct Lookup:
@@ -35,6 +36,53 @@ cdef cnp.ndarray table_indices(cnp.ndarray indices, ptrdiff_t table_rows):
     if outside is not None:
         raise IndexError(f"indices must be from 0 to {table_rows - 1}, got {outside}")
     return indices
+
+
+cdef enum:
+    DIGIT_BITS = 11
+    DIGITS = 1 << DIGIT_BITS
+
+
+cdef void sort_by_digit(
+    int64_t *to, const int64_t *order, const int64_t *keys, ptrdiff_t count, int shift
+) noexcept nogil:
+    """One stable pass of a radix sort of the positions in `order`."""
+    cdef ptrdiff_t starts[DIGITS]
+    cdef ptrdiff_t i, digit, total = 0
+    memset(starts, 0, sizeof(starts))
+    for i in range(count):
+        starts[(keys[i] >> shift) & (DIGITS - 1)] += 1
+    for digit in range(DIGITS):
+        starts[digit], total = total, total + starts[digit]
+    for i in range(count):
+        digit = (keys[order[i]] >> shift) & (DIGITS - 1)
+        to[starts[digit]] = order[i]
+        starts[digit] += 1
+
+
+def distinct_rows(cnp.ndarray indices not None, ptrdiff_t table_rows):
+    """The rows that are used, rising, and each index's place among them: a quicker `np.unique`."""
+    cdef cnp.ndarray places = table_indices(indices, table_rows)
+    cdef ptrdiff_t i, found = 0, count = cnp.PyArray_SIZE(places)
+    cdef cnp.ndarray orders = empty((2, count), INDEX_DTYPE), rows = empty((count,), INDEX_DTYPE)
+    cdef int64_t *keys = <int64_t *>address(places)
+    cdef int64_t *used = <int64_t *>address(rows)
+    cdef int64_t *order = <int64_t *>address(orders)
+    cdef int64_t *spare = order + count
+    cdef int shift = 0
+    with nogil:
+        for i in range(count):
+            order[i] = i
+        while shift < 63 and (table_rows - 1) >> shift > 0:
+            sort_by_digit(spare, order, keys, count, shift)
+            order, spare = spare, order
+            shift += DIGIT_BITS
+        for i in range(count):
+            if found == 0 or used[found - 1] != keys[order[i]]:
+                used[found] = keys[order[i]]
+                found += 1
+            keys[order[i]] = found - 1
+    return rows[:found].copy(), places
 
 
 def embedding(cnp.ndarray table not None, cnp.ndarray indices not None):

@@ -50,8 +50,8 @@ def _sparse_sum_by_row(
     sources: Array | None = None,
     scales: Array | None = None,
 ) -> SparseGradient:
-    used, places = np.unique(indices, return_inverse=True)
-    values = _sum_by_row(terms, places.reshape(indices.shape), len(used), -1, sources, scales)
+    used, places = _kernels.distinct_rows(indices, rows)
+    values = _sum_by_row(terms, places, len(used), -1, sources, scales)
     if skipped >= 0 and not (kept := used != skipped).all():
         used, values = used[kept], values[kept]
     return SparseGradient(used, values, (rows, values.shape[1]))

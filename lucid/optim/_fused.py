@@ -28,7 +28,7 @@ Checks = Mapping[str, Callable[[str, Any], Any]]
 # For each buffer of the rule, its state key and first value, or None if the group does without it.
 Buffers = Sequence[tuple[str, float] | None]
 
-# Options that pickles may lack, with the values that switch them off.
+# Options that older pickles and hand-made groups lack, with the values that switch them off.
 _LATER_OPTIONS = {"maximize": False, "dampening": 0.0, "lr_decay": 0.0}
 
 
@@ -93,12 +93,6 @@ class FusedOptimizer(Optimizer):
         if grad_clipping is not None:
             choose(grad_clipping, self._parameters(), _names_of(self.param_groups))
 
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes)
-        for options in (self.defaults, *self.param_groups):
-            for name in _LATER_OPTIONS.keys() & self._checks.keys():
-                options.setdefault(name, _LATER_OPTIONS[name])
-
     def _moves_every_row(self, group: Group) -> bool:
         """Whether a step changes rows that have no gradient."""
         return any(group[name] for name in ("momentum", "weight_decay") if name in self._checks)
@@ -114,8 +108,9 @@ class FusedOptimizer(Optimizer):
         """The group's hyperparameters, checked. Users and schedulers change them between steps."""
         settings = {}
         for name, check in self._checks.items():
-            value = group[name]
-            settings[name] = value if value is self.defaults[name] else check(name, value)
+            value = group[name] if name in group else _LATER_OPTIONS[name]
+            is_default = value is self.defaults.get(name, False)
+            settings[name] = value if is_default else check(name, value)
         return settings
 
     def step(self, closure: Callable[[], _Loss] | None = None) -> _Loss | None:

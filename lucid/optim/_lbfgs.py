@@ -109,7 +109,7 @@ class LBFGS(Optimizer):
         shape = (sum(each.size for each in self._parameters()),)
 
         def vector(name: str, value: object) -> Array:
-            if np.shape(value) != shape:  # type: ignore[arg-type]
+            if np.asarray(value).shape != shape:
                 raise ValueError(f"state {name!r} must have shape {shape}, one value per weight")
             return np.asarray(value, self._dtype())
 

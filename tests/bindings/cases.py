@@ -319,6 +319,12 @@ def embedding(s):
 
 
 @case
+def distinct_rows(s):
+    rows = s.size(1)
+    return k.distinct_rows, s.integers(rows, *s.shape(s.randint(0, 2))), rows
+
+
+@case
 def embedding_grad(s):
     rows, shape = s.size(1), s.shape(s.randint(0, 2))
     return k.embedding_grad, s.floats(*shape, s.size()), s.integers(rows, *shape), rows, 0

@@ -32,6 +32,8 @@ def test_gradients_and_removal(wrap, remove):
     layer = wrap(conv()).eval()
     check_gradients(lambda: layer(X), *layer.parameters())
     expected = layer(X)
+    with pytest.raises(ValueError, match="weight is computed from other parameters"):
+        layer.weight = nn.Parameter(expected)
     assert type(remove(layer)) is nn.Conv1d and set(layer.state_dict()) == {"weight", "bias"}
     assert_close(layer(X), expected)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lucid
-from lucid import autograd, nn, optim
+from lucid import _kernels, autograd, nn, optim
 from lucid.autograd import SparseGradient
 from lucid.nn import functional as F
 from lucid.nn.utils import GradientClipping
@@ -172,6 +172,14 @@ def test_bags_against_numpy(isa, dtype, width):
         lambda: F.embedding_bag(lucid.tensor(indices), lucid.tensor(table), **arguments)
     )
     assert_close(out, (table[indices].astype("float64") * scales[..., None]).sum(1))
+
+
+@pytest.mark.parametrize("rows", [1, 2, 2048, 2049, 500_000, 2**63 - 1])
+def test_distinct_rows(rows):
+    indices = np.random.default_rng(0).integers(rows, size=(50, 40))
+    indices[::3, 0], indices[::4, 1] = rows - 1, 0
+    expected = np.unique(indices), np.searchsorted(np.unique(indices), indices)
+    np.testing.assert_equal(_kernels.distinct_rows(indices, rows), expected)
 
 
 def test_a_step_takes_no_memory_of_the_tables_size():

@@ -63,14 +63,14 @@ def drop_for_all_steps(input_: Sequences, p: float, batch_first: bool) -> Sequen
     """Dropout with one mask for each sequence, drawn in the caller's order."""
 
     def factors(like: Tensor, *shape: int) -> Tensor:
-        return F.dropout(ones(shape, dtype=compute_dtype(like.data.dtype)), p)
+        return F.dropout(ones(shape, dtype=compute_dtype(like.data.dtype), device=like.device), p)
 
     if isinstance(input_, PackedSequence):
         sizes, order, packing = checked_fields(input_)
         data = input_.data
         ranks = arange(len(data)) - (sizes.cumsum() - sizes).repeat(sizes)
         masks = factors(data, packing.batch, *data.shape[1:])
-        masks = masks[ranks if order is None else order[ranks]]
+        masks = masks[(ranks if order is None else order[ranks]).to(data.device)]
         return input_._replace(data=apply(apply_mask, data, masks))
     x = check_tensor("input_", input_)
     if x.ndim < 2:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lucid._base.checks import check_int
+from lucid._base.devices import placed
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn._layers import conv, image_norm
 from lucid.nn._layers.linear import Linear
@@ -53,7 +54,7 @@ class _Lazy(Module):
                 shape = list(tensor.shape)
                 if name in self._growing:
                     shape[self._growing[name]] = size // self._size_per_entry()
-                    tensor.data = np.zeros(shape, tensor.data.dtype)
+                    tensor.data = placed(np.zeros(shape, tensor.data.dtype), tensor.device)
                 elif not size:
                     tensor.data[...] = 0
         setattr(self, self._size_name, size)

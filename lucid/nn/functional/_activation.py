@@ -71,6 +71,7 @@ def prelu(input_: Tensor, weight: Tensor) -> Tensor:
             f"got shape {weight.shape}"
         )
     slopes = weight.reshape((channels, *[1] * (input_.ndim - 2)) if weight.size != 1 else ())
+    input_ = input_ if input_.dtype == weight.dtype else input_.astype(weight.data.dtype)
     return input_ * where(input_ > 0, 1, slopes)
 
 
@@ -178,7 +179,9 @@ def gumbel_softmax(
     dtype = compute_dtype(stored)
     # In float32 the noise would end at 16.6, and so never choose a class that lies further behind.
     uniform = rand(logits.shape, dtype=np.float64, generator=generator)
-    noisy = logits.astype(dtype) - (-uniform.clip(1e-300).log()).log().astype(dtype)
+    noisy = logits.astype(dtype) - (-uniform.clip(1e-300).log()).log().astype(dtype).to(
+        logits.device
+    )
     soft = softmax(noisy / tau, axis).astype(stored)
     if not hard or not soft.size:
         return soft

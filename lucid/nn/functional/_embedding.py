@@ -71,13 +71,13 @@ def embedding(
 def _bags_of(input_: Tensor, offsets: Tensor | None, has_end: bool) -> tuple[Tensor, int]:
     """The bag of each index, and the number of bags."""
     if input_.ndim == 2 and offsets is None:
-        return arange(len(input_)).repeat(input_.shape[1]), len(input_)
+        return arange(len(input_)).repeat(input_.shape[1]).to(input_.device), len(input_)
     if input_.ndim != 1 or offsets is None:
         raise ValueError(
             "embedding_bag: input_ must be a vector with offsets or a matrix without, got shape "
             f"{input_.shape} {'without' if offsets is None else 'with'} offsets"
         )
-    offsets, end = check_tensor("offsets", offsets), input_.size
+    offsets, end = check_tensor("offsets", offsets).to("cpu"), input_.size
     starts = check_integers("offsets", offsets)
     edges = starts if has_end else np.append(starts, end)
     if not edges.size or edges[0] != 0 or edges[-1] != end or (edges[1:] < edges[:-1]).any():
@@ -87,7 +87,8 @@ def _bags_of(input_: Tensor, offsets: Tensor | None, has_end: bool) -> tuple[Ten
         )
     bounds = offsets.astype(np.int64)
     bounds = bounds if has_end else concatenate([bounds, tensor(edges[-1:])])
-    return arange(len(edges) - 1).repeat(bounds[1:] - bounds[:-1]), len(edges) - 1
+    count = len(edges) - 1
+    return arange(count).repeat(bounds[1:] - bounds[:-1]).to(input_.device), count
 
 
 def embedding_bag(
@@ -137,7 +138,7 @@ def embedding_bag(
     if mode == "max":
         rows = embedding(indices, weight, sparse=sparse)
         places = bags.unsqueeze(1).broadcast_to(rows.shape)
-        empty = zeros(count, weight.shape[1], dtype=dtype)
+        empty = zeros(count, weight.shape[1], dtype=dtype, device=weight.device)
         return empty.scatter_reduce(0, places, rows, "amax", include_self=False)
     if mode == "mean":
         sizes = bags.bincount(minlength=count).maximum(1)

@@ -1,8 +1,10 @@
 """Negative log-likelihoods of predicted distributions."""
 
 import math
+from numbers import Real
 
 from lucid._base.checks import check_number, check_optional_flag
+from lucid._base.dtypes import compute_dtype
 from lucid._functions.creation import full_like
 from lucid._functions.elementwise import where
 from lucid._tensor import Tensor, check_tensor
@@ -25,8 +27,8 @@ def gaussian_nll_loss(
     `eps`, and gets the gradient of that value.
     """
     input_, eps = check_tensor("input_", input_), check_number("eps", eps, 0)
-    if isinstance(var, int | float):
-        var = full_like(input_, check_number("var", var, 0), dtype="float64")
+    if isinstance(var, Real):
+        var = full_like(input_, check_number("var", var, 0), dtype=compute_dtype(input_.data.dtype))
     var = check_tensor("var", var)
     if input_.ndim and var.shape == input_.shape[:-1]:
         var = var.unsqueeze(-1)
@@ -42,8 +44,8 @@ def gaussian_nll_loss(
             f"gaussian_nll_loss: var must broadcast to the shape of input_, {mean.shape}, "
             f"got {var.shape}"
         )
-    if (var.data < 0).any():
-        raise ValueError(f"gaussian_nll_loss: var must not be negative, got {var.data.min()}")
+    if (var < 0).any():
+        raise ValueError(f"gaussian_nll_loss: var must not be negative, got {var.min().item()}")
     var = where(var < eps, var - var.detach() + eps, var)
     losses = (var.log() + (mean - target).square() / var) / 2
     if check_optional_flag("full", full):

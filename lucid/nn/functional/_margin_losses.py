@@ -7,6 +7,7 @@ import numpy as np
 
 from lucid import _kernels
 from lucid._base.checks import check_int, check_number, check_optional_flag
+from lucid._base.devices import on_host
 from lucid._functions.creation import arange, zeros
 from lucid._functions.elementwise import where
 from lucid._ops.staging import as_indices
@@ -56,7 +57,8 @@ def _scores(loss: str, input_: Tensor) -> tuple[np.dtype[np.generic], Tensor]:
 
 
 def _labels(loss: str, labels: Tensor, classes: int, end: int | None = None) -> Tensor:
-    outside = _kernels.first_index_outside(as_indices(f"{loss}: target", labels.data), classes, end)
+    values = as_indices(f"{loss}: target", on_host(labels.data))
+    outside = _kernels.first_index_outside(values, classes, end)
     if outside is not None:
         raise IndexError(f"{loss}: target must hold labels from 0 to {classes - 1}, got {outside}")
     return labels.astype(np.int64)
@@ -151,7 +153,9 @@ def multi_margin_loss(
     if x.ndim == 2 or target.shape != (1,):
         _check_shape(loss, "target", target, x.shape[:-1])
     labels = _labels(loss, target, classes).reshape(*x.shape[:-1], 1)
-    terms = relu(where(labels == arange(classes), 0, x + (margin - x.gather(-1, labels))))
+    terms = relu(
+        where(labels == arange(classes).to(x.device), 0, x + (margin - x.gather(-1, labels)))
+    )
     losses = (terms if p == 1 else terms.square()).mean(-1)
     if weight is not None:
         factors = _check_shape(loss, "weight", weight, (classes,))[labels].squeeze(-1)
@@ -170,9 +174,11 @@ def multilabel_margin_loss(
     dtype, x = _scores(loss, input_)
     labels = _labels(loss, _check_shape(loss, "target", target, x.shape), x.shape[-1], -1)
     is_listed = (labels < 0).cumsum(-1) == 0
-    longest = int(is_listed.data.sum(-1).max(initial=0))
+    longest = int(on_host(is_listed.data).sum(-1).max(initial=0))
     is_listed, labels = is_listed[..., :longest], labels[..., :longest].clip(0)
-    is_other = zeros(x.shape, dtype=np.int64).scatter_add(-1, labels, is_listed) == 0
+    is_other = (
+        zeros(x.shape, dtype=np.int64, device=x.device).scatter_add(-1, labels, is_listed) == 0
+    )
     gaps = x.unsqueeze(-2) + (1 - x.gather(-1, labels)).unsqueeze(-1)
     terms = relu(where(is_listed.unsqueeze(-1) & is_other.unsqueeze(-2), gaps, 0))
     return reduced(terms.sum(-2).mean(-1), reduction, dtype)

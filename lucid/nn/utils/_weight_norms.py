@@ -5,19 +5,18 @@ read a child's weight without calling it.
 """
 
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_number
 from lucid._base.generator import Generator
 from lucid._base.modes import modes, no_grad
-from lucid._engine import stamp
 from lucid._tensor import Tensor
 from lucid.nn._module import Module, check_module
 from lucid.nn._parameter import Parameter
 from lucid.nn._torch_names import TorchNamed
+from lucid.nn.functional import normalize
 from lucid.random import randn
 
 __all__ = ["remove_spectral_norm", "remove_weight_norm", "spectral_norm", "weight_norm"]
@@ -41,10 +40,6 @@ class _WeightNorm(NamedTuple):
         return direction * (getattr(module, f"{name}_g") / _lengths(direction, self.axis))
 
 
-def _unit(vector: Array, eps: float) -> Array:
-    return vector / max(float(np.linalg.norm(vector.astype(np.float64))), eps)
-
-
 class _SpectralNorm(NamedTuple):
     axis: int
     iterations: int
@@ -56,9 +51,9 @@ class _SpectralNorm(NamedTuple):
         matrix = weight.transpose(order).reshape(u.size, v.size)
         if advance:
             for _ in range(self.iterations):
-                v.data[...] = _unit(u.data @ matrix.data, self.eps)
-                u.data[...] = _unit(matrix.data @ v.data, self.eps)
-            stamp((u.data, v.data))
+                with no_grad():
+                    v[...] = normalize(u @ matrix, 2, 0, self.eps)
+                    u[...] = normalize(matrix @ v, 2, 0, self.eps)
         # Copies, since a second call may move the vectors on before backward.
         return weight / ((matrix @ (v * 1)) * (u * 1)).sum()
 
@@ -67,7 +62,7 @@ _SUFFIXES = {_WeightNorm: ("_g", "_v"), _SpectralNorm: ("_orig", "_u", "_v")}
 
 
 @cache
-def _computing(plain: type[Module]) -> type[Module]:
+def _computing(plain: Any) -> type[Module]:
     """The subclass that looks up computed weights, which other layers need not pay for."""
 
     def look_up(module: Module, name: str) -> Any:
@@ -75,14 +70,19 @@ def _computing(plain: type[Module]) -> type[Module]:
             return norm.compute(module, name, module.training and not modes.recomputing)
         return getattr(plain, "__getattr__", object.__getattribute__)(module, name)
 
+    def assign(module: Module, name: str, value: object) -> None:
+        if name in vars(module).get("_norms", ()):
+            raise ValueError(f"{name} is computed from other parameters; remove its norm first")
+        plain.__setattr__(module, name, value)
+
     def reduce(module: Module, protocol: int) -> tuple[object, ...]:
         return _new_computing, (plain,), module.__getstate__()
 
-    members = {"__getattr__": look_up, "__reduce_ex__": reduce, "__module__": plain.__module__}
-    return type(plain.__name__, (plain,), members)
+    members = {"__getattr__": look_up, "__setattr__": assign, "__reduce_ex__": reduce}
+    return type(plain.__name__, (plain,), {**members, "__module__": plain.__module__})
 
 
-def _new_computing(plain: type[Module]) -> Module:
+def _new_computing(plain: type) -> Module:
     """Pickles name this function."""
     return object.__new__(_computing(plain))
 
@@ -118,7 +118,7 @@ def _checked_axis(axis: int, weight: Tensor) -> int:
 def _install(module: Module, name: str, norm: _WeightNorm | _SpectralNorm) -> None:
     delattr(module, name)
     if "_norms" not in vars(module):
-        module.__class__ = _computing(type(module))
+        module.__class__ = _computing(cast("type", type(module)))
     vars(module)["_norms"] = {**vars(module).get("_norms", {}), name: norm}
 
 
@@ -146,8 +146,8 @@ def weight_norm(module: _M, name: str = "weight", axis: int | None = 0) -> _M:
     """
     owner, name = _owner_of(module, name)
     weight = _parameter_of(owner, name, _WeightNorm)
-    axis = None if axis in (None, -1) else _checked_axis(axis, weight)  # type: ignore[arg-type]
-    parts = {"_g": _lengths(weight.detach(), axis), "_v": weight.data}
+    axis = None if axis in (None, -1) else _checked_axis(axis, weight)
+    parts = {"_g": _lengths(weight.detach(), axis).data, "_v": weight.data}
     _install(owner, name, _WeightNorm(axis))
     for suffix, values in parts.items():
         setattr(owner, name + suffix, Parameter(values, requires_grad=weight.requires_grad))
@@ -180,7 +180,7 @@ def spectral_norm(
     rows = weight.shape[norm.axis]
     for suffix, size in (("_u", rows), ("_v", weight.size // rows)):
         start = randn(size, dtype=weight.data.dtype, generator=generator)
-        owner.register_buffer(name + suffix, _unit(start.data, norm.eps))
+        owner.register_buffer(name + suffix, normalize(start, 2, 0, norm.eps).to(weight.device))
     _install(owner, name, norm)
     setattr(owner, f"{name}_orig", weight)
     # Random vectors would give a layer that is evaluated untrained an arbitrary scale and sign.
