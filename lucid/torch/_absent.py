@@ -6,7 +6,7 @@ from typing import Any
 
 from lucid.torch._namespaces import constant, decorator, placeholders, submodule
 
-__all__ = ["NAMES"]
+__all__ = ["NAMES", "record_function"]
 
 _no, _nothing = constant(False), constant(None)
 _NO_DEVICE = {"is_available": _no, "device_count": constant(0)}
@@ -45,3 +45,4 @@ NAMES = {
 
 for _name, (_answers, _lacking) in _MODULES.items():
     submodule("lucid.torch", _name, **_answers, **placeholders(f"torch.{_name}", _lacking))
+submodule("lucid.torch._C", "_functorch", is_functorch_wrapped_tensor=_no, is_batchedtensor=_no)

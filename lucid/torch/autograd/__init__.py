@@ -1,9 +1,11 @@
 """Gradients on request, ops of your own, and tools to check them."""
 
+from lucid.torch._absent import record_function
 from lucid.torch._errors import missing_from
 from lucid.torch._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from lucid.torch._namespaces import placeholders, submodule
 from lucid.torch._passes import backward, grad
-from lucid.torch.autograd import function, functional
+from lucid.torch.autograd import forward_ad, function, functional
 from lucid.torch.autograd._checks import (
     detect_anomaly,
     gradcheck,
@@ -20,6 +22,7 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "forward_ad",
     "function",
     "functional",
     "grad",
@@ -32,4 +35,9 @@ __all__ = [
     "set_grad_enabled",
 ]
 
+submodule(__name__, "grad_mode", enable_grad, inference_mode, no_grad, set_grad_enabled)
+submodule(__name__, "anomaly_mode", detect_anomaly, set_detect_anomaly)
+submodule(
+    __name__, "profiler", record_function, **placeholders("torch.autograd.profiler", "profile")
+)
 __getattr__ = missing_from("torch.autograd")
