@@ -370,6 +370,7 @@ _LAZY_MODULES = (
     "data",
     "datasets",
     "decoding",
+    "deploy",
     "distributed",
     "distributions",
     "einops",

@@ -16,6 +16,7 @@ __all__ = [
     "check_axis",
     "check_ints",
     "check_shape",
+    "is_fixed_at",
     "plain_shape",
     "reduced_axes",
     "traced_shape",
@@ -74,6 +75,11 @@ def check_shape(shape: Any, name: str = "shape") -> tuple[int, ...]:
 def plain_shape(shape: Sequence[int]) -> list[int]:
     """Sizes for a check. Comparing traced ones would tie the trace to the outcome."""
     return [size.example if isinstance(size, TracedNumber) else size for size in shape]
+
+
+def is_fixed_at(sizes: Sequence[int], wanted: int) -> bool:
+    """Whether all sizes are `wanted`, for a shortcut. A trace of free sizes goes the long way."""
+    return all(type(size) is int and size == wanted for size in sizes)
 
 
 def traced_shape(shape: Sequence[int], *sources: Sequence[int]) -> tuple[int, ...]:

@@ -188,7 +188,7 @@ def result_dtype(operands: Iterable[Any]) -> np.dtype[Any]:
     """
     return _combined(
         *[
-            (int(not x.ndim), x.dtype) if hasattr(x, "dtype") else (2, _default_of(type(x)))
+            (int(not x.ndim), x.dtype) if hasattr(x, "dtype") else (2, _default_of(x.__class__))
             for x in operands
         ]
     )

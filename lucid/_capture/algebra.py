@@ -5,10 +5,11 @@ Sums and products of integers are polynomials, whose atoms are axes and the othe
 
 import functools
 import math
+import operator
 from collections import Counter
 from collections.abc import Mapping
 
-from lucid._capture.sizes import FUNCTIONS, Number, Size
+from lucid._capture.sizes import FUNCTIONS, WHOLE, Number, Size
 
 __all__ = ["built", "substituted"]
 
@@ -72,7 +73,7 @@ def _bounds(x: Number) -> _Bounds:
         return choose(low, other_low), choose(high, other_high)
     if x.op == "mod" and other_low > 0 and not x.is_real:
         return 0, other_high - 1
-    if x.op in ("floordiv", "broadcast", "float", "floor", "ceil") and min(low, other_low) >= 0:
+    if x.op in ("floordiv", "broadcast", "float", *WHOLE) and min(low, other_low) >= 0:
         return 0, math.inf
     return -math.inf, math.inf
 
@@ -105,6 +106,18 @@ def _divided(a: Number, b: Number) -> tuple[_Polynomial, _Polynomial]:
         else:
             rest[atoms] = count
     return quotient, rest
+
+
+def _cancelled(a: Number, b: Number) -> tuple[Number, Number, Number]:
+    """Both numbers without the factor that all their terms share, and that factor."""
+    both = _terms(a), _terms(b)
+    shared = functools.reduce(operator.and_, [Counter(x) for terms in both for x in terms])
+    scale = math.gcd(*both[0].values(), *both[1].values())
+    a, b = (
+        _sum_of({tuple((Counter(x) - shared).elements()): n // scale for x, n in terms.items()})
+        for terms in both
+    )
+    return a, b, _sum_of({tuple(shared.elements()): scale})
 
 
 def _floor_quotient(a: Number, b: Number) -> Number:
@@ -148,7 +161,7 @@ def built(op: str, *args: Number) -> Number:
     """One of `FUNCTIONS` of the arguments: a plain number if it is the same for all sizes."""
     if not any(isinstance(x, Size) for x in args):
         return _plain(op, *args)
-    if op in ("floor", "ceil"):
+    if op in WHOLE:
         return Size(op, args) if _is_real(args[0]) else args[0]
     if op == "float":
         return _as_real(args[0])
@@ -158,10 +171,11 @@ def built(op: str, *args: Number) -> Number:
     if op in ("add", "mul"):
         return _sum_of(_terms(Size(op, args)))
     if op == "floordiv":
-        return _floor_quotient(a, b)
+        return _floor_quotient(*_cancelled(a, b)[:2])
     if op == "mod":
+        a, b, factor = _cancelled(a, b)
         rest = _sum_of(_divided(a, b)[1])
-        return rest and _plain(op, rest, b)
+        return rest and built("mul", _plain(op, rest, b), factor)
     if op in ("min", "max"):
         for low, high in (a, b), (b, a):
             if _is_at_most(low, high):

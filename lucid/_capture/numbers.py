@@ -230,7 +230,7 @@ class Traced(TracedNumber):
         return float(self.fixed())
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.fixed(), digits)
+        return computed("round", self) if digits is None else round(self.fixed(), digits)
 
     def __hash__(self) -> int:
         return hash(self.fixed())

@@ -146,7 +146,7 @@ def _arange(*, start: Any, stop: Any, step: Any, dtype: object) -> Shape:
 
 @_rule(reductions.sum, reductions.mean, reductions.var, reductions.amax, reductions.amin)
 @_rule(reductions.logsumexp, reductions.prod, logic.any_true, logic.all_true, distances.vector_norm)
-def _reduced(x: Shape, *, axes: Sequence[int], keepdims: bool = False, **_: object) -> Shape:
+def _reduced(x: Shape, *, axes: Sequence[int], keepdims: bool = True, **_: object) -> Shape:
     return tuple(
         [1 if axis in axes else n for axis, n in enumerate(x) if keepdims or axis not in axes]
     )
@@ -312,9 +312,9 @@ def _layer_norm(x: Shape, weight: Shape | None, bias: Shape | None, **_: object)
 
 @_rule(image_norm.image_norm, image_norm.image_norm_of_sum)
 def _image_norm(x: Shape, *others: Shape | None, **_: object) -> list[Shape]:
-    weight, _bias, _residual, mean, _variance = others
+    weight, _bias, residual, mean, _variance = others
     _same(x[1], *(weight or mean or ()))
-    return [x]
+    return [tuple(map(_same, x, residual or x))]
 
 
 def _window_counts(
@@ -343,9 +343,11 @@ def _window_counts(
 
 
 @_rule(conv.conv, conv.conv_batch_norm, conv.conv_batch_norm_relu)
-def _conv(x: Shape, weight: Shape, *_: object, groups: int, **options: Any) -> Shape:
+def _conv(x: Shape, weight: Shape, *others: Shape | None, groups: int, **options: Any) -> Shape:
     _same(x[1], weight[1] * groups)
-    return (x[0], weight[0], *_window_counts(x[2:], weight[2:], **options))
+    shape = (x[0], weight[0], *_window_counts(x[2:], weight[2:], **options))
+    residual = others[3] if len(others) > 3 else None
+    return tuple(map(_same, shape, residual or shape))
 
 
 @_rule(conv.conv_transpose)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-__all__ = ["FUNCTIONS", "Condition", "Number", "Shapes", "Size", "evaluated", "map_leaves"]
+__all__ = ["FUNCTIONS", "WHOLE", "Condition", "Number", "Shapes", "Size", "evaluated", "map_leaves"]
 
 # The shapes of a program's values, by their numbers.
 Shapes = Mapping[int, Sequence[int]] | Sequence[Sequence[int]]
@@ -24,6 +24,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     "broadcast": (lambda a, b: b if a == 1 else a, 2),
     "floor": (math.floor, 1),
     "ceil": (math.ceil, 1),
+    "round": (round, 1),
     "float": (float, 1),
     "div": (operator.truediv, 2),
     "pow": (math.pow, 2),
@@ -36,6 +37,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     "le": (operator.le, 2),
 }
 _REAL = frozenset(("float", "div", "pow", "sqrt", "log", "exp"))
+WHOLE = ("floor", "ceil", "round")
 _SIGNS = {"add": "+", "mul": "*", "floordiv": "//", "mod": "%", "div": "/", "pow": "**"}
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
 _MAX_DEPTH = 200
@@ -71,7 +73,7 @@ class Size:
     @property
     def is_real(self) -> bool:
         """Whether it is a float."""
-        if self.op in _REAL or self.op in ("floor", "ceil", *_RELATIONS):
+        if self.op in _REAL or self.op in (*WHOLE, *_RELATIONS):
             return self.op in _REAL
         return any(x.is_real if type(x) is Size else type(x) is float for x in self.args)
 

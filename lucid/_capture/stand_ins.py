@@ -4,6 +4,7 @@ They are in place only while some thread traces, and do what the originals do fo
 """
 
 import builtins
+import functools
 import math
 import threading
 from collections import Counter
@@ -13,6 +14,7 @@ from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from lucid._capture.numbers import Traced, computed
+from lucid._capture.sizes import FUNCTIONS
 
 __all__ = ["standing_in"]
 
@@ -26,25 +28,27 @@ def _len(sized: Any, /) -> Any:
     return _LEN(sized)
 
 
-def _stand_in(original: Callable[..., Any], count: int) -> Callable[..., Any]:
+def _stand_in(original: Callable[..., Any]) -> Callable[..., Any]:
+    name = original.__name__
+
     def function(*args: Any, **options: Any) -> Any:
-        if (
-            _LEN(args) == count
-            and not options
-            and (type(args[0]) is Traced or type(args[-1]) is Traced)
-        ):
-            result = computed(original.__name__, *args)
-            if result is not NotImplemented:
-                return result
-        return original(*args, **options)
+        is_listed = name in ("min", "max") and _LEN(args) == 1 and isinstance(args[0], tuple | list)
+        numbers = args[0] if is_listed else args
+        if options or Traced not in map(type, numbers):
+            return original(*args, **options)
+        if all(isinstance(x, int | float) for x in numbers):
+            if name in ("min", "max"):
+                return functools.reduce(functools.partial(computed, name), numbers)
+            if _LEN(numbers) == FUNCTIONS[name][1]:
+                return computed(name, *numbers)
+        return original(*args)
 
     return function
 
 
 _STAND_INS: dict[object, Callable[..., Any]] = {
     len: _len,
-    **{each: _stand_in(each, 2) for each in (min, max, math.pow)},
-    **{each: _stand_in(each, 1) for each in (math.sqrt, math.log, math.exp)},
+    **{each: _stand_in(each) for each in (min, max, math.pow, math.sqrt, math.log, math.exp)},
 }
 _ORIGINALS = {id(new): old for old, new in _STAND_INS.items()}
 _lock = threading.Lock()

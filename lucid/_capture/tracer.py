@@ -12,6 +12,7 @@ from weakref import ref
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._base.devices import DeviceArray
 from lucid._capture import writes
 from lucid._capture.algebra import substituted
 from lucid._capture.graph import Step, Value
@@ -30,6 +31,8 @@ __all__ = ["RANDOM", "Expansion", "Tracer", "sizes_in"]
 # For an op with its operands and options, a function of tensors to trace in its place, or None.
 Expansion = Callable[[Op, Sequence[Any], dict[str, Any]], Callable[..., Any] | None]
 
+_MAX_AXES = 6
+
 RANDOM = frozenset(
     [each for topic in (draws, variates) for each in vars(topic).values() if type(each) is Op]
     + [dropout.random_key, dropout.slice_factors, dropout.block_factors]
@@ -42,6 +45,16 @@ def sizes_in(value: object) -> list[Size]:
     leaves: list[object] = []
     map_leaves(value, leaves.append)
     return [leaf for leaf in leaves if type(leaf) is Size]
+
+
+def _check_on_cpu(operands: Sequence[object]) -> None:
+    if any(isinstance(x, DeviceArray) for x in operands):
+        raise CaptureError("the model and its inputs must be on the CPU, got a tensor on the GPU")
+
+
+def _if_short(size: object) -> object:
+    """Each reshape with a -1 may double a formula, so a long one gives way to the axis itself."""
+    return None if type(size) is Size and len(list(size.axes())) > _MAX_AXES else size
 
 
 @dataclass(eq=False, slots=True)
@@ -77,6 +90,7 @@ class Tracer(Watcher):
 
     def add_input(self, name: str, array: Array) -> TensorBase:
         """A copy of an input, whose axes are all free."""
+        _check_on_cpu([array])
         array = array.copy("K")
         self._names.append(name)
         step = Step("input", [], [array.shape], 0, "")
@@ -192,6 +206,7 @@ class Tracer(Watcher):
     # Ops
 
     def _run(self, op: Op, rule: Rule, needs: Needs, *operands: Any, **options: Any) -> Result:
+        _check_on_cpu(operands)
         tensors = [wrap(x) if isinstance(x, np.ndarray) else x for x in operands]
         if op.traits & 3 == Effect.WRITES and not options.get("copy"):
             self._note_write(op, tensors, options)
@@ -242,7 +257,7 @@ class Tracer(Watcher):
         for shape, made in zip(example_of(shapes or []), step.shapes, strict=False):
             assert all(a in (b, None) for a, b in zip(shape, made, strict=True)), step.name
         is_settled = step.op not in DATA_DEPENDENT and not sizes_in(formula_of([given, options]))
-        found = formula_of(shapes or [])
+        found = map_leaves(formula_of(shapes or []), _if_short)
         return [
             made if is_settled else found[at] if at < len(found) else (None,) * len(made)
             for at, made in enumerate(step.shapes)
@@ -256,6 +271,9 @@ class Tracer(Watcher):
             out = function(*tensors, **options)
             # The model may write to the results, which must then not be views.
             results = [apply(unary.clone, x).data for x in (out if type(out) is tuple else (out,))]
+        except CaptureError as error:
+            place = f" in {path}" if (path := self._path()) else ""
+            raise CaptureError(f"{op.name}{place} cannot be made of other ops: {error}") from None
         finally:
             self._outer_name = outer
         return tuple(results) if type(out) is tuple else results[0]

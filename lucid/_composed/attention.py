@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 
+from lucid._base.axes import plain_shape
 from lucid._composed.precision import cancelled_by, narrowed, widened
 from lucid._composed.table import composition, no_gradient
 from lucid._functions.creation import arange
@@ -16,14 +17,14 @@ from lucid._tensor import Tensor, apply
 no_gradient(ops.attention_mask)
 
 
-def _for_each_head(x: Tensor, stack: tuple[int, ...]) -> Tensor:
+def for_each_head(x: Tensor, stack: tuple[int, ...]) -> Tensor:
     """Keys or values, repeated if each serves a group of heads."""
-    if x.ndim < 3 or x.shape[-3] in (1, stack[-1]):
+    if x.ndim < 3 or x.data.shape[-3] in (1, *plain_shape(stack[-1:])):
         return x
     return x[..., arange(stack[-1]) // (stack[-1] // x.shape[-3]), :, :]
 
 
-def _hidden_by(mask: Tensor, true_ignores: bool) -> Tensor:
+def hidden_by(mask: Tensor, true_ignores: bool) -> Tensor:
     if mask.data.dtype.kind != "b":
         return mask == -math.inf
     return mask if true_ignores else ~mask
@@ -42,9 +43,9 @@ def _attention(
     scale: float,
     dropout: float,
 ) -> Tensor:
-    k, v = (_for_each_head(widened(x, q), stack) for x in (k, v))
+    k, v = (for_each_head(widened(x, q), stack) for x in (k, v))
     queries, keys = q.shape[-2], k.shape[-2]
-    hiding = [_hidden_by(mask, true_ignores) for mask in masks]
+    hiding = [hidden_by(mask, true_ignores) for mask in masks]
     if causal:
         hiding.append(arange(keys) > arange(queries).unsqueeze(1))
     scaled = widened(q) * scale

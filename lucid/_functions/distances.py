@@ -20,7 +20,7 @@ def cdist(a: Tensor, b: Tensor, /, p: float = 2.0) -> Tensor:
             f"a and b must have shapes (..., m, d) and (..., n, d), got {a.shape} and {b.shape}"
         )
     try:
-        np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        np.broadcast_shapes(a.data.shape[:-2], b.data.shape[:-2])
     except ValueError:
         raise ValueError(
             f"the leading axes of a and b must broadcast together, got {a.shape} and {b.shape}"

@@ -17,6 +17,7 @@ from lucid._base.axes import (
     unpacked,
 )
 from lucid._base.checks import check_int, check_room
+from lucid._base.modes import modes
 from lucid._engine import TensorBase, apply
 from lucid._ops import indexing, shapes, unary
 from lucid._tensor.conversions import Conversions
@@ -25,6 +26,11 @@ _BYTES_PER_TENSOR = 256
 
 # The groups from here on call these methods on their own results.
 TensorT = TypeVar("TensorT", bound="Shapes[Any]")
+
+
+def _is_pair_each(widths: object, ndim: int) -> bool:
+    pairs = widths if isinstance(widths, list | tuple) else [None]
+    return len(pairs) == ndim and all(isinstance(x, list | tuple) and len(x) == 2 for x in pairs)
 
 
 class Shapes(Conversions[TensorT]):
@@ -137,8 +143,11 @@ class Shapes(Conversions[TensorT]):
 
     def pad(self, pad_width: Sizes | Sequence[Sizes]) -> TensorT:
         """Pad with zeros: one width, one (before, after) pair for all axes, or a pair for each."""
+        pairs: Any = pad_width
         try:
-            pairs = np.broadcast_to(np.array(pad_width, object), (self.ndim, 2))
+            # NumPy would make constants of traced sizes.
+            if not (modes.watchers and _is_pair_each(pad_width, self.ndim)):
+                pairs = np.broadcast_to(np.array(pad_width, object), (self.ndim, 2))
         except ValueError:
             raise ValueError(
                 f"pad_width must be a width, a pair or {self.ndim} pairs, got {pad_width!r}"

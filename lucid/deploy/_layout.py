@@ -35,10 +35,20 @@ def _fields(value: object) -> tuple[str, dict[Any, object]] | None:
     return None
 
 
-def _pack_fields(name: str, pack: object) -> list[Tensor]:
+def _unwrapped(value: Any) -> Any:
+    """The tensor within one of `lucid.torch`, which no other part of the library imports."""
+    return getattr(value, "_lucid", value)
+
+
+def _is_pack(value: object) -> bool:
+    return isinstance(value, tuple) and getattr(value, "_fields", ()) == PackedSequence._fields
+
+
+def _pack_fields(name: str, pack: Any) -> list[Tensor]:
     """All four fields, so that one program serves sorted and unsorted packs."""
-    if not isinstance(pack, PackedSequence):
+    if not _is_pack(pack):
         raise TypeError(f"{name} must be a PackedSequence, got {type(pack).__name__}")
+    pack = new_pack(*map(_unwrapped, pack))
     sizes, order, packing = checked_fields(pack)
     order = arange(packing.batch) if order is None else order
     return [pack.data, sizes, order, order.argsort()]
@@ -54,6 +64,8 @@ class Layout:
     - "constant": None, a bool, a number or a string in `value`, which every call must repeat.
     - "tuple", "list", "dict" and "record": `parts` under `keys`. A record is a named tuple or a
       dataclass, whose class is `value`. From JSON, it becomes a named tuple.
+
+    For a tensor or a pack of `lucid.torch`, `value` is its class. From JSON, they are lucid's own.
     """
 
     kind: str
@@ -64,8 +76,8 @@ class Layout:
     @classmethod
     def of(cls, name: str, value: object, integers: bool = False) -> Layout:
         """The layout of a value. With `integers`, a list of ints is a leaf."""
-        if isinstance(value, Tensor | np.ndarray):
-            return cls("tensor")
+        if isinstance(inner := _unwrapped(value), Tensor | np.ndarray):
+            return cls("tensor", value=None if inner is value else type(value))
         if isinstance(value, TracedNumber):
             return cls("number")
         if isinstance(value, (*_PLAIN, np.number, np.bool_)):
@@ -79,14 +91,14 @@ class Layout:
             )
         kind, fields = found
         parts = tuple([cls.of(f"{name}[{key!r}]", x, integers) for key, x in fields.items()])
-        if isinstance(value, PackedSequence):
-            return cls("pack", tuple(fields), parts)
+        if _is_pack(value):
+            return cls("pack", tuple(fields), parts, type(value))
         return cls(kind, tuple(fields), parts, type(value) if kind == "record" else None)
 
     def with_whole_packs(self) -> Layout:
         """The layout in which each pack has an order."""
         if self.kind == "pack":
-            return dataclasses.replace(self, parts=(Layout("tensor"),) * 4)
+            return dataclasses.replace(self, parts=self.parts[:1] * 4)
         return dataclasses.replace(self, parts=tuple([x.with_whole_packs() for x in self.parts]))
 
     def names(self, name: str = "") -> list[str]:
@@ -98,7 +110,7 @@ class Layout:
 
     def leaves(self, value: Any, name: str = "", whole_packs: bool = True) -> list[Any]:
         """The leaves of a value, which is refused unless it has this layout."""
-        kind = self.kind
+        kind, value = self.kind, _unwrapped(value)
         if kind == "tensor" and isinstance(value, Tensor | np.ndarray):
             return [as_tensor(name, value)]
         if kind == "integers" and isinstance(value, Tensor | np.ndarray | list | tuple):
@@ -140,14 +152,19 @@ class Layout:
 
     def _filled(self, leaves: Iterator[object]) -> Any:
         if self.kind in ("tensor", "number", "integers"):
-            return next(leaves)
+            leaf = next(leaves)
+            if self.value is None:
+                return leaf
+            wrapper = object.__new__(self.value)
+            wrapper._lucid = leaf
+            return wrapper
         if self.kind == "constant":
             return self.value
         parts = [part._filled(leaves) for part in self.parts]
         if self.kind in ("tuple", "list"):
             return tuple(parts) if self.kind == "tuple" else parts
         if self.kind == "pack":
-            return new_pack(*parts)
+            return tuple.__new__(self.value or PackedSequence, parts)
         fields = dict(zip(self.keys, parts, strict=True))
         if self.kind == "dict":
             return fields
@@ -161,6 +178,7 @@ class Layout:
     def to_json(self) -> list[object]:
         """The layout as nested lists."""
         value = self.value.__name__ if self.kind == "record" else self.value
+        value = None if isinstance(value, type) else value
         return [self.kind, list(self.keys), [part.to_json() for part in self.parts], value]
 
     @classmethod
@@ -168,7 +186,7 @@ class Layout:
         """The inverse of `to_json`. It raises ValueError for anything that is not a layout."""
         match data:
             case ["tensor" | "number" | "integers" | "constant" as kind, [], [], value]:
-                if type(value) in _PLAIN:
+                if value is None or (kind == "constant" and type(value) in _PLAIN):
                     return cls(kind, value=value)
             case [str(kind), list(keys), list(parts), str() | None as value] if (
                 (kind in _CONTAINERS or (kind == "pack" and len(keys) == 4))

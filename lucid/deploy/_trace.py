@@ -139,7 +139,7 @@ def _traced(
 
 
 def _other_shapes(trace: Trace) -> Iterator[list[tuple[int, ...]]]:
-    """Shapes for the inputs that meet the conditions: with all free axes longer, then with one."""
+    """Shapes for the inputs that meet the conditions: all free axes longer, then one, then none."""
     program, count = trace.program, len(trace.program.inputs)
     conditions = [each for each in program.conditions if each.test.last_value < count]
     # The fields of a pack depend on each other's values.
@@ -163,10 +163,15 @@ def _other_shapes(trace: Trace) -> Iterator[list[tuple[int, ...]]]:
             found.append(shapes := tied)
             break
     yield from found[-1:] + found[:-1][:1]
+    yield [value.shape for value in program.inputs]
 
 
 def _stretched(x: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """The tensor with its last values repeated, so that labels and lengths stay valid."""
+    """Other values in another shape, which are as valid as labels, masks and lengths."""
+    if x.data.dtype.kind == "f":
+        x = x.flip() * 0.75
+    elif x.ndim > 1:
+        x = x.flip(0)
     if not x.size or any(new < old for new, old in zip(shape, x.shape, strict=True)):
         return wrap(np.resize(x.data, shape))
     widths = [(0, new - old) for new, old in zip(shape, x.shape, strict=True)]
@@ -175,18 +180,19 @@ def _stretched(x: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 def _are_close(ours: object, theirs: object) -> bool:
     a, b = (x.data if isinstance(x, Tensor) else np.asarray(x) for x in (ours, theirs))
-    if a.shape != b.shape or a.dtype.kind not in "fc":
-        return np.array_equal(a, b)
+    if (a.shape, a.dtype) != (b.shape, b.dtype) or a.dtype.kind not in "fc":
+        return a.dtype == b.dtype and np.array_equal(a, b)
     scale = np.abs(b[np.isfinite(b)]).max(initial=0)
     return np.allclose(a, b, 0, scale * np.finfo(b.dtype).eps ** 0.5, equal_nan=True)
 
 
 def _check_at_other_sizes(model: Model, trace: Trace, inputs: list[Tensor]) -> None:
-    """Catch a size that became a constant unseen, by way of a string, say."""
+    """Catch a size or a value that became a constant unseen, by way of a string, say."""
     if any(step.op in RANDOM for step in trace.program.steps):
         return
     for shapes in _other_shapes(trace):
-        given = list(map(_stretched, inputs, shapes))
+        with no_grad():
+            given = list(map(_stretched, inputs, shapes))
         try:
             with _undisturbed(_root_of(model)):
                 copies = trace.arguments.filled([x.clone() for x in given])
@@ -223,8 +229,7 @@ def trace_model(
     """Trace `model(*args, **kwargs)` in eval mode, for a module, a method of one, or a function.
 
     A list of ints among the arguments becomes a tensor, unless the model needs it as a list.
-    `expand` may replace ops by others. Without it, the program is also checked against the model at
-    other sizes.
+    The program is checked against the model at other sizes. `expand` may replace ops by others.
     """
     if not callable(model):
         raise TypeError(f"model must be a module or a function, got {type(model).__name__}")
@@ -236,11 +241,10 @@ def trace_model(
     for layout in layouts:
         inputs = layout.leaves(arguments)
         try:
-            trace = _traced(model, layout, len(args), inputs, expand)
+            trace = _traced(model, layout, len(args), inputs, None)
             break
         except Exception:
             if layout == layouts[-1]:
                 raise
-    if expand is None:
-        _check_at_other_sizes(model, trace, inputs)
-    return trace
+    _check_at_other_sizes(model, trace, inputs)
+    return trace if expand is None else _traced(model, layout, len(args), inputs, expand)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from lucid import nn
+from lucid._base.axes import is_fixed_at
 from lucid._base.checks import check_int, check_number
 from lucid._tensor import Tensor, check_tensor
 from lucid.nn import functional as F
@@ -119,7 +120,7 @@ class ImageClassifier(nn.Module):
 
     def _pooled(self, maps: Tensor) -> Tensor:
         size = self._pooled_size
-        if maps.shape[2:] != (size, size):
+        if not is_fixed_at(maps.shape[2:], size):
             maps = F.adaptive_avg_pool2d(maps, size)
         return maps.reshape(-1, maps.shape[1] * size * size)
 

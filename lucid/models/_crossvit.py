@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from lucid import nn
+from lucid._base.axes import is_fixed_at
 from lucid._base.checks import check_choice, check_flag, check_int
 from lucid._functions.joining import concatenate, stack
 from lucid._tensor import Tensor
@@ -206,8 +207,8 @@ class CrossViT(TokenClassifier):
         self.head = nn.ModuleList(map(self._new_head, widths))
 
     def _embedded(self, images: Tensor, at: int) -> Tensor:
-        if images.shape[2:] != (sides := (self.img_size[at],) * 2):
-            images = F.interpolate(images, sides)
+        if not is_fixed_at(images.shape[2:], side := self.img_size[at]):
+            images = F.interpolate(images, (side, side))
         tokens = with_class_token(self.cls_token[at], self.patch_embed[at](images)[0])
         return self.pos_drop(tokens + self.pos_embed[at])
 

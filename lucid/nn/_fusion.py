@@ -68,7 +68,10 @@ def _foldable(conv: Module, norm: Module, input_: object) -> tuple[_Conv, _Batch
 
 def _can_add(residual: Tensor | None, shape: tuple[int, ...], model: Tensor) -> bool:
     """Whether adding the residual neither broadcasts nor changes the dtype from the model's."""
-    return residual is None or (residual.shape, residual.data.dtype) == (shape, model.data.dtype)
+    return residual is None or (residual.data.shape, residual.data.dtype) == (
+        shape,
+        model.data.dtype,
+    )
 
 
 def _finish(out: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
@@ -83,7 +86,7 @@ def _folded(
     options = conv_options(conv._dims, conv.stride, conv.padding, conv.dilation, conv.groups)
     if residual is not None:
         windows = rules.windows_for(input_.data, weight.data, None, options)
-        shape = (input_.shape[0], weight.shape[0], *[axis.output for axis in windows])
+        shape = (len(input_.data), len(weight.data), *[axis.output for axis in windows])
         if not _can_add(residual, shape, weight):
             return _finish(_folded(conv, norm, input_, None, False), residual, relu)
     return apply(
@@ -99,7 +102,7 @@ def _folded(
 def _normalized(norm: Module, input_: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
     if is_stock(norm, BatchNorm1d, BatchNorm2d, BatchNorm3d) and (
         residual is None
-        or _can_add(residual, input_.shape, input_ if norm.weight is None else norm.weight)
+        or _can_add(residual, input_.data.shape, input_ if norm.weight is None else norm.weight)
     ):
         return norm._fused_forward(input_, residual, relu)
     return _finish(norm(input_), residual, relu)

@@ -42,6 +42,10 @@ def a_pack(batch, length):
     return [rnn.pack_padded_sequence(*with_lengths(batch, length), True, enforce_sorted=False)]
 
 
+def ids(batch, length):
+    return lucid.tensor(np.arange(batch * length, dtype=np.int32).reshape(batch, length) % 7)
+
+
 def assert_same(actual, expected, tolerance=1e-5):
     for one, other in zip(nested_leaves(actual), nested_leaves(expected), strict=True):
         one, other = np.asarray(one), np.asarray(other)
@@ -167,9 +171,16 @@ CASES = {
     "Mamba": (lambda: nn.Mamba(WIDTH, 2), tokens),
     "Transformer": (
         lambda: models.Transformer(7, 9, 4, 2, 1, 1, 6),
-        lambda b, t: [
-            lucid.tensor(np.arange(b * n, dtype=np.int32).reshape(b, n) % 7) for n in (t, t + 2)
-        ],
+        lambda b, t: [ids(b, t), ids(b, t + 2)],
+    ),
+    "GPT-2": (lambda: models.GPT2(7, 12, 4, 2, 2), lambda b, t: [ids(b, t)]),
+    "a step of GPT-2": (
+        lambda: models.GPT2(7, 12, 4, 2, 2).eval().step,
+        lambda b, t: [ids(b, t), [values(b, 2, (b + t) % 4, 4, seed=i) for i in range(2)]],
+    ),
+    "BERT": (
+        lambda: models.BERT(7, 12, 4, 2, 2).eval().embed,
+        lambda b, t: [ids(b, t), (~with_padding(b, t)[1]).long()],
     ),
 }
 

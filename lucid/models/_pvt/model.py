@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lucid import nn
+from lucid._base.axes import is_fixed_at
 from lucid._base.checks import check_flag, check_int
 from lucid._tensor import Tensor
 from lucid.models._blocks import check_count, check_counts, check_scale, drop_path_rates
@@ -126,7 +127,7 @@ class PVT(TokenClassifier):
     def _positions(self, number: int, rows: int, columns: int) -> Tensor:
         table: Tensor = getattr(self, f"pos_emb{number}")
         side = math.isqrt(table.shape[1] - (number == self.num_stages))
-        if rows == columns == side:
+        if is_fixed_at((rows, columns), side):
             return table
         return on_patches(lambda maps: F.interpolate(maps, (rows, columns)), table, side, side)
 

@@ -199,7 +199,7 @@ class SelectiveKernel(Module):
     def forward(self, input_: Tensor) -> Tensor:
         input_ = _check_images("SelectiveKernel", input_, self.in_channels)
         outputs = [branch(input_) for branch in self.branches]
-        if len(shapes := {out.shape for out in outputs}) > 1:
+        if len(shapes := {out.data.shape for out in outputs}) > 1:
             raise ValueError(
                 f"SelectiveKernel: the branches must give one shape, got {sorted(shapes)}; "
                 'padding="same" suits any kernel sizes'

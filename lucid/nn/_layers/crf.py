@@ -92,9 +92,9 @@ class CRF(Module):
         """Return the paths of `viterbi` as lists, with one tag for each step in the mask."""
         found = self.viterbi(emissions, mask)
         if isinstance(found, PackedSequence):
-            paths = [path.data for path in unpack_sequence(found)]
+            paths = [path.numpy() for path in unpack_sequence(found)]
         else:
-            paths = list(np.atleast_2d(found.data if self.batch_first else found.data.T))
+            paths = list(np.atleast_2d(found.numpy() if self.batch_first else found.numpy().T))
         return [path[path >= 0].tolist() for path in paths]
 
     def _moves(self) -> Tensor:

@@ -17,7 +17,7 @@ Sizes = int | Sequence[int]
 def listed(value: Any) -> list[Any] | None:
     """The items of a sequence, array or tensor; None for a single value."""
     if isinstance(value, Tensor):
-        value = value.data
+        value = value._inspected()
     if isinstance(value, np.ndarray):
         return value.tolist() if value.ndim else None
     return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else None
@@ -47,7 +47,7 @@ def check_real(function: str, name: str, value: Any) -> Tensor:
 def check_images(function: str, value: Any, ranks: Sequence[int] = (1, 2, 3)) -> Tensor:
     """Return `input_` as a real tensor (N, C, ...) with one of `ranks` spatial axes, none empty."""
     images = check_real(function, "input_", value)
-    if images.ndim - 2 not in ranks or 0 in images.shape[2:]:
+    if images.ndim - 2 not in ranks or 0 in images.data.shape[2:]:
         layouts = " or ".join(f"(N, C, {', '.join('DHW'[-rank:])})" for rank in ranks)
         raise ValueError(
             f"{function}: input_ must have shape {layouts} with no empty spatial axis, "

@@ -9,6 +9,7 @@ import numpy as np
 import lucid
 from lucid import Tensor
 from lucid._base.axes import Sizes, check_shape, unpacked
+from lucid._base.checks import TracedNumber
 from lucid._base.dtypes import default_float, result_dtype
 from lucid._engine import apply, wrap
 from lucid._ops import unary
@@ -197,6 +198,8 @@ def tensor(data: object, **options: Unpack[Options]) -> Tensor:
     if isinstance(data, Tensor):
         dtype = chosen(options, data.data.dtype)
         return finished(data.detach().astype(dtype), options)
+    if isinstance(data, TracedNumber):
+        return _filled((), data.current(), options, result_dtype([data]))
     found: list[DType] = []
     values = _numbers(data, found)
     dtype = chosen(options, _promoted(found))
@@ -240,7 +243,9 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
 
 def _filled(shape: Sizes, value: Operand, options: Options, default: DType | None) -> Tensor:
     dtype = chosen(options, default)
-    fill = np.array(number(value), dtype) if dtype.kind in "iu" else number(value)
+    fill = number(value)
+    if dtype.kind in "iu" and not isinstance(fill, TracedNumber):
+        fill = np.array(fill, dtype)
     return finished(apply(unary.full, fill, shape=check_shape(shape), dtype=dtype), options)
 
 
@@ -325,7 +330,7 @@ def arange(
 ) -> Tensor:
     given = (0, start, step) if end is None else (start, end, step)
     first, last, gap = [int(x) if type(x) is bool else x for x in map(number, given)]
-    if not gap or (last - first) * gap < 0 or not math.isfinite(last - first):
+    if not gap or (last - first) * gap < 0 or not abs(last - first) < math.inf:
         raise RuntimeError(f"steps of {gap} do not lead from {first} to {last}")
     is_whole = all(isinstance(x, int) for x in (first, last, gap))
     dtype = chosen(options, INT64 if is_whole else None)

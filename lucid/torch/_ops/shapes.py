@@ -134,7 +134,8 @@ def expand(input: Tensor, *sizes: Sizes, size: Sizes | None = None) -> Tensor:
     if len(own) != len(wanted):
         raise RuntimeError(f"size must have at least {input.ndim} entries, got {wanted}")
     out = input.broadcast_to([old if n == -1 else n for n, old in zip(wanted, own, strict=True)])
-    return input.reshape(out.shape) if out.size == input.size else out
+    is_same = type(out.size) is type(input.size) is int and out.size == input.size
+    return input.reshape(out.shape) if is_same else out
 
 
 @method()

@@ -3,6 +3,7 @@
 from typing import Any
 
 from lucid import Tensor
+from lucid._base.axes import plain_shape
 from lucid._ops.dropout import random_key
 from lucid._ops.recurrent import recurrent_cell, recurrent_stack
 from lucid._tensor import apply
@@ -17,7 +18,7 @@ _Shape = tuple[int, ...]
 def _checked(name: str, value: object, shape: _Shape) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a tensor, got {type(value).__name__}")
-    if value.shape != shape:
+    if list(value.data.shape) != plain_shape(shape):
         raise RuntimeError(f"{name} must have shape {shape}, got {value.shape}")
     return value
 

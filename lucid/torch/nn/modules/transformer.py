@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from lucid import grad_enabled
+from lucid._base.modes import modes
 from lucid.torch._tensor import Tensor
 from lucid.torch.nn import functional as F
 from lucid.torch.nn import init
@@ -36,7 +37,7 @@ def _get_clones(module: Module, N: int) -> ModuleList:
 
 def _generate_square_subsequent_mask(sz: int, device: Device = None, dtype: DType = None) -> Tensor:
     """Return the mask that hides from each of `sz` tokens those after it."""
-    return new_tensor((sz, sz), device, dtype).fill_(-math.inf).triu(1)
+    return new_tensor((), device, dtype).new_full((sz, sz), -math.inf).triu(1)
 
 
 def _get_seq_len(src: Tensor, batch_first: bool) -> int:
@@ -54,7 +55,7 @@ def _detect_is_causal_mask(
 
 def _is_causal(stack: Module, x: Tensor, mask: Mask, hint: bool | None) -> bool:
     """A causal mask that is known as one lets the kernel skip the hidden half."""
-    if hint is not None or mask is None or mask.requires_grad:
+    if hint is not None or mask is None or mask.requires_grad or modes.watchers:
         return bool(hint)
     return _detect_is_causal_mask(
         mask, None, _get_seq_len(x, stack.layers[0].self_attn.batch_first)

@@ -81,7 +81,7 @@ def invert_permutation(permutation: Tensor | None) -> Tensor | None:
 
 def _fields(pack: plain.PackedSequence) -> tuple[lucid.Tensor | None, ...]:
     _, sizes, order, _ = pack
-    if not sizes.size or (order is not None and order.size != sizes.data[0]):
+    if not sizes.data.size or (order is not None and order.data.size != sizes.data[0]):
         raise RuntimeError("each sequence of a pack must have at least one step")
     return tuple(pack)
 
