@@ -24,7 +24,7 @@ _MODULES: dict[str, tuple[dict[str, Any], str]] = {
     "accelerator": (_NO_DEVICE | {"current_accelerator": _nothing}, ""),
     "mps": (_NO_DEVICE, ""),
     "mtia": (_NO_DEVICE, ""),
-    "xpu": (_NO_DEVICE, ""),
+    "xpu": (_NO_DEVICE | {"is_current_stream_capturing": _no}, ""),
     "cpu": ({"is_available": constant(True), "synchronize": _nothing}, ""),
     "fx": ({"wrap": decorator}, "Graph GraphModule Node Proxy Tracer symbolic_trace"),
     "hub": ({}, "download_url_to_file get_dir load load_state_dict_from_url"),

@@ -16,4 +16,6 @@ graph_break = mark_dynamic = maybe_mark_dynamic = mark_static = mark_static_addr
 OptimizedModule = placeholders("torch._dynamo", "OptimizedModule")["OptimizedModule"]
 submodule(__name__, "eval_frame", OptimizedModule)
 submodule(__name__, "config", suppress_errors=False, cache_size_limit=8, recompile_limit=8)
+_INDEXING = placeholders("torch._dynamo", "TransformGetItemToIndex")
+submodule(__name__, "_trace_wrapped_higher_order_op", **_INDEXING)
 __getattr__ = missing_from("torch._dynamo")

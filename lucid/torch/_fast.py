@@ -14,6 +14,7 @@ from lucid._ops.matmul import matmul
 from lucid._ops.record import Op
 from lucid.torch._bridge import PLAIN_TENSORS, translated, wrap
 from lucid.torch._errors import LUCID_ERRORS
+from lucid.torch._meta import with_meta
 from lucid.torch._ops import FUNCTIONS, METHODS
 from lucid.torch._ops.pointwise import UNARY
 
@@ -145,7 +146,7 @@ def _shortened(table: dict[str, Call]) -> dict[str, Call]:
     if table is METHODS:
         short["view"] = _reshaping(general["view"], True)
         short["__getitem__"] = _indexing(general["__getitem__"])
-    return general | short
+    return with_meta(general | short)
 
 
 # Every function and method, in its short way if it has one.

@@ -11,9 +11,9 @@ from typing import Any
 from lucid.torch import _absent, _foreach, _grad_mode, _settings, _sparse
 from lucid.torch._errors import missing_from
 from lucid.torch._fast import FAST_FUNCTIONS
-from lucid.torch._reshaping import UntypedStorage
 from lucid.torch._tensor import TYPED_TENSORS, Tensor
 from lucid.torch._types import CONSTANTS
+from lucid.torch.storage import UntypedStorage
 
 __all__ = ["LAZY_NAMES", "NAMES", "Version", "loaded"]
 

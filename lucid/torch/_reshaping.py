@@ -9,52 +9,19 @@ from typing import Any, Self
 import numpy as np
 
 import lucid
-from lucid._base.arrays import Array
 from lucid._base.axes import Sizes
 from lucid._engine import wrap as around
-from lucid._kernels import owner_of
 from lucid.torch._bridge import TensorBase, wrap
 from lucid.torch._errors import refuse
 from lucid.torch._operators import Operators
 from lucid.torch._ops.creation import shape_from
-from lucid.torch._types import CONSTANTS, CPU
+from lucid.torch._types import CONSTANTS
 from lucid.torch._writes import anchored, replace_data
+from lucid.torch.storage import TypedStorage, UntypedStorage
 
-__all__ = ["Reshaping", "UntypedStorage"]
+__all__ = ["Reshaping"]
 
 _CONTIGUOUS = CONSTANTS["contiguous_format"]
-
-
-class UntypedStorage:
-    """The memory of a tensor and its views, to tell by its address and size."""
-
-    __module__ = "lucid.torch"
-    device = CPU
-
-    def __init__(self, array: Array) -> None:
-        if not isinstance(array, np.ndarray):
-            refuse("UntypedStorage", size=True)
-        self._memory = owner_of(array)
-        while isinstance(lent := self._memory.base, memoryview) and type(lent.obj) is np.ndarray:
-            self._memory = owner_of(lent.obj)
-
-    def data_ptr(self) -> int:
-        """Return the address of the first byte."""
-        return self._memory.ctypes.data if self._memory.size else 0
-
-    def nbytes(self) -> int:
-        """Return the number of bytes."""
-        return self._memory.nbytes
-
-    size = __len__ = nbytes
-
-
-class _TypedStorage(UntypedStorage):
-    def size(self) -> int:
-        """Return the number of elements."""
-        return self._memory.size
-
-    __len__ = size
 
 
 def _becoming(name: str) -> Callable[..., Any]:
@@ -121,11 +88,11 @@ class Reshaping(Operators):
 
     def untyped_storage(self) -> UntypedStorage:
         """Return the memory that this tensor lies in."""
-        return UntypedStorage(self._lucid.data)
+        return UntypedStorage._under(self._lucid.data)
 
     def storage(self) -> UntypedStorage:
         """Like `untyped_storage`, with its size in elements."""
-        return _TypedStorage(self._lucid.data)
+        return TypedStorage._under(self._lucid.data)
 
     def apply_(self, callable: Callable[[Any], Any]) -> Self:
         """Replace each element by what `callable` returns for it."""

@@ -9,14 +9,15 @@ from lucid.torch._bridge import TensorBase
 from lucid.torch._ops.draws import Generator, default_generator
 from lucid.torch._printing import set_printoptions
 from lucid.torch._types import (
-    CPU,
     check_device,
     device,
     dtype,
     dtype_for_type,
     dtype_of,
+    entered_devices,
     to_numpy_dtype,
 )
+from lucid.torch.storage import UntypedStorage
 
 __all__ = [
     "_assert",
@@ -84,8 +85,8 @@ def set_default_tensor_type(t: Any) -> None:
 
 
 def get_default_device() -> device:
-    """Return the CPU."""
-    return CPU
+    """Return the CPU, or in its `with` block the meta device."""
+    return device(entered_devices.get()[-1])
 
 
 def set_default_device(device: device | str | None) -> None:
@@ -128,8 +129,8 @@ def is_tensor(obj: object) -> bool:
 
 
 def is_storage(obj: object) -> bool:
-    """Return False: there are no storage objects."""
-    return False
+    """Return whether `obj` is a storage."""
+    return isinstance(obj, UntypedStorage)
 
 
 def typename(obj: Any) -> str:

@@ -25,6 +25,7 @@ from lucid.torch._bridge import (
     wrap,
 )
 from lucid.torch._hooks import RemovableHandle
+from lucid.torch._meta import on_meta
 from lucid.torch._ops import creation, pointwise
 from lucid.torch._printing import shown
 from lucid.torch._reshaping import Reshaping
@@ -84,7 +85,8 @@ class Tensor(Reshaping):
     def _make_subclass(cls: Any, data: Tensor, require_grad: builtins.bool = False) -> Any:
         """A leaf of class `cls` in the memory of `data`."""
         made = _around(cls, lucid.Tensor(data._lucid._pinned().view()))
-        return made.requires_grad_(require_grad)
+        made.requires_grad_(require_grad)
+        return on_meta(made) if data.is_meta else made
 
     def as_subclass(self, cls: type[Tensor]) -> Any:
         """Return a view of class `cls`, which stays in the graph."""
@@ -164,6 +166,8 @@ class Tensor(Reshaping):
     def data(self, values: Tensor) -> None:
         if not isinstance(values, TensorBase):
             raise TypeError(f"data must be a tensor, got {builtins.type(values).__name__}")
+        if values.is_meta != self.is_meta:
+            raise RuntimeError(f"data must be on the device {self.device}, got {values.device}")
         if self._lucid.requires_grad and values._lucid.data.dtype.kind not in "fc":
             raise RuntimeError(f"data that requires a gradient must be floats, got {values.dtype}")
         replace_data(self._lucid, values._lucid._pinned().view())

@@ -7,6 +7,7 @@ import math
 import operator
 from collections import namedtuple
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
@@ -26,6 +27,7 @@ __all__ = [
     "dtype",
     "dtype_for_type",
     "dtype_of",
+    "entered_devices",
     "finfo",
     "iinfo",
     "layout",
@@ -145,6 +147,14 @@ def dtype_for_type(given: Any) -> dtype:
     return TENSOR_TYPES[name.removeprefix("torch.")]
 
 
+# The eps, largest value, smallest normal value and decimal digits of floats that NumPy lacks.
+_RANGES = {
+    "bfloat16": (2.0**-7, (2 - 2.0**-7) * 2.0**127, 2.0**-126, 2),
+    "float8_e4m3fn": (0.125, 448.0, 2.0**-6, 0),
+    "float8_e5m2": (0.25, 57344.0, 2.0**-14, 0),
+}
+
+
 class finfo:
     """The range and precision of a float type, by default of the default one."""
 
@@ -153,8 +163,8 @@ class finfo:
         if not chosen.is_floating_point:
             raise TypeError(f"finfo needs a float type, got {chosen}; use iinfo")
         self.dtype, self.bits = chosen._name, chosen.itemsize * 8
-        if chosen is DTYPES["bfloat16"]:
-            self.eps, self.max, self.tiny, digits = 2.0**-7, (2 - 2.0**-7) * 2.0**127, 2.0**-126, 2
+        if chosen._name in _RANGES:
+            self.eps, self.max, self.tiny, digits = _RANGES[chosen._name]
         else:
             info = np.finfo(to_numpy_dtype(chosen))
             self.eps, self.max, self.tiny = float(info.eps), float(info.max), float(info.tiny)
@@ -209,14 +219,18 @@ class device:
         return hash(str(self))
 
     def __enter__(self) -> Self:
-        check_device(self)
+        if self.type != "meta":
+            check_device(self)
+        entered_devices.set((*entered_devices.get(), self.type))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        pass
+        entered_devices.set(entered_devices.get()[:-1])
 
 
 CPU = device("cpu")
+# The types of the devices whose `with` blocks are running. New tensors go to the last.
+entered_devices = ContextVar[tuple[str, ...]]("entered_devices", default=("cpu",))
 
 
 def check_device(given: str | int | device | None) -> None:

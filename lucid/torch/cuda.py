@@ -70,7 +70,8 @@ globals().update(
     placeholders(
         "torch.cuda",
         "FloatTensor DoubleTensor HalfTensor BFloat16Tensor LongTensor IntTensor ByteTensor "
-        "BoolTensor Event Stream CUDAGraph device current_device set_device synchronize",
+        "BoolTensor Event Stream StreamContext CUDAGraph graph device current_device set_device "
+        "synchronize",
     )
 )
 __getattr__ = missing_from("torch.cuda")

@@ -18,6 +18,7 @@ from lucid.torch._errors import refuse, unsupported
 from lucid.torch._ops.table import Number, Operand, both, function, method
 from lucid.torch._types import CONSTANTS, DType, check_device, dtype_of, to_numpy_dtype
 from lucid.torch._writes import anchored, assign, can_cast, detached
+from lucid.torch.storage import UntypedStorage
 
 INT64 = np.dtype(np.int64)
 _STRIDED, _PRESERVE = CONSTANTS["strided"], CONSTANTS["preserve_format"]
@@ -210,8 +211,8 @@ def tensor(data: object, **options: Unpack[Options]) -> Tensor:
 @function()
 def as_tensor(data: object, dtype: types.dtype | None = None, device: Any = None) -> Tensor:
     check_device(device)
-    if isinstance(data, np.ndarray):
-        data = from_numpy(data)
+    if isinstance(data, np.ndarray | UntypedStorage):
+        data = from_numpy(np.asarray(data))
     return cast(data, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype)
 
 

@@ -40,4 +40,7 @@ submodule(__name__, "anomaly_mode", detect_anomaly, set_detect_anomaly)
 submodule(
     __name__, "profiler", record_function, **placeholders("torch.autograd.profiler", "profile")
 )
+submodule(
+    __name__, "graph", **placeholders("torch.autograd.graph", "save_on_cpu saved_tensors_hooks")
+)
 __getattr__ = missing_from("torch.autograd")

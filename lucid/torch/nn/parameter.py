@@ -10,8 +10,9 @@ import numpy as np
 import lucid
 from lucid._base.axes import check_shape
 from lucid.torch._bridge import disabled_torch_function, wrap
+from lucid.torch._meta import means_meta, on_meta
 from lucid.torch._tensor import Tensor
-from lucid.torch._types import check_device, to_numpy_dtype
+from lucid.torch._types import to_numpy_dtype
 from lucid.torch.nn.common_types import Device, DType
 
 __all__ = [
@@ -26,12 +27,13 @@ __all__ = [
 
 def new_tensor(shape: int | Sequence[int], device: Device = None, dtype: DType = None) -> Tensor:
     """A tensor for a layer's `reset_parameters` to fill."""
-    check_device(device)
+    is_meta = means_meta(device)
     try:
         sizes = check_shape(shape, "a layer's sizes")
     except ValueError as error:
         raise RuntimeError(str(error)) from None
-    return wrap(lucid.Tensor(np.zeros(sizes, to_numpy_dtype(dtype))))
+    made = wrap(lucid.Tensor(np.zeros(sizes, to_numpy_dtype(dtype))))
+    return on_meta(made) if is_meta else made
 
 
 def new_parameter(shape: int | Sequence[int], device: Device, dtype: DType) -> Parameter:

@@ -47,6 +47,10 @@ def _dict_flatten(mapping: Any) -> tuple[list[Any], Context]:
     return list(mapping.values()), list(mapping)
 
 
+def _dict_flatten_with_keys(mapping: Any) -> tuple[list[tuple[MappingKey, Any]], Context]:
+    return [(MappingKey(key), value) for key, value in mapping.items()], list(mapping)
+
+
 def _dict_unflatten(values: Iterable[Any], keys: Context) -> dict[Any, Any]:
     return dict(zip(keys, values, strict=True))
 

@@ -10,6 +10,7 @@ from lucid import no_grad
 from lucid.torch import _types as types
 from lucid.torch._errors import unsupported
 from lucid.torch._hooks import RemovableHandle
+from lucid.torch._meta import means_meta, requested_device
 from lucid.torch._tensor import Tensor
 from lucid.torch.nn.common_types import Device, DType
 from lucid.torch.nn.modules._hooks import (
@@ -38,7 +39,6 @@ __all__ = [
 ]
 
 _EXTRA_STATE_KEY_SUFFIX = EXTRA_STATE
-_UNASKED = types.DTYPES["uint16"]
 _STORES = ("_parameters", "_buffers", "_modules")
 _registration_hooks: dict[str, Hooks] = {store: OrderedDict() for store in _STORES}
 
@@ -366,26 +366,31 @@ class Module(Stateful):
         for child in self.children() if recurse else ():
             child._apply(fn)
         with no_grad():
-            for parameter in self._parameters.values():
-                if parameter is not None and (converted := fn(parameter)) is not parameter:
-                    grad, parameter.data = parameter.grad, converted
-                    if grad is not None:
-                        parameter.grad = fn(grad)
+            for name, parameter in self._parameters.items():
+                if parameter is None or (converted := fn(parameter)) is parameter:
+                    continue
+                if converted.is_meta != parameter.is_meta:
+                    self._parameters[name] = Parameter(converted, parameter.requires_grad)
+                    continue
+                grad, parameter.data = parameter.grad, converted
+                if grad is not None:
+                    parameter.grad = fn(grad)
         self._buffers.update({k: fn(x) for k, x in self._buffers.items() if x is not None})
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Convert the floating-point parameters and buffers, with the arguments of `Tensor.to`."""
-        kwargs.pop("memory_format", None)  # The layers choose their own.
-        # The probe raises for what is not supported, and shows which dtype was asked for.
-        probe = new_tensor((), dtype=_UNASKED).to(*args, **kwargs)
-        if probe.dtype is _UNASKED:
-            return self._apply(lambda x: x)
-        if not _is_inexact(probe):
-            raise TypeError(
-                f"a Module's dtype must be floating-point or complex, got {probe.dtype}"
-            )
-        return self._apply(lambda x: x.to(probe.dtype) if _is_inexact(x) else x)
+        # The layers choose their own memory format.
+        if unknown := kwargs.keys() - {"device", "dtype", "memory_format", "non_blocking"}:
+            raise TypeError(f"Module.to got an unexpected keyword argument {min(unknown)!r}")
+        device, dtype = requested_device(args, kwargs), kwargs.get("dtype")
+        for each in args:
+            if isinstance(each, Tensor | types.dtype):
+                dtype = each.dtype if isinstance(each, Tensor) else each
+        means_meta(device)  # Also a module without tensors refuses an accelerator.
+        if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
+            raise TypeError(f"a Module's dtype must be floating-point or complex, got {dtype}")
+        return self._apply(lambda x: x.to(device=device, dtype=dtype if _is_inexact(x) else None))
 
     def type(self, dst_type: DType | str) -> Self:
         """Convert every parameter and buffer."""
