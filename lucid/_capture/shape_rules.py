@@ -95,7 +95,8 @@ def _same(*sizes: Any) -> Any:
     """The simplest of sizes that the op has found equal."""
     simplest = min(sizes, key=lambda size: len(repr(formula_of(size))))
     for size in sizes:
-        _ = size == simplest
+        if not size == simplest:  # noqa: SIM201
+            raise ValueError(f"sizes that must be equal are {example_of(sizes)}")
     return simplest
 
 
