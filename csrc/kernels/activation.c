@@ -149,8 +149,13 @@ EACH_ACTIVATION(DEFINE_LOOP)
 
 #define LOOP_NAME(name) name##_blocks,
 
+static const RangeJob loops[] = {EACH_ACTIVATION(LOOP_NAME)};
+
+void activate_here(const Activation *job) {
+    loops[job->function](job, 0, divide_up(job->count, BLOCK));
+}
+
 Status KERNEL(activation)(const void *arguments) {
-    static const RangeJob loops[] = {EACH_ACTIVATION(LOOP_NAME)};
     const Activation *job = arguments;
     FloatMode mode = flush_subnormals();
     parallel_for(divide_up(job->count, BLOCK), THREAD_GRAIN, loops[job->function], job);

@@ -42,3 +42,9 @@ typedef struct {
     void *out;
 } Activation;
 DECLARE_KERNEL(activation)
+
+#if defined(VARIANT)
+/* The same on the calling thread alone, for other kernels. `out` may be `x`. */
+#define activate_here KERNEL(activate_here)
+void activate_here(const Activation *job);
+#endif

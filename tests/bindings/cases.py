@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from lucid import _kernels as k
+from lucid._ops.windows import sliding_windows
 
 CASES = {}
 # Cases that may refuse a layout, mostly because they write to an argument.
@@ -560,6 +561,64 @@ def recurrent(s):
     y = s.floats(rows, outputs * s.randint(1, 2))
     grads = s.maybe(s.floats(*y.shape)), d_h, d_c
     return call, mode, lengths, s.floats(rows, inputs), weights, h0, c0, y, s.flag(), grads
+
+
+def packed_matrix(values, form, scales=None):
+    if form == "int8":
+        return k.PackedMatrix(np.rint(values.real * 16).astype(form), scales)
+    return k.PackedMatrix(values.astype(form))
+
+
+@case
+def frozen_linear(s):
+    def call(values, form, scales, bias, activation, x, residual, picks):
+        matrix = packed_matrix(values, form, scales)
+        return k.PackedLayer(matrix, bias, activation).linear(x, residual), matrix.rows(picks)
+
+    rows, inputs, outputs = s.size(), s.size(1), s.size(1)
+    weight = s.floats(outputs, inputs), s.choice(["f4", "f2", "int8"]), s.floats(outputs)
+    finish = s.maybe(s.floats(outputs)), s.choice([None, "relu", "gelu"])
+    x, residual = s.floats(rows, inputs), s.maybe(s.floats(rows, outputs))
+    return call, *weight, *finish, x, residual, s.integers(outputs, s.size())
+
+
+@case
+def frozen_convolution(s):
+    def call(values, x, axes, residual):
+        return k.PackedLayer(packed_matrix(values, "f4")).convolve(x, axes, residual)
+
+    (axes, inputs, outputs, taps), batch = window_axes(s), s.size(most=3)
+    reads, makes = s.size(1, 17), s.size(1)
+    x, residual = s.floats(batch, reads, *inputs), s.maybe(s.floats(batch, makes, *outputs))
+    return call, s.floats(makes, reads * int(np.prod(taps))), x, axes, residual
+
+
+@case
+def frozen_winograd(s):
+    def call(values, side, channels, x, axes):
+        layer = k.PackedLayer(packed_matrix(values, "f4"), None, None, 0, 0, side, channels)
+        return layer.convolve(x, axes)
+
+    side, x = s.choice([2, 4]), s.floats(s.size(most=2), s.size(1, 17), *s.shape(2, least=1))
+    axes = tuple(map(tuple, sliding_windows("conv", x.shape[2:], (3, 3), *[(1, 1)] * 3)))
+    values = s.floats(k.strip_outputs() * (side + 2) ** 2, x.shape[1])
+    return call, values, side, s.size(1, 48), x, axes
+
+
+@case
+def frozen_recurrent(s):
+    def call(mode, lengths, x, matrices, biases, h0, c0):
+        ih, hh = (packed_matrix(values, "f4") for values in matrices)
+        stack = k.PackedStack(mode, 1, [(ih, hh, *biases, None)])
+        packing = k.packing_of_lengths(lengths, 9, False)
+        return stack.run(packing, x, h0, c0), k.recurrent_unit_group(mode)
+
+    mode, gates = s.choice([("RNN_TANH", 1), ("GRU", 3), ("LSTM", 4)])
+    lengths, inputs, hidden = s.integers(6, s.size(most=17)), s.size(1), s.size(1)
+    matrices = tuple(s.floats(gates * hidden, cols) / 8 for cols in (inputs, hidden))
+    biases = tuple(s.maybe(s.floats(gates * hidden)) for _ in "ih")
+    states = [s.maybe(s.floats(1, len(lengths), hidden)) for _ in "hc"]
+    return call, mode, lengths, s.floats(lengths.sum(), inputs), matrices, biases, *states
 
 
 def array_list(s):
