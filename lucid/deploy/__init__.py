@@ -1,5 +1,6 @@
 """Shipping a trained model."""
 
 from lucid.deploy._export import export_onnx
+from lucid.deploy._frozen import FrozenModel, freeze, load
 
-__all__ = ["export_onnx"]
+__all__ = ["FrozenModel", "export_onnx", "freeze", "load"]

@@ -15,7 +15,7 @@ from lucid.serialization._atomic import replacing
 from lucid.serialization._source import FormatError, Source
 from lucid.serialization._values import storable
 
-__all__ = ["load", "save"]
+__all__ = ["as_path", "load", "load_file", "save"]
 
 _Reader = Callable[[Source], Any]
 
@@ -44,7 +44,8 @@ _SIGNS_OF_DAMAGE = (
 )
 
 
-def _as_path(path: object) -> Path:
+def as_path(path: object) -> Path:
+    """A `path` argument."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a string or a Path, got {type(path).__name__}")
     return Path(path).expanduser()
@@ -65,7 +66,7 @@ def save(obj: object, path: str | os.PathLike[str], safetensors: bool = False) -
     one, `.lcd` or `.lct` is added; `safetensors=True` makes it `.safetensors`. The new file takes
     the place of an old one only once it is whole and on the disk.
     """
-    path = _as_path(path)
+    path = as_path(path)
     safetensors = check_optional_flag("safetensors", safetensors)
     if not path.name:
         raise ValueError(f"path must name a file, got {str(path)!r}")
@@ -110,7 +111,8 @@ def _reader_for(source: Source) -> _Reader:
     return _READERS.get(source.path.suffix.lower(), _lucid_pickle.read)
 
 
-def _load_file(path: Path, reader: _Reader | None = None) -> Any:
+def load_file(path: Path, reader: _Reader | None = None) -> Any:
+    """What the reader makes of a file. Every sign of damage becomes a ValueError."""
     with open(path, "rb") as file:
         source = Source(path, file)
         try:
@@ -131,7 +133,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     No code from the file is run. One that is damaged, foreign or of a newer format version raises
     a ValueError that names it.
     """
-    path = _completed(_as_path(path))
+    path = _completed(as_path(path))
     if path.name.lower().endswith(".index.json"):
-        return _load_file(path, lambda source: _shards.read_index(source, _load_file))
-    return _load_file(path)
+        return load_file(path, lambda source: _shards.read_index(source, load_file))
+    return load_file(path)
