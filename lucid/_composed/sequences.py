@@ -62,7 +62,7 @@ def _pad_packed(
 
 @composition(ops.pad_list)
 def _pad_list(*sequences: Tensor, batch_first: bool, left: bool, padding: np.generic) -> Tensor:
-    steps = max(map(len, sequences))
+    steps = max([len(x) for x in sequences])  # A trace follows the maximum of a list.
 
     def filled(x: Tensor) -> Tensor:
         widths = [(steps - len(x), 0) if left else (0, steps - len(x))] + [(0, 0)] * (x.ndim - 1)
@@ -84,7 +84,7 @@ def _unpad_list(
 @composition(ops.pack_list)
 def _pack_list(*sequences: Tensor, is_sorted: bool, with_order: bool) -> tuple[Tensor, ...]:
     padded = _pad_list(*sequences, batch_first=False, left=False, padding=np.False_)
-    lengths = tensor(np.array([len(x) for x in sequences]))
+    lengths = stack([tensor(len(x), dtype=np.int64) for x in sequences])
     return _pack_padded(
         padded, lengths, batch_first=False, is_sorted=is_sorted, with_order=with_order
     )

@@ -24,6 +24,12 @@ def export_onnx(
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a str or a path, got {type(path).__name__}")
+    try:
+        import onnx  # noqa: F401
+    except ImportError as error:
+        raise ImportError(
+            'export_onnx needs onnx. Run `pip install onnx` (it is lucid\'s extra "onnx")'
+        ) from error
     from lucid.deploy._onnx.model import serialized_model
 
     contents = serialized_model(model, example_inputs, example_keywords)

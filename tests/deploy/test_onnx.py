@@ -1,5 +1,7 @@
 """Exported models give lucid's results in ONNX Runtime, at other sizes than the example's."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -15,6 +17,7 @@ from tests.deploy.cases import (
     Tagger,
     assert_same,
     built,
+    ids,
     tokens,
     values,
 )
@@ -90,6 +93,22 @@ def test_ops_on_a_packs_rows_and_fields(tmp_path):
         assert_same(exported(ids, np.array(lengths)), expected)
 
 
+def test_any_sequence_of_a_list_may_be_the_longest(tmp_path):
+    lstm = nn.LSTM(WIDTH, 3)
+
+    def model(*parts):
+        return rnn.pad_sequence(parts), lstm(rnn.pack_sequence(parts, enforce_sorted=False))
+
+    exported = Exported(tmp_path, model, values(3, WIDTH), values(2, WIDTH))
+    assert_holds(exported, values(2, WIDTH), values(6, WIDTH))
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_bags_of_one_length(tmp_path, mode):
+    exported = Exported(tmp_path, nn.EmbeddingBag(7, 3, mode=mode, padding_idx=1), ids(2, 2))
+    assert_holds(exported, ids(5, 3))
+
+
 def test_a_cell_and_a_single_sequence(tmp_path):
     cell, gru = nn.LSTMCell(WIDTH, 3), nn.GRU(3, 2)
     exported = Exported(tmp_path, lambda x: gru(cell(x, cell(x))[1]), values(1, WIDTH))
@@ -101,7 +120,8 @@ def classifiers():
     for name, member in MEMBERS.items():
         if name == "BERT":  # Sequence models, generators and detectors follow.
             return
-        yield pytest.param(member, id=name, marks=[pytest.mark.slow] * member.slow)
+        is_quick = name in ("LeNet", "ConvNeXt", "MobileNet_V3", "SwinTransformer", "ViT")
+        yield pytest.param(member, id=name, marks=[] if is_quick else [pytest.mark.slow])
 
 
 @pytest.mark.parametrize("member", list(classifiers()))
@@ -190,6 +210,12 @@ def test_a_refusal_leaves_the_old_file(tmp_path, model, error, message):
     with pytest.raises(error, match=message):
         export_onnx(model, path, values(3, 3))
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_without_the_extra_the_error_says_how_to_get_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match="pip install onnx"):
+        export_onnx(nn.ReLU(), tmp_path / "model.onnx", values(2))
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch):

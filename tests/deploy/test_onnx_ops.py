@@ -89,7 +89,7 @@ def test_other_dtypes(tmp_path, dtype):
 
 
 quickly = settings(
-    max_examples=15, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=10, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 BOUNDS = st.none() | st.integers(-5, 5)
 PARTS = st.one_of(

@@ -141,8 +141,8 @@ def embedding_bag(
         empty = zeros(count, weight.shape[1], dtype=dtype, device=weight.device)
         return empty.scatter_reduce(0, places, rows, "amax", include_self=False)
     if mode == "mean":
-        sizes = bags.bincount(minlength=count).maximum(1)
-        scales = (1 / sizes.astype(compute_dtype(dtype)))[bags]
+        sizes = zeros(count, dtype=compute_dtype(dtype), device=bags.device).scatter_add(0, bags, 1)
+        scales = 1 / sizes[bags]
     return apply(rules.embedding_bag, weight, indices, bags, scales, count=count, sparse=sparse)
 
 
