@@ -7,9 +7,11 @@ import functools
 import hashlib
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -22,7 +24,15 @@ from setuptools.command.build_ext import build_ext
 BINDING, ENGINE = "lucid._kernels._native", "lucid._engine._native"
 # Free-threaded Python has no limited API, and so gets a wheel of its own.
 LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")
-COMMON_FLAGS = ["-std=c11", "-fPIC", "-pthread", "-fvisibility=hidden", "-Icsrc"]
+ON_WINDOWS = platform.system() == "Windows"
+# The folder of a Python for Windows, to build for it on another system.
+WINDOWS_PYTHON = os.environ.get("LUCID_WINDOWS_PYTHON")
+FOR_WINDOWS = ON_WINDOWS or bool(WINDOWS_PYTHON)
+PYTHON_HEADERS = (
+    Path(WINDOWS_PYTHON, "include") if WINDOWS_PYTHON else sysconfig.get_path("include")
+)
+COMMON_FLAGS = ["-std=c11", *([] if FOR_WINDOWS else ["-fPIC", "-pthread", "-fvisibility=hidden"])]
+COMMON_FLAGS += ["-Icsrc"]
 # -std=c11 alone would turn fused multiply-adds off.
 C_FLAGS = ["-O2", "-ffp-contract=fast", "-fno-math-errno", "-Wall", "-Wextra", "-Wshadow"]
 # On Arm, GCC would load so far ahead that the tiles' sums spill. Clang ignores the flag.
@@ -31,7 +41,8 @@ CYTHON_FLAGS = [
     "-fwrapv",
     "-fno-strict-aliasing",
     "-DNDEBUG",
-    *(["-DPy_LIMITED_API=0x030B0000"] if LIMITED_API else []),
+    "-DPy_LIMITED_API=0x030B0000" if LIMITED_API else "-DPy_GIL_DISABLED=1",
+    *(["-DMS_WIN64="] if FOR_WINDOWS else []),
     "-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION",
     "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
 ]
@@ -42,20 +53,31 @@ X86_FLAGS = {
 
 
 def environment_flags(name: str) -> list[str]:
-    return shlex.split(os.environ.get(name, ""))
+    text = os.environ.get(name, "")
+    return shlex.split(text.replace("\\", "/") if ON_WINDOWS else text)
 
 
 def compiler_command() -> list[str]:
-    compiler = environment_flags("CC") or shlex.split(sysconfig.get_config_var("CC"))
-    return compiler + environment_flags("ARCHFLAGS")
+    default = "clang-cl" if ON_WINDOWS else sysconfig.get_config_var("CC")
+    return (environment_flags("CC") or shlex.split(default)) + environment_flags("ARCHFLAGS")
+
+
+def is_clang_cl() -> bool:
+    return any(Path(word).name.startswith("clang-cl") for word in compiler_command())
+
+
+def compiler_with(flags: list[str]) -> list[str]:
+    """The command for GCC's flags. To clang-cl some mean other things, unless they are marked."""
+    if is_clang_cl():
+        return [*compiler_command(), "-MD", *[f"-clang:{flag}" for flag in flags]]
+    return compiler_command() + flags
 
 
 def check_toolchain() -> None:
-    if platform.system() == "Windows":
-        raise SystemExit("lucid builds on Linux and macOS. On Windows, install it under WSL.")
     if shutil.which(compiler := compiler_command()[0]) is None:
-        raise SystemExit(f"lucid needs GCC or Clang, but found no {compiler!r}. Set CC to one.")
-    if not (header := Path(sysconfig.get_path("include"), "Python.h")).exists():
+        wanted = "LLVM's clang-cl" if ON_WINDOWS else "GCC or Clang"
+        raise SystemExit(f"lucid needs {wanted}, but found no {compiler!r}. Set CC to one.")
+    if not (header := Path(PYTHON_HEADERS, "Python.h")).exists():
         raise SystemExit(f"lucid needs {header}. Debian and Ubuntu have it in python3-dev.")
 
 
@@ -64,8 +86,8 @@ def has_x86_variants() -> bool:
     """Whether to add AVX2 and AVX-512. The compiler's target need not be this machine."""
     if os.environ.get("LUCID_BASELINE_ONLY") == "1":
         return False
-    command = [*compiler_command(), "-E", "-dM", "-x", "c", os.devnull]
-    return "__x86_64__" in subprocess.check_output(command, text=True)
+    command = [*compiler_command(), "-E", "-Icsrc", "csrc/runtime/x86.c"]
+    return "cpuid.h" in subprocess.check_output(command, text=True, errors="replace")
 
 
 def kernel_variants() -> dict[str, list[str]]:
@@ -81,22 +103,24 @@ def kernel_variants() -> dict[str, list[str]]:
 def is_current(target: Path) -> bool:
     """Whether an object file is newer than every file that the compiler read to make it."""
     try:
-        inputs = shlex.split(target.with_suffix(".d").read_text().replace("\\\n", " "))[1:]
+        rule = target.with_suffix(".d").read_text("utf-8").partition(": ")[2]
+        inputs = [name.replace("\\ ", " ") for name in re.findall(r"(?:\\ |\S){2,}", rule)]
         return all(os.stat(name).st_mtime <= target.stat().st_mtime for name in inputs)
     except OSError:
         return False
 
 
 def compile_object(source: Path, variant: str, flags: list[str]) -> Path:
-    command = [*compiler_command(), *COMMON_FLAGS, *flags, *environment_flags("CFLAGS")]
-    if has_x86_variants():
-        command.append("-DX86_VARIANTS")
+    flags = [*COMMON_FLAGS, *flags, *(["-DX86_VARIANTS"] if has_x86_variants() else [])]
+    command = compiler_with(flags) + environment_flags("CFLAGS")
     # The command is part of the path, so that other flags never meet stale objects.
     digest = hashlib.sha256(" ".join(command).encode()).hexdigest()[:8]
     target = Path("build/objects", f"{variant}-{digest}", source.parent.name, f"{source.stem}.o")
     if not is_current(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run([*command, "-MMD", "-c", str(source), "-o", str(target)], check=True)
+        command = compiler_with([*flags, "-MMD", f"-MF{target.with_suffix('.d')}"])
+        command += [*environment_flags("CFLAGS"), "-c", str(source), "-o", str(target)]
+        subprocess.run(command, check=True)
     return target
 
 
@@ -104,10 +128,35 @@ def compile_cython(ext: Extension) -> Path:
     (translated,) = cythonize(
         [Extension(ext.name, ext.sources)], build_dir="build/cython", quiet=True
     )
-    includes = [f"-isystem{sysconfig.get_path('include')}", f"-isystem{numpy.get_include()}"]
+    # NumPy's headers differ by system too.
+    numpy_headers = (
+        Path(WINDOWS_PYTHON, "Lib/site-packages/numpy/_core/include")
+        if WINDOWS_PYTHON
+        else numpy.get_include()
+    )
+    includes = [f"-isystem{PYTHON_HEADERS}", f"-isystem{numpy_headers}"]
     # The binding is large and spends its time in the kernels.
     level = "-O1" if ext.name == BINDING else "-O2"
     return compile_object(Path(translated.sources[0]), "cython", [level, *CYTHON_FLAGS, *includes])
+
+
+def link(objects: list[str], library: Path) -> None:
+    # In a file, since Windows limits the length of a command.
+    listing = Path("build/objects", f"{library.parent.name}-{os.getpid()}.txt")
+    listing.write_text("\n".join(objects), "utf-8")
+    python_libraries = Path(WINDOWS_PYTHON or sys.base_prefix, "libs")
+    if is_clang_cl():  # Python's header names its library.
+        flags = ["-LD", f"-Fe{library}", "-link", f"-libpath:{python_libraries}", "-noimplib"]
+        flags = ["-MD", "-fuse-ld=lld", *flags]
+    elif FOR_WINDOWS:
+        flags = ["-shared", f"-L{python_libraries}", "-lpython3", "-o", str(library)]
+    else:
+        on_macos = platform.system() == "Darwin"
+        flags = ["-bundle", "-undefined", "dynamic_lookup"] if on_macos else ["-shared"]
+        flags += ["-pthread", "-lm", "-o", str(library)]
+    command = [*compiler_command(), f"@{listing}", *flags, *environment_flags("LDFLAGS")]
+    subprocess.run(command, check=True)
+    listing.unlink()
 
 
 def extension(name: str, *other_sources: Path) -> Extension:
@@ -118,6 +167,9 @@ def extension(name: str, *other_sources: Path) -> Extension:
 
 class BuildVariants(build_ext):
     """Compiles in parallel, and only what has changed. `LUCID_WERROR=1` makes warnings errors."""
+
+    def get_ext_filename(self, name: str) -> str:
+        return f"{Path(*name.split('.'))}.pyd" if WINDOWS_PYTHON else super().get_ext_filename(name)
 
     def build_extension(self, ext: Extension) -> None:
         check_toolchain()
@@ -130,14 +182,11 @@ class BuildVariants(build_ext):
                     workers.submit(compile_object, source, variant, flags + variant_flags)
                     for variant, variant_flags in variants.items()
                 ]
-            objects = [str(job.result()) for job in jobs]
+            objects = [job.result().as_posix() for job in jobs]
 
         library = Path(self.get_ext_fullpath(ext.name))
         library.parent.mkdir(parents=True, exist_ok=True)
-        on_macos = platform.system() == "Darwin"
-        shared = ["-bundle", "-undefined", "dynamic_lookup"] if on_macos else ["-shared"]
-        link = [*compiler_command(), *shared, "-pthread", *environment_flags("LDFLAGS")]
-        subprocess.run([*link, *objects, "-lm", "-o", str(library)], check=True)
+        link(objects, library)
 
 
 setup(

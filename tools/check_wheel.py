@@ -1,6 +1,6 @@
 """Checks that a wheel is small, complete and free of the build machine's paths.
 
-Run it as `python tools/check_wheel.py WHEEL`.
+Run it as `python tools/check_wheel.py WHEEL...`.
 """
 
 import re
@@ -15,16 +15,19 @@ BUILD_PATH = re.compile(rb"site-packages/|/tmp/|/home/|/Users/|/var/folders/")
 
 
 def faults_of(wheel: Path) -> Iterator[str]:
-    if not re.search(r"-cp311-abi3-(manylinux|musllinux|macosx)", wheel.name):
-        yield "is not tagged as a portable abi3 wheel"
+    if not re.search(r"-(cp311-abi3|cp3\d+-cp3\d+t)-(manylinux|musllinux|macosx|win)", wheel.name):
+        yield "is not tagged as a portable wheel, for the stable ABI or a free-threaded Python"
     if wheel.stat().st_size > MAX_BYTES:
         yield f"has more than {MAX_BYTES:,} bytes"
 
     with zipfile.ZipFile(wheel) as archive:
         files = {name: archive.read(name) for name in archive.namelist()}
-    expected = ["lucid/py.typed", "lucid/_kernels/_native.abi3.so", "lucid/_engine/_native.abi3.so"]
+    expected = ["lucid/py.typed"]
+    for package in "_kernels", "_engine":
+        if not any(re.fullmatch(rf"lucid/{package}/_native.*\.(so|pyd)", name) for name in files):
+            yield f"lacks the extension of lucid/{package}"
     for pattern in ("*.py", "*.pyi", "*.txt"):
-        expected += [str(path.relative_to(ROOT)) for path in (ROOT / "lucid").rglob(pattern)]
+        expected += [path.relative_to(ROOT).as_posix() for path in (ROOT / "lucid").rglob(pattern)]
     yield from (f"lacks {name}" for name in expected if name not in files)
     for name, content in files.items():
         if found := BUILD_PATH.search(content):
@@ -32,7 +35,8 @@ def faults_of(wheel: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    wheel = Path(sys.argv[1])
-    if faults := [f"{wheel.name} {fault}" for fault in faults_of(wheel)]:
+    wheels = list(map(Path, sys.argv[1:]))
+    if faults := [f"{wheel.name} {fault}" for wheel in wheels for fault in faults_of(wheel)]:
         sys.exit("\n".join(faults))
-    print(f"{wheel}: {wheel.stat().st_size / 1e6:.2f} MB")
+    for wheel in wheels:
+        print(f"{wheel}: {wheel.stat().st_size / 1e6:.2f} MB")

@@ -1,5 +1,7 @@
 #include "kernels/tile.h"
 
+#include "simd/lanes.h"
+
 enum { WIDEST_VECS = 8 };
 
 typedef vec Sums[TILE_ROWS][WIDEST_VECS];
@@ -30,12 +32,34 @@ INLINE void add_term(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t ahead_
     }
 }
 
+/* Adds LANES neighbouring terms, with one load for each row of a. That takes all 32 registers: 24
+ * for sums, 6 for a and 2 for b. */
+INLINE void add_terms_by_lane(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t b_step) {
+    vec factors[TILE_ROWS];
+    UNROLLED for (int i = 0; i < rows; i++) {
+        factors[i] = vec_load(at->a[i] + at->k);
+    }
+    UNROLLED for (int term = 0; term < LANES; term++) {
+        UNROLLED for (int v = 0; v < vecs; v++) {
+            const vec b_part = vec_load(at->b + term * b_step + v * LANES);
+            UNROLLED for (int i = 0; i < rows; i++) {
+                sums[i][v] = vec_accumulate_lane(sums[i][v], factors[i], term, b_part);
+            }
+        }
+    }
+}
+
 /* Adds terms `group` at a time while that many are left before `end`. */
 INLINE void add_terms(Sums sums, int rows, int vecs, Cursor *at, ptrdiff_t end, int group,
                       ptrdiff_t a_step, ptrdiff_t b_step, bool fetch) {
+    const bool by_lane =
+        MULTIPLIES_BY_LANE && group == LANES && a_step == 1 && at->format == NARROW_NONE;
     for (ptrdiff_t last = end - group * a_step; at->k <= last; at->k += group * a_step) {
+        if (by_lane)
+            add_terms_by_lane(sums, rows, vecs, at, b_step);
         UNROLLED for (int term = 0; term < group; term++) {
-            add_term(sums, rows, vecs, at, term * a_step, term * b_step);
+            if (!by_lane)
+                add_term(sums, rows, vecs, at, term * a_step, term * b_step);
             if (fetch)
                 prefetch_far_nth(at->upcoming, at->upcoming_spread, term);
         }

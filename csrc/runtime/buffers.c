@@ -1,22 +1,14 @@
-#define _GNU_SOURCE
 #include "runtime/buffers.h"
 
-#include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#if defined(__GLIBC__)
-#include <malloc.h>
-#endif
 
 #include "runtime/cache.h"
-#include "runtime/clock.h"
 #include "runtime/counts.h"
 #include "runtime/pool.h"
+#include "runtime/system.h"
 
 enum {
     MAX_IDLE_BLOCKS = 1024,
-    PAGE = 4096,
     HUGE_PAGES_FROM = 4 << 20,
     /* Beyond the most ever in use, the cache may hold a quarter of that plus this much. */
     SPARE_BYTES = 16 << 20,
@@ -42,7 +34,7 @@ typedef struct {
 typedef struct {
     Header *header;
     size_t capacity;
-    pthread_t last_user;
+    const void *last_user; /* The address of that thread's `own_shelf`. */
     uint64_t last_sweep;
     int64_t seen_idle_at; /* By a sweep; 0 before the first. */
 } IdleBlock;
@@ -64,22 +56,22 @@ static Shelf shelves[MAX_THREADS];
 static _Thread_local Shelf *own_shelf;
 static _Alignas(CACHE_LINE) _Atomic uint64_t sweeps;
 
-static _Alignas(CACHE_LINE) pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* For all below. */
-static IdleBlock idle[MAX_IDLE_BLOCKS];                                       /* Oldest first. */
+static _Alignas(CACHE_LINE) Lock lock = LOCK_INITIALIZER; /* For all below. */
+static IdleBlock idle[MAX_IDLE_BLOCKS];                   /* Oldest first. */
 static int idle_count, shelf_count;
 static size_t idle_bytes, shelf_bytes, used_bytes, peak_used_bytes, limit_bytes;
 static SizeHistory histories[SIZE_CLASSES];
 
 static void acquire(void) {
-    pthread_mutex_lock(&lock);
+    lock_acquire(&lock);
 }
 
 static void release(void) {
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
-    pthread_atfork(acquire, release, release);
+    around_forks(acquire, release, release);
 }
 
 /* Eight sizes per power of two, so that batches of slightly different length share buffers. */
@@ -110,20 +102,20 @@ static Header *remove_idle(int index) {
 
 static void shrink_to(size_t bytes) {
     while (idle_count > 0 && idle_bytes + shelf_bytes > bytes)
-        free(remove_idle(0));
+        memory_free(remove_idle(0));
 }
 
 static void add_idle(Header *header) {
     const size_t capacity = header->capacity;
     *(header->for_shelves ? &shelf_bytes : &used_bytes) -= capacity;
     if (capacity == 0 || capacity + shelf_bytes > limit_bytes) {
-        free(header);
+        memory_free(header);
         return;
     }
     shrink_to(limit_bytes - capacity);
     if (idle_count == MAX_IDLE_BLOCKS)
-        free(remove_idle(0));
-    idle[idle_count++] = (IdleBlock){header, capacity, pthread_self(), header->last_sweep, 0};
+        memory_free(remove_idle(0));
+    idle[idle_count++] = (IdleBlock){header, capacity, &own_shelf, header->last_sweep, 0};
     idle_bytes += capacity;
 }
 
@@ -139,10 +131,10 @@ static void clear_shelves(void) {
 /* The tightest idle block that fits, or -1. Among equals, the one that this thread used last is
  * the likeliest to be in its core's cache. */
 static int best_fit(size_t capacity) {
-    pthread_t self = pthread_self();
+    const void *self = &own_shelf;
     int best = -1;
     for (int i = idle_count - 1; i >= 0; i--) {
-        if (idle[i].capacity == capacity && pthread_equal(idle[i].last_user, self))
+        if (idle[i].capacity == capacity && idle[i].last_user == self)
             return i;
         if (fits(idle[i].capacity, capacity) &&
             (best < 0 || idle[i].capacity < idle[best].capacity))
@@ -152,16 +144,11 @@ static int best_fit(size_t capacity) {
 }
 
 static Header *allocate(size_t capacity) {
-    void *memory;
-    if (posix_memalign(&memory, CACHE_LINE, sizeof(Header) + capacity) != 0)
+    Header *header = memory_allocate(CACHE_LINE, sizeof(Header) + capacity);
+    if (!header)
         return NULL;
-#if defined(MADV_HUGEPAGE)
-    if (capacity >= HUGE_PAGES_FROM) {
-        size_t to_page = PAGE - (uintptr_t)memory % PAGE;
-        madvise((char *)memory + to_page, capacity - to_page, MADV_HUGEPAGE);
-    }
-#endif
-    Header *header = memory;
+    if (capacity >= HUGE_PAGES_FROM)
+        memory_prefer_huge_pages(header, capacity);
     header->capacity = capacity;
     return header;
 }
@@ -263,13 +250,6 @@ void cache_open_shelf(int rank) {
     release();
 }
 
-/* glibc keeps freed blocks of up to 32 MiB unless it is told not to. */
-static void return_pages(void) {
-#if defined(__GLIBC__)
-    malloc_trim(0);
-#endif
-}
-
 static bool has_expired(IdleBlock *block, uint64_t sweep, int64_t now) {
     SizeHistory *history = history_of(block->capacity);
     if (block->seen_idle_at == 0)
@@ -295,7 +275,7 @@ void cache_sweep(void) {
     for (int i = 0; i < idle_count; i++) {
         if (has_expired(&idle[i], sweep, now)) {
             freed += idle[i].capacity;
-            free(idle[i].header);
+            memory_free(idle[i].header);
         } else {
             idle[kept++] = idle[i];
         }
@@ -304,7 +284,7 @@ void cache_sweep(void) {
     idle_bytes -= freed;
     release();
     if (freed >= TRIM_FROM_BYTES)
-        return_pages();
+        memory_trim();
 }
 
 void cache_empty(void) {
@@ -313,7 +293,7 @@ void cache_empty(void) {
     shrink_to(0);
     memset(histories, 0, sizeof histories);
     release();
-    return_pages();
+    memory_trim();
 }
 
 CacheSizes cache_sizes(void) {

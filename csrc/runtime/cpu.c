@@ -1,11 +1,12 @@
-#define _GNU_SOURCE
 #include "runtime/cpu.h"
 
 #include <stdatomic.h>
-#include <unistd.h>
+
+#include "runtime/sizes.h"
+#include "runtime/system.h"
+#include "runtime/x86.h"
 
 #if defined(__x86_64__)
-#include <cpuid.h>
 #include <xmmintrin.h>
 #endif
 
@@ -18,16 +19,8 @@ const char *isa_name(Isa isa) {
 
 bool isa_supported(Isa isa) {
 #if defined(X86_VARIANTS)
-    __builtin_cpu_init();
-    /* Older versions of Clang have no name for F16C. */
-    unsigned a, b, c, d;
-    bool f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
-    bool avx2 = f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    if (isa == ISA_AVX2)
-        return avx2;
-    if (isa == ISA_AVX512)
-        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    if (isa != ISA_BASELINE)
+        return isa == ISA_AVX2 ? x86()->avx2 : x86()->avx512;
 #endif
     return isa == ISA_BASELINE;
 }
@@ -40,14 +33,16 @@ void isa_select(Isa isa) {
     atomic_store(&active, isa);
 }
 
+int usable_cores(void) {
+    return (int)max_size(system_cores(), 1);
+}
+
 ptrdiff_t l2_cache_bytes(void) {
     /* Asking costs a trap to the hypervisor on virtual machines, so ask once. */
     static _Atomic ptrdiff_t known;
     ptrdiff_t bytes = atomic_load_explicit(&known, memory_order_relaxed);
     if (bytes == 0) {
-#if defined(_SC_LEVEL2_CACHE_SIZE)
-        bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#endif
+        bytes = system_l2_bytes();
         if (bytes < (256 << 10) || bytes > (4 << 20))
             bytes = 1 << 20;
         atomic_store_explicit(&known, bytes, memory_order_relaxed);

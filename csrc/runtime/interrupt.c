@@ -1,12 +1,7 @@
-#define _GNU_SOURCE
 #include "runtime/interrupt.h"
 
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include "runtime/clock.h"
 #include "runtime/pool.h"
+#include "runtime/system.h"
 
 /* A check takes the GIL, which a busy Python thread gives up only after 5 ms. */
 #define CHECK_INTERVAL (100 * MILLISECOND)
@@ -24,27 +19,19 @@ static _Thread_local struct {
     bool is_worker;
 } own;
 
-static bool on_main_thread(void) {
-#if defined(__APPLE__)
-    return pthread_main_np();
-#else
-    return syscall(SYS_gettid) == getpid();
-#endif
-}
-
 static bool check(Watch *watch) {
-    if (!on_main_thread()) {
+    if (!thread_is_main()) {
         watch->next_check = INT64_MAX;
         return false;
     }
-    const pid_t process = getpid();
+    const int64_t process = process_id();
     const FloatMode kernel_mode = float_mode_get();
     float_mode_set(watch->float_mode);
     own.watch = NULL;
     bool stop = watch->should_stop();
     own.watch = watch;
     float_mode_set(kernel_mode);
-    watch->forked = getpid() != process;
+    watch->forked = process_id() != process;
     watch->next_check = coarse_time() + CHECK_INTERVAL;
     atomic_store(&watch->stopped, stop || watch->forked);
     return stop || watch->forked;

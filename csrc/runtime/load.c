@@ -1,14 +1,9 @@
-#define _GNU_SOURCE
 #include "runtime/load.h"
 
-#include <pthread.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "runtime/clock.h"
 #include "runtime/pool.h"
+#include "runtime/system.h"
 
 /* Several of the scheduler's time slices, and long enough that reading costs under 1%. */
 #define LEAST_WINDOW (24 * MILLISECOND)
@@ -25,7 +20,7 @@ static const double LOSS_THAT_COSTS_A_THREAD = 0.4;
 static _Atomic bool following = true, busy, reviewing;
 static _Atomic int granted = 1;
 static _Atomic int64_t next_review;
-static _Atomic long worker_ids[MAX_THREADS];
+static _Atomic int64_t worker_ids[MAX_THREADS];
 
 /* Only the thread that holds `reviewing` uses this. */
 static struct {
@@ -33,39 +28,16 @@ static struct {
     bool was_crowded;
     int64_t reviewed_at, count_cores_at, grow_at, pause;
     struct {
-        long id;
-        long long queued;
+        int64_t id, queued;
     } threads[MAX_THREADS];
 } history;
-
-static long own_id(void) {
-#if defined(__linux__)
-    return syscall(SYS_gettid);
-#else
-    return 0;
-#endif
-}
-
-/* The nanoseconds that a thread has been ready to run without running, or 0 if unknown. */
-static long long queued_time(long id) {
-    char path[64];
-    long long queued;
-    snprintf(path, sizeof path, "/proc/self/task/%ld/schedstat", id);
-    FILE *file = id ? fopen(path, "re") : NULL;
-    if (!file)
-        return 0;
-    if (fscanf(file, "%*s %lld", &queued) != 1)
-        queued = 0;
-    fclose(file);
-    return queued;
-}
 
 /* How many cores a team has gone without since the last review, on average. */
 static double lost_cores(int size, int64_t elapsed) {
     double lost = 0;
     for (int rank = 0; rank < size; rank++) {
-        long id = rank == 0 ? own_id() : atomic_load(&worker_ids[rank]);
-        long long queued = queued_time(id);
+        int64_t id = rank == 0 ? thread_id() : atomic_load(&worker_ids[rank]);
+        int64_t queued = thread_queued_time(id);
         double share = (double)(queued - history.threads[rank].queued) / (double)elapsed;
         if (id == history.threads[rank].id && share > QUEUEING_NOISE)
             lost += share < 1 ? share : 1;
@@ -133,7 +105,7 @@ void load_follow(bool follow) {
 }
 
 void load_add_worker(int rank) {
-    atomic_store(&worker_ids[rank], own_id());
+    atomic_store(&worker_ids[rank], thread_id());
 }
 
 static void forget_history(void) {
@@ -143,5 +115,5 @@ static void forget_history(void) {
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
-    pthread_atfork(NULL, NULL, forget_history);
+    around_forks(NULL, NULL, forget_history);
 }

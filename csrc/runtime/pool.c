@@ -1,16 +1,12 @@
-#define _GNU_SOURCE
 #include "runtime/pool.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 
 #include "runtime/cache.h"
-#include "runtime/clock.h"
 #include "runtime/counts.h"
 #include "runtime/interrupt.h"
 #include "runtime/load.h"
+#include "runtime/system.h"
 
 /* Waking a thread takes tens of microseconds, so threads spin through the short gaps that Python
  * leaves between two kernels, unless others need the cores. */
@@ -38,8 +34,8 @@ typedef struct {
 } Counter;
 
 typedef struct {
-    pthread_mutex_t lock;
-    pthread_cond_t rung;
+    Lock lock;
+    Condition rung;
 } Bell;
 
 /* The running job. Only the pool's holder writes it, the ticket last. */
@@ -71,14 +67,15 @@ static bool keep_spinning(Spin *spin) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
-    __asm__ volatile("yield");
+    /* Unlike `yield`, which most cores ignore, this waits for some tens of cycles. */
+    __asm__ volatile("isb");
 #endif
     if (++spin->spins % SPINS_PER_CLOCK_READ != 0)
         return true;
     /* A team of fixed size may outnumber the cores, and the awaited thread need this very one.
      * Otherwise yielding only hands a whole time slice to another program. */
     if (!load_is_followed())
-        sched_yield();
+        thread_yield();
     int64_t now = exact_time();
     if (spin->deadline == 0)
         spin->deadline = now + (cores_are_busy() ? BUSY_SPIN_TIME : SPIN_TIME);
@@ -87,9 +84,9 @@ static bool keep_spinning(Spin *spin) {
 
 static void ring(Bell *bell) {
     /* Whoever has decided to sleep holds the lock until it can hear the bell. */
-    pthread_mutex_lock(&bell->lock);
-    pthread_mutex_unlock(&bell->lock);
-    pthread_cond_broadcast(&bell->rung);
+    lock_acquire(&bell->lock);
+    lock_release(&bell->lock);
+    condition_wake_all(&bell->rung);
 }
 
 static bool has_reached(_Atomic uint64_t *counter, uint64_t target) {
@@ -101,14 +98,12 @@ static void wait_until(_Atomic uint64_t *counter, uint64_t target) {
     for (Spin spin = {0}; !has_reached(counter, target) && keep_spinning(&spin);) {
     }
     while (!has_reached(counter, target) && !(interrupted() && team_is_lost())) {
-        int64_t end = read_clock(CLOCK_REALTIME) + NAP_TIME;
-        pthread_mutex_lock(&waiting_room.lock);
+        lock_acquire(&waiting_room.lock);
         atomic_fetch_add(&waiting_asleep.value, 1);
         if (!has_reached(counter, target))
-            pthread_cond_timedwait(&waiting_room.rung, &waiting_room.lock,
-                                   &(struct timespec){end / SECOND, end % SECOND});
+            condition_wait_for(&waiting_room.rung, &waiting_room.lock, NAP_TIME);
         atomic_fetch_sub(&waiting_asleep.value, 1);
-        pthread_mutex_unlock(&waiting_room.lock);
+        lock_release(&waiting_room.lock);
     }
 }
 
@@ -145,14 +140,14 @@ static uint64_t next_ticket(int rank, uint64_t seen) {
         if (calls_for(rank, ticket = atomic_load(&posted.ticket), seen))
             return ticket;
     Bell *bell = &dormitories[31 - __builtin_clz((unsigned)rank)];
-    pthread_mutex_lock(&bell->lock);
+    lock_acquire(&bell->lock);
     atomic_store(&asleep[rank], true);
     /* Once called, it gets up even if the job is over: the next one is likely to follow soon. */
     while (!calls_for(rank, ticket = atomic_load(&posted.ticket), seen) &&
            atomic_load(&asleep[rank]))
-        pthread_cond_wait(&bell->rung, &bell->lock);
+        condition_wait(&bell->rung, &bell->lock);
     atomic_store(&asleep[rank], false);
-    pthread_mutex_unlock(&bell->lock);
+    lock_release(&bell->lock);
     return ticket;
 }
 
@@ -171,8 +166,7 @@ static void wake_workers(int size) {
     }
 }
 
-static void *serve(void *argument) {
-    const int rank = (int)(intptr_t)argument;
+static void serve(int rank) {
     load_add_worker(rank);
     cache_open_shelf(rank);
     for (uint64_t ticket = 0;;) {
@@ -183,28 +177,16 @@ static void *serve(void *argument) {
             run_rank(rank, team_size(ticket));
         }
     }
-    return NULL;
 }
 
 static bool start_worker(int rank) {
-    /* Workers block signals, so that Ctrl-C reaches a Python thread. But a fault whose signal is
-     * blocked ends the process without running any handler. */
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
-    sigset_t blocked, previous;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    pthread_t thread;
-    bool running = pthread_create(&thread, NULL, serve, (void *)(intptr_t)rank) == 0;
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (running)
-        pthread_detach(thread);
-    return running;
+    static ThreadStart starts[MAX_THREADS];
+    starts[rank] = (ThreadStart){serve, rank};
+    return thread_start(&starts[rank]);
 }
 
 static void start_afresh(void) {
-    const Bell unused = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    const Bell unused = {LOCK_INITIALIZER, CONDITION_INITIALIZER};
     waiting_room = unused;
     for (int i = 0; i < DORMITORIES; i++)
         dormitories[i] = unused;
@@ -217,7 +199,7 @@ static void start_afresh(void) {
 
 __attribute__((constructor)) static void prepare(void) {
     start_afresh();
-    pthread_atfork(NULL, NULL, start_afresh);
+    around_forks(NULL, NULL, start_afresh);
 }
 
 int pool_threads(void) {
@@ -225,7 +207,7 @@ int pool_threads(void) {
 }
 
 /* threadpoolctl knows the library by this symbol. */
-__attribute__((visibility("default"))) int lucid_pool_threads(void) {
+EXPORTED int lucid_pool_threads(void) {
     return pool_threads();
 }
 

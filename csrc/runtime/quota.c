@@ -2,13 +2,13 @@
 #include "runtime/quota.h"
 
 #include <limits.h>
-#include <sched.h>
+
+#if defined(__linux__)
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "runtime/cpu.h"
 #include "runtime/sizes.h"
 
 enum { PATH_SIZE = 4096 };
@@ -121,13 +121,9 @@ int quota_cores(const char *root) {
     fclose(mounts);
     return (int)cores;
 }
-
-int usable_cores(void) {
-    long cores = sysconf(_SC_NPROCESSORS_ONLN);
-#if defined(__linux__)
-    cpu_set_t mask;
-    if (sched_getaffinity(getpid(), sizeof mask, &mask) == 0)
-        cores = CPU_COUNT(&mask);
-#endif
-    return (int)max_size(min_size(cores, quota_cores("")), 1);
+#else
+int quota_cores(const char *root) {
+    (void)root;
+    return INT_MAX;
 }
+#endif

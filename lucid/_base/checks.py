@@ -2,13 +2,14 @@
 
 import math
 import operator
-import os
 import reprlib
 from collections.abc import Collection
 from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
+
+from lucid._kernels import installed_memory
 
 __all__ = [
     "TracedNumber",
@@ -124,9 +125,9 @@ def check_room(name: str, value: object, nbytes: int) -> None:
 
     It is for work that takes memory bit by bit, and so would fail late or get the process killed.
     """
-    if nbytes < _GIBIBYTE or not hasattr(os, "sysconf"):
+    if nbytes < _GIBIBYTE:
         return
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    installed = installed_memory()
     if nbytes > 2 * installed > 0:  # Twice, to allow for swap space.
         raise ValueError(
             f"{name} must fit this machine's {installed / _GIBIBYTE:.0f} GiB of memory, "

@@ -26,6 +26,9 @@ cdef extern from "runtime/load.h" nogil:
     bint load_is_followed()
     void load_follow(bint)
 
+cdef extern from "runtime/system.h" nogil:
+    long long memory_installed()
+
 cdef extern from "runtime/quota.h" nogil:
     int quota_cores(const char *)
 
@@ -132,6 +135,11 @@ def count_usable_cores():
 def count_quota_cores(bytes root not None):
     """The cores that cgroup quotas allow, or a huge number, with /proc and /sys under `root`."""
     return quota_cores(root)
+
+
+def installed_memory():
+    """The machine's memory in bytes, or 0 or less if that is unknown."""
+    return memory_installed()
 
 
 def get_threads():

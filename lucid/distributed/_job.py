@@ -172,7 +172,7 @@ def _fail_together() -> None:
             if link:
                 link.abort()
             # Of a rank that has not joined, a launcher heeds no exit status but death by a signal.
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
 
     sys.excepthook = report_and_abort
 

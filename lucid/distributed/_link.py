@@ -40,6 +40,9 @@ def _pieces(values: Array) -> list[Array]:
     return [flat[start : start + step] for start in range(0, flat.size, step)]
 
 
+_yield_core = getattr(os, "sched_yield", None) or (lambda: time.sleep(0))  # Windows lacks it.
+
+
 class Channel:
     """A sequence of transfers, which every rank must start in the same order.
 
@@ -104,7 +107,7 @@ class Link:
             for _ in range(_POLLS_PER_ROUND):
                 if self.poll(requests):
                     return
-                os.sched_yield()
+                _yield_core()
             self._read_farewells()
             for rank, operations in self._departed.items():
                 if operations <= self._operations:

@@ -4,11 +4,14 @@ import errno
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 __all__ = ["replacing"]
+
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)
 
 
 def _flush(descriptor: int) -> None:
@@ -23,7 +26,10 @@ def _flush(descriptor: int) -> None:
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    # Windows flushes only what is open for writing, and opens no folder.
+    if sys.platform == "win32" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
     try:
         _flush(descriptor)
     except OSError as error:
@@ -32,6 +38,15 @@ def _sync(path: Path) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses while another program, such as a virus scanner, has either file open."""
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            return os.replace(draft, path)
+        time.sleep(pause)
+    return os.replace(draft, path)
 
 
 @contextmanager
@@ -47,7 +62,7 @@ def replacing(path: Path) -> Iterator[Path]:
             draft = Path(folder, "draft")
             yield draft
             _sync(draft)
-            os.replace(draft, path)
+            _replace(draft, path)
         _sync(path.parent)
     except OSError as error:
         if error.errno is None:
