@@ -3,9 +3,11 @@ BIN := .venv/bin
 C_FILES := $(wildcard csrc/*/*.c csrc/*/*.h)
 KERNEL_TESTS := tests/kernels tests/sequences/test_recurrent_kernel.py tests/nn/test_attention.py
 THREAD_TESTS := tests/test_runtime.py tests/test_pool.py $(KERNEL_TESTS)
+FREE_THREADED_TESTS := tests/test_free_threading.py tests/tensor/test_threads_and_tasks.py \
+	tests/test_runtime.py tests/test_pool.py
 
 .PHONY: build demo test test-slow lint format bench wheel sanitize sanitize-quick clean
-.PHONY: test-clang test-arm test-ports-quick
+.PHONY: docs test-clang test-arm test-ports-quick test-windows test-free-threaded
 
 # Compiles what has changed.
 build: .venv/.installed
@@ -35,6 +37,16 @@ test-ports-quick: build .venv/.extra-test
 
 bench: build .venv/.extra-bench
 	$(BIN)/python -m bench $(ARGS)
+
+docs: build .venv/.extra-docs
+	$(BIN)/python -m mkdocs build --quiet
+	@echo "To read and search it: python3 -m http.server --bind 127.0.0.1 --directory build/site"
+
+test-windows: build
+	tools/check_windows.sh $(BIN)/python $(ARGS)
+
+test-free-threaded: .venv/.installed
+	tools/check_port.sh free-threaded $(BIN)/python $(FREE_THREADED_TESTS) $(ARGS)
 
 lint: build .venv/.extra-lint
 	$(BIN)/ruff check .

@@ -25,13 +25,8 @@ def test_a_missing_docstring_is_noticed(monkeypatch):
     assert set(undocumented()) == {"lucid.exp", "lucid.Tensor.exp", "lucid.nn.Linear"}
 
 
-def test_the_reference_is_current():
-    is_current = reference.PAGE.read_text(encoding="utf-8") == reference.render()
-    assert is_current, "run `python -m tools.api reference`"
-
-
 def test_the_reference_lists_arguments_one_by_one():
-    page = reference.render()
+    page = "".join(reference.pages().values())
     assert "Args:\n\n- `bucket_cap_mb`: gradients" in page
     assert "Args:\n    " not in page
 

@@ -8,7 +8,7 @@ from tools.api.names import ROOT, everything
 
 RECORD = ROOT / "tests" / "public_api.txt"
 
-_HEADER = "# The names that users may rely on. `python -m tools.api record` writes this file.\n"
+_HEADER = "# The names that users may rely on. `python -m tools.api` writes this file.\n"
 
 
 class _Parameter(NamedTuple):

@@ -6,14 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from types import ModuleType
 
-from tools.api.names import ROOT, Entry, exports, members, modules, public_bases, public_classes
-
-PAGE = ROOT / "docs" / "api.md"
-
-_INTRODUCTION = """# API reference
-
-Every public name, from the docstrings. A class lists only what it adds to its base class.
-`python -m tools.api reference` writes this page, so edit the docstrings instead."""
+from tools.api.names import Entry, exports, members, modules, public_bases, public_classes
 
 
 def _bullets(section: re.Match[str]) -> str:
@@ -41,7 +34,7 @@ def _members(entry: Entry) -> Iterator[str]:
         elif member.is_constant:
             attributes.append(member)
         elif not bases or member.doc != inspect.getdoc(getattr(bases[0], member.short_name, None)):
-            doc = textwrap.indent(_markdown(member.doc), "  ").lstrip()
+            doc = textwrap.indent(_markdown(member.doc), "    ").lstrip()
             bullets.append(f"- `{member.short_name}{member.signature}`: {doc}")
         elif member.short_name == "forward":
             # It has no description of its own, but shows how to call the layer.
@@ -55,7 +48,7 @@ def _members(entry: Entry) -> Iterator[str]:
 
 
 def _section(module: ModuleType, first_names: dict[object, str]) -> Iterator[str]:
-    yield f"## {module.__name__}"
+    yield f"# {module.__name__}"
     yield inspect.getdoc(module) or ""
     entries = exports(module)
     if constants := [entry for entry in entries if entry.is_constant]:
@@ -65,7 +58,7 @@ def _section(module: ModuleType, first_names: dict[object, str]) -> Iterator[str
         yield f"Also found here: {', '.join(f'`{name}`' for name in aliases)}."
     for entry in [entry for entry in entries if entry.value not in first_names]:
         first_name = first_names.setdefault(entry.value, entry.name)
-        yield f"### {entry.name}"
+        yield f"## {entry.name}"
         if first_name != entry.name:
             yield f"Another name for `{first_name}`."
             continue
@@ -76,14 +69,12 @@ def _section(module: ModuleType, first_names: dict[object, str]) -> Iterator[str
             yield from _members(entry)
 
 
-def render() -> str:
-    """The whole page."""
-    names = [module.__name__ for module in modules()]
-    blocks = [_INTRODUCTION, "\n".join(f"- [{x}](#{x.replace('.', '')})" for x in names)]
+def pages() -> dict[str, str]:
+    """The page of each public module, by the module's name."""
     first_names: dict[object, str] = {}
     # An old spelling such as `nn.util` sorts first, but must not be the one that is described.
     sections = {
-        module.__name__: list(_section(module, first_names))
+        module.__name__: "\n\n".join(_section(module, first_names)) + "\n"
         for module in sorted(modules(), key=lambda module: module.__name__ == "lucid.nn.util")
     }
-    return "\n\n".join(blocks + [block for name in names for block in sections[name]]) + "\n"
+    return dict(sorted(sections.items()))
