@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
 DEFINITION = re.compile(
-    r"^(?!_Static_assert|static|typedef)\w[\w *]*?(KERNEL\(\w+\)|\w+)\([^;{]*\) \{", re.MULTILINE
+    r"^(?!INLINE|static|typedef)\w[\w *]*?(KERNEL\(\w+\)|\w+)\([^;{]*\) \{", re.MULTILINE
 )
 NAME = re.compile(r"KERNEL\(\w+\)|\w+")
 

@@ -1,4 +1,4 @@
-"""Hooks for MkDocs, which knows only docs/. The README is the front page, and its table the menu."""
+"""Hooks for MkDocs, which knows only docs/. The README is the front page, its table the menu."""
 
 import os
 import re
