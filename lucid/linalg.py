@@ -15,7 +15,7 @@ from lucid._base.checks import check_choice, check_flag, check_int, check_number
 from lucid._base.dtypes import compute_dtype, floating, result_dtype
 from lucid._ops import linalg as rules
 from lucid._ops import solvers, spectra, unary
-from lucid._tensor import Tensor, apply, as_tensor, wrap
+from lucid._tensor import Tensor, apply, as_tensor, beside
 
 __all__ = [
     "cholesky",
@@ -137,7 +137,7 @@ def solve_triangular(
     upper, left = check_flag("upper", upper), check_flag("left", left)
     a, b = _system(_matrices(a), as_tensor("b", b), -2 if left else -1)
     if check_flag("unitriangular", unitriangular):
-        a = a.masked_fill(np.eye(a.shape[-1], dtype=bool), 1)
+        a = a.masked_fill(beside(np.eye(a.shape[-1], dtype=bool), a), 1)
     if left:
         return apply(solvers.solve_triangular, a, b, upper=upper)
     return apply(solvers.solve_triangular, a.mT, b.mT, upper=not upper).mT
@@ -157,19 +157,21 @@ def lstsq(a: Tensor, b: Tensor, /, rcond: float | None = None) -> LeastSquares:
     rcond = float(limits.eps) * max(a.shape[-2:]) if rcond is None else rcond
     rcond = check_number("rcond", rcond, 0)
     # The pseudo-inverse is large where `a` is nearly singular, and its products then cancel.
-    a, b = (x.astype(np.promote_types(dtype, np.float64)) for x in (a, b))
+    given, wide = a, np.promote_types(dtype, np.float64)
+    a, b = (x.to("cpu").astype(wide) for x in (a, b))
     x, values = apply(rules.pinv, a, rcond=rcond)[0] @ b, apply(spectra.singular_values, a)
     if a.shape[-2] > a.shape[-1]:
         misses = a @ x - b
         residuals = (abs(misses) if dtype.kind == "c" else misses).square().sum(-2)
     else:
         residuals = values.ravel()[:0]
-    return LeastSquares(
+    results = (
         (x.squeeze(-1) if is_vector else x).astype(dtype),
         residuals.astype(limits.dtype),
         (values > values[..., :1] * rcond).sum(-1),
         values.astype(limits.dtype),
     )
+    return LeastSquares(*[beside(each, given) for each in results])
 
 
 def cholesky(a: Tensor, /) -> Tensor:
@@ -231,7 +233,7 @@ def matrix_power(a: Tensor, /, n: int) -> Tensor:
     a, n = _matrices(a), check_int("n", n)
     if n == 0:
         # Filling, rather than a new tensor, keeps the result in the graph.
-        return a.masked_fill(True, wrap(np.eye(a.shape[-1], dtype=a.data.dtype)))
+        return a.masked_fill(True, beside(np.eye(a.shape[-1], dtype=a.data.dtype), a))
     base = inv(a) if n < 0 else a
     result = base.clone()
     for bit in f"{abs(n):b}"[1:]:

@@ -99,7 +99,7 @@ def polygamma(n: int, input: Operand) -> Tensor:
 def multigammaln(input: Operand, p: int) -> Tensor:
     """Return the logarithm of the gamma function of `p` dimensions, for `input > (p - 1) / 2`."""
     x, p = _real(input), check_int("p", p, 1)
-    terms = lgamma(x[..., None] - arange(p).astype(x.dtype) / 2)
+    terms = lgamma(x[..., None] - arange(p, device=x.device).astype(x.dtype) / 2)
     return terms.sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from lucid._base.checks import check_choice, check_optional_flag
 from lucid._base.dtypes import result_dtype
 from lucid._ops import ranking
-from lucid._tensor import Tensor, apply, as_operand, as_tensor
+from lucid._tensor import Tensor, apply, as_operand, as_tensor, widest_float
 from lucid._tensor.coercion import values_of
 from lucid._tensor.fields import Operand
 from lucid._tensor.ranking import Picked
@@ -74,7 +74,7 @@ def searchsorted(
         raise TypeError(f"searchsorted needs real tensors, got {dtype}")
     if edges.data.dtype.kind != "f":
         # Nothing is rounded or wrapped to fit the sequence's integers.
-        dtype = np.dtype(np.float64 if dtype.kind == "f" else np.int64)
+        dtype = widest_float(edges) if dtype.kind == "f" else np.dtype(np.int64)
     if not isinstance(wanted, Tensor):
         wanted = Tensor(wanted, dtype=dtype)
     if not edges.ndim or (edges.ndim > 1 and edges.shape[:-1] != wanted.shape[:-1]):

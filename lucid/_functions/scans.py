@@ -7,7 +7,7 @@ from lucid._base.checks import check_optional_flag
 from lucid._base.dtypes import floating, result_dtype
 from lucid._base.modes import modes
 from lucid._ops import scans
-from lucid._tensor import Tensor, apply, as_operand, wrap
+from lucid._tensor import Tensor, apply, as_operand, beside, wrap
 from lucid._tensor.coercion import values_of
 from lucid._tensor.fields import Operand
 
@@ -30,6 +30,10 @@ def linear_scan(
     factors, terms, *first = (
         x.astype(dtype) if isinstance(x, Tensor) else wrap(np.array(x, dtype)) for x in operands
     )
+    if model := [x for x in (factors, terms, *first) if x.is_gpu()]:
+        factors, terms, *first = (
+            x if x.ndim else beside(x, model[0]) for x in (factors, terms, *first)
+        )
     try:
         shape = np.broadcast_shapes(factors.data.shape, terms.data.shape)
     except ValueError:

@@ -203,8 +203,8 @@ def _crf(
     if tags is not None:
         _refuse(
             lambda x, counts: ((x < 0) | (x >= count) | (x % 1 != 0)) & (counts != 0),
-            ValueError,
-            f"tags must be from 0 to {count - 1}",
+            IndexError,
+            f"tags must be from 0 to {count - 1} wherever the mask is true",
             tags,
             True if mask is None else mask,
         )

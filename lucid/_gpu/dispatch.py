@@ -71,11 +71,15 @@ def _run(op: Op, needs: Needs, *operands: Any, **options: Any) -> Any:
     return _through_cpu(op, needs, operands, options)
 
 
+def _writes(op: Op, options: _Options) -> bool:
+    """Whether this call changes its first operand."""
+    return op.effect == Effect.WRITES and not options.get("copy")
+
+
 def _belongs_on_the_cpu(op: Op, operands: _Operands, options: _Options) -> bool:
     """Scalars follow the tensors with axes, or the one that is written to. Others must not mix."""
-    writes = op.effect == Effect.WRITES and not options.get("copy")
     if modes.composing:
-        return writes and isinstance(operands[0], np.ndarray)
+        return _writes(op, options) and isinstance(operands[0], np.ndarray)
     first_index, shapes_by_device = HOST_INDICES.get(op, len(operands)), {}
     for position, x in enumerate(operands):
         if isinstance(x, _ARRAYS) and (x.shape or (op.effect == Effect.WRITES and not position)):
@@ -137,7 +141,7 @@ def _by_function(op: Op, needs: Needs, operands: _Operands, options: _Options) -
     found = FUNCTIONS[op](*values, **options)
     if found is NotImplemented:
         return None
-    if op.effect == Effect.WRITES and not options.get("copy"):
+    if _writes(op, options):
         (out := operands[0]).assign(found)
     else:
         out = _each(GpuArray, found)
@@ -214,9 +218,9 @@ def _by_composition(op: Op, needs: Needs, operands: _Operands, options: _Options
         )
 
     if True in needs and op in gradients:
-        out, _, _ = _nested(op, [False] * len(needs), operands, composed)
+        out, _, _ = _nested(op, [False] * len(needs), operands, options, composed)
         return out, _tensor_gradient(op, needs, operands, out, options), ()
-    return _nested(op, needs, operands, composed)
+    return _nested(op, needs, operands, options, composed)
 
 
 def _through_cpu(op: Op, needs: Needs, operands: _Operands, options: _Options) -> _Result:
@@ -227,12 +231,15 @@ def _through_cpu(op: Op, needs: Needs, operands: _Operands, options: _Options) -
         copies = [x.to("cpu") if isinstance(x, Tensor) else x for x in tensors]
         return _each(_on_gpu, apply(op, *copies, **options))
 
-    return _nested(op, needs, operands, on_copies)
+    return _nested(op, needs, operands, options, on_copies)
 
 
-def _nested(op: Op, needs: Needs, operands: _Operands, function: Callable[..., Any]) -> _Result:
+def _nested(
+    op: Op, needs: Needs, operands: _Operands, options: _Options, function: Callable[..., Any]
+) -> _Result:
     """Run a function of tensors as one op, with a graph of its own."""
-    writes = op.effect == Effect.WRITES and True not in needs
+    if writes := _writes(op, options):
+        needs = [False] * len(needs)
     tensors = [wrap(x if writes else x.copy()) if isinstance(x, _ARRAYS) else x for x in operands]
     leaves = [
         x.requires_grad_()._node if need else None for x, need in zip(tensors, needs, strict=True)

@@ -104,8 +104,8 @@ def _remainder(a: mx.array, b: mx.array) -> mx.array:
 def _floor_divide(a: mx.array, b: mx.array) -> mx.array:
     if _is_float(a):
         # From the remainder, since the quotient may have been rounded up to a whole number.
-        exact = mx.round((a - mx.remainder(a, b)) / b)
-        return mx.where(mx.isfinite(exact), exact, mx.floor(a / b))
+        rest = mx.remainder(a, b)
+        return mx.where(b == 0, a / b, mx.where(mx.isinf(rest), -1, mx.round((a - rest) / b)))
     quotient = mx.floor_divide(a, _safe_divisor(b))
     return quotient if dtype_of(b).kind == "u" else mx.where(b == -1, -a, quotient)
 

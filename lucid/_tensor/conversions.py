@@ -112,10 +112,8 @@ class Conversions(NumPyProtocols[TensorT]):
 
     def numpy(self) -> Array:
         """Return a C-ordered copy of the values. On the CPU, `np.asarray` makes no copy."""
-        if self.is_gpu():
-            return np.array(self._inspected())
         values = contiguous(self._inspected())
-        return values.copy() if values is self.data else values
+        return np.array(values) if values is self.data else values
 
     def tolist(self) -> Any:
         """Return the values as nested lists of Python numbers."""

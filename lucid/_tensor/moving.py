@@ -10,7 +10,7 @@ from lucid._base.devices import DeviceArray, device_of, placed
 from lucid._engine import Custom, Node, TensorBase, wrap
 from lucid._ops.record import EVERY_OPERAND, Needs, Result, moves_only
 
-__all__ = ["beside", "moved"]
+__all__ = ["beside", "moved", "widest_float"]
 
 
 class _Move(Custom):
@@ -33,6 +33,11 @@ def moved(tensor: TensorBase, device: str | None) -> Any:
     if device is None or device == device_of(tensor.data):
         return tensor
     return _Move(device).apply("to", tensor, cost=moves_only, ignores=EVERY_OPERAND)[0]
+
+
+def widest_float(tensor: TensorBase) -> np.dtype[Any]:
+    """Float64, or float32 on the GPU, which has none."""
+    return np.dtype(np.float32 if isinstance(tensor.data, DeviceArray) else np.float64)
 
 
 def beside(constant: TensorBase | Array, other: TensorBase) -> Any:

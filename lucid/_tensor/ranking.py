@@ -12,6 +12,7 @@ from lucid._engine import TensorBase, apply, wrap
 from lucid._ops import cumulative, ranking
 from lucid._tensor.coercion import to_array
 from lucid._tensor.fields import Operand
+from lucid._tensor.moving import beside, widest_float
 from lucid._tensor.reductions import Reductions
 
 __all__ = ["Picked", "Ranking", "TensorT"]
@@ -84,7 +85,7 @@ class Ranking(Reductions[TensorT]):
         """
         check_choice("interpolation", interpolation, _INTERPOLATIONS)
         lines, along, shape = self._lines("quantile", axis, keepdims)
-        shares = self._shares(q)
+        shares, wide = self._shares(q).to("cpu"), widest_float(self)
         lines, last = lines.unsqueeze(-1).swapaxes(along, -1), lines.shape[along] - 1
         ranks = shares.ravel().double() * last
         # A rank that is whole but for the rounding of `q` counts as whole.
@@ -94,12 +95,12 @@ class Ranking(Reductions[TensorT]):
         order, has_nan = lines.argsort(), lines.isnan().any(-1, True)
 
         def at(whole: TensorT) -> TensorT:
-            picks = whole.long().masked_fill(has_nan, last)
-            return lines.gather(-1, order.gather(-1, picks)).double()
+            picks = beside(whole.long(), self).masked_fill(has_nan, last)
+            return lines.gather(-1, order.gather(-1, picks)).astype(wide)
 
         if interpolation == "linear":
             weights = (ranks - ranks.detach()) + (fixed - fixed.floor())
-            out = _between(at(fixed.floor()), at(fixed.ceil()), weights)
+            out = _between(at(fixed.floor()), at(fixed.ceil()), beside(weights, self))
         elif interpolation == "midpoint":
             out = _between(at(fixed.floor()), at(fixed.ceil()), 0.5)
         elif interpolation == "nearest":

@@ -10,6 +10,7 @@ from lucid._ops import indexing, scattering
 from lucid._ops.record import Op
 from lucid._tensor.coercion import as_operand, to_array
 from lucid._tensor.fields import Operand
+from lucid._tensor.moving import beside
 from lucid._tensor.ranking import Ranking, TensorT
 
 __all__ = ["Scattering"]
@@ -51,7 +52,9 @@ class Scattering(Ranking[TensorT]):
             return start._scatter(scattering.scatter_prod, axis, index, src)
         if reduce == "sum":
             return start.scatter_add(axis, index, src)
-        counts = wrap(np.full(self.shape, own, np.int64)).scatter_add(axis, index, 1).maximum(1)
+        counts = (
+            beside(np.full(self.shape, own, np.int64), self).scatter_add(axis, index, 1).maximum(1)
+        )
         # The sum alone might not fit a narrow dtype.
         wide = np.promote_types(self.data.dtype, "f4" if self.data.dtype.kind in "fc" else "i8")
         totals = start.astype(wide).scatter_add(axis, index, src)
@@ -105,7 +108,7 @@ class Scattering(Ranking[TensorT]):
         needed = positions.shape
         if not isinstance(values, TensorBase):
             check_fit("src", values, dtype)
-            values = wrap(to_array("src", values, dtype)).broadcast_to(needed)
+            values = beside(to_array("src", values, dtype), self).broadcast_to(needed)
         elif (given := values.shape) != needed:
             if len(given) != len(needed) or np.less(given, needed).any():
                 raise ValueError(f"src must be at least of the index's shape {needed}, got {given}")

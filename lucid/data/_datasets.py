@@ -155,7 +155,7 @@ class TensorDataset(Dataset):
         return tuple(tensor[rows] for tensor in self.tensors)
 
     def to(self, device: str) -> Self:
-        """Move the tensors to `device`, which must be "cpu"."""
+        """Move the tensors to `device`. Those on the GPU need a loader without workers."""
         self.tensors = tuple(tensor.to(device) for tensor in self.tensors)
         return self
 

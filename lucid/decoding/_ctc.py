@@ -5,6 +5,7 @@ import numpy as np
 from lucid import _kernels
 from lucid._base.arrays import Array
 from lucid._base.checks import check_int
+from lucid._base.devices import on_host
 from lucid._ops.staging import computable
 from lucid._tensor import Tensor, check_tensor
 from lucid.decoding._decoded import Decoded, check_pad, padded
@@ -20,7 +21,7 @@ def _read(
 
     The best scores are (batch, steps), with zeros past the lengths.
     """
-    scores = computable(check_tensor("log_probs", log_probs).data)
+    scores = computable(on_host(check_tensor("log_probs", log_probs).data))
     if scores.ndim not in (2, 3) or not scores.shape[-1]:
         raise ValueError(
             "log_probs must have shape (steps, batch, classes) or (steps, classes), "

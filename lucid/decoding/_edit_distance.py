@@ -6,6 +6,7 @@ import numpy as np
 
 from lucid import _kernels
 from lucid._base.arrays import Array
+from lucid._base.devices import on_host
 from lucid._ops.staging import as_indices
 from lucid._tensor import Tensor, as_tensor, wrap
 from lucid.nn.functional._indices import Integers, check_integers
@@ -55,7 +56,7 @@ def edit_distances(
     """
     rows, lengths = [], []
     for name, tokens, given in ("a", a, a_lengths), ("b", b, b_lengths):
-        ids = as_indices(name, as_tensor(name, tokens).data)
+        ids = as_indices(name, on_host(as_tensor(name, tokens).data))
         if ids.ndim != 2:
             raise ValueError(f"{name} must have shape (N, length), got {ids.shape}")
         rows.append(ids)

@@ -10,6 +10,7 @@ import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._base.axes import check_axis, check_ints
+from lucid._base.devices import on_host
 from lucid._tensor import Tensor, check_tensor, wrap
 from lucid._tensor.nesting import nested_leaves
 from lucid.nn import functional as F
@@ -105,11 +106,11 @@ class Stepper(Generic[State]):
                 self.state = self.reorder(self.state, wrap(rows.copy()))
         self.rows, self.length = len(rows), self.length + 1
         logits = self._call(tokens)
-        log_probs = F.log_softmax(logits).data
+        log_probs = on_host(F.log_softmax(logits).data)
         if unused is not None:
             log_probs[unused] = -np.inf
         if (spoiled := np.isnan(log_probs.max(1))).any():
-            if (logits.data[spoiled] != -np.inf).any():
+            if (on_host(logits.data)[spoiled] != -np.inf).any():
                 raise FloatingPointError(
                     f"the model gave NaN for token {self.length}; check its weights"
                 )

@@ -6,7 +6,7 @@ from lucid import special
 from lucid._base.checks import check_int
 from lucid._functions.creation import arange, full_like
 from lucid._ops import variates
-from lucid._tensor import Tensor, apply, as_tensor
+from lucid._tensor import Tensor, apply, as_tensor, beside
 from lucid._tensor.fields import Operand
 from lucid.distributions import constraints
 from lucid.distributions._counts import clipped, either
@@ -68,7 +68,7 @@ class Classes(Distribution):
         return self.probs if "probs" in vars(self) else widened(self.logits).exp()
 
     def _one_hot(self, classes: Tensor) -> Tensor:
-        return cast(classes[..., None] == arange(self._classes), self._dtype)
+        return cast(classes[..., None] == beside(arange(self._classes), classes), self._dtype)
 
     def _surprise(self, counts: Tensor) -> Tensor:
         return -weighted(counts, self.logits).sum(-1)

@@ -8,7 +8,7 @@ from lucid import special
 from lucid._functions.creation import arange, full_like
 from lucid._functions.elementwise import where
 from lucid._ops import variates
-from lucid._tensor import Tensor, apply
+from lucid._tensor import Tensor, apply, beside
 from lucid._tensor.fields import Operand
 from lucid.distributions import constraints
 from lucid.distributions._distribution import Distribution, constrained, derived
@@ -16,6 +16,7 @@ from lucid.distributions._numerics import (
     Shape,
     broadcast,
     cast,
+    exact,
     log_gamma_noise,
     softplus,
     spread,
@@ -58,7 +59,7 @@ class Trials(Distribution):
     @derived
     def logits(self) -> Tensor:
         """The logarithm of a success's odds."""
-        return cast(special.logit(clipped(self.probs)), self._dtype)
+        return self._own(special.logit(clipped(self.probs)))
 
     @property
     def param_shape(self) -> Shape:
@@ -76,9 +77,9 @@ class Trials(Distribution):
 
 def _log_orders(first: Tensor, second: Tensor) -> Tensor:
     """The logarithm of `first + second` choose `first`, whose terms would cancel in float32."""
-    a, b = first.double() + 1, second.double() + 1
+    a, b = exact(first) + 1, exact(second) + 1
     logs = special.lgamma(a + b - 1) - special.lgamma(a) - special.lgamma(b)
-    return cast(logs, first.data.dtype)
+    return beside(cast(logs, first.data.dtype), first)
 
 
 class Bernoulli(Trials):
@@ -102,14 +103,14 @@ class Bernoulli(Trials):
 
     @property
     def mode(self) -> Tensor:
-        return where(self.probs == 0.5, math.nan, cast(self.probs > 0.5, self._dtype))
+        return where(self.probs == 0.5, math.nan, self._own(self.probs > 0.5))
 
     @property
     def variance(self) -> Tensor:
         return self.probs * self._miss()
 
     def _draw(self, shape: Shape) -> Tensor:
-        return cast(uniform_noise(shape) < self.probs.double(), self._dtype)
+        return self._own(uniform_noise(shape) < exact(self.probs))
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return self._log_chance(value, 1 - value)
@@ -212,17 +213,17 @@ class NegativeBinomial(Trials):
 
     def _draw(self, shape: Shape) -> Tensor:
         odds = (
-            self.probs.double() / self._miss()
+            exact(self.probs) / exact(self._miss())
             if "probs" in vars(self)
-            else self.logits.double().exp()
+            else exact(self.logits).exp()
         )
         rate = log_gamma_noise(self.total_count, shape).exp() * odds
-        return cast(apply(variates.poisson, rate), self._dtype)
+        return self._own(apply(variates.poisson, rate))
 
     def _log_prob(self, value: Tensor) -> Tensor:
         # With no success, the failures have one order, even if there are none.
-        orders = _log_orders(where(value == 0, 0, self.total_count.double() - 1), value)
-        return cast(orders, self._dtype) + self._log_chance(value, self.total_count)
+        orders = _log_orders(where(value.to("cpu") == 0, 0, exact(self.total_count) - 1), value)
+        return self._own(orders) + self._log_chance(value, self.total_count)
 
 
 class _AboveZero(constraints.interval):
@@ -260,9 +261,7 @@ class Geometric(Trials):
         return self.mean / self.probs
 
     def _draw(self, shape: Shape) -> Tensor:
-        return cast(
-            (uniform_noise(shape).log() / (-self.probs.double()).log1p()).floor(), self._dtype
-        )
+        return self._own((uniform_noise(shape).log() / (-exact(self.probs)).log1p()).floor())
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return special.xlog1py(value, -self.probs) + self.probs.log()
@@ -298,5 +297,5 @@ class Poisson(Distribution):
 
     def _log_prob(self, value: Tensor) -> Tensor:
         # For large counts, the terms would cancel in float32.
-        count, rate = value.double(), self.rate.double()
-        return cast(special.xlogy(count, rate) - rate - special.lgamma(count + 1), self._dtype)
+        count, rate = exact(value), exact(self.rate)
+        return self._own(special.xlogy(count, rate) - rate - special.lgamma(count + 1))

@@ -13,7 +13,7 @@ from lucid._base.dtypes import default_float
 from lucid._base.generator import Generator, draw_from
 from lucid._base.modes import no_grad
 from lucid._functions.creation import tensor
-from lucid._tensor import Tensor, as_tensor
+from lucid._tensor import Tensor, as_tensor, beside
 from lucid._tensor.fields import Operand
 from lucid.distributions._numerics import Shape, cast, joint_shape, spread
 from lucid.distributions.constraints import Constraint
@@ -45,7 +45,7 @@ def _check_inside(name: str, value: Tensor, constraint: Constraint, owner: objec
         )
         raise ValueError(
             f"{name} of {type(owner).__name__} must be in {constraint}, "
-            f"got {events[~inside.data][0]}"
+            f"got {events[~inside.numpy()][0]}"
         )
 
 
@@ -93,14 +93,29 @@ class Distribution:
 
     @property
     def _dtype(self) -> np.dtype[Any]:
-        for parameter in self._parameters().values():
-            return parameter.data.dtype
-        return next((part._dtype for part in self._parts().values()), default_float())
+        return default_float() if (model := self._model) is None else model.data.dtype
+
+    @property
+    def _model(self) -> Tensor | None:
+        """A parameter, or one of a part."""
+        own = self._parameters().values() or [part._model for part in self._parts().values()]
+        return next(iter(own), None)
+
+    def _beside(self, x: Tensor) -> Tensor:
+        """What was computed on the CPU, on the parameters' device."""
+        return x if (model := self._model) is None else beside(x, model)
+
+    def _own(self, x: Tensor) -> Tensor:
+        """`x` in the parameters' dtype, and on their device."""
+        model = self._model
+        return (
+            cast(x, default_float()) if model is None else beside(cast(x, model.data.dtype), model)
+        )
 
     def _floats(self, value: Operand) -> Tensor:
         """Numbers, lists and integers take the parameters' dtype."""
         if not isinstance(value, Tensor | np.ndarray):
-            return tensor(value, dtype=self._dtype)
+            return self._beside(tensor(value, dtype=self._dtype))
         x = as_tensor("value", value)
         return x if x.data.dtype.kind == "f" else cast(x, self._dtype)
 
@@ -205,7 +220,7 @@ class Distribution:
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         """Return all possible values along a first axis. Without `expand`, batch axes are 1."""
-        values = self._values()
+        values = self._beside(self._values())
         values = values.reshape(len(values), *[1] * len(self.batch_shape), *self.event_shape)
         return spread(values, self._extended_shape(len(values))) if expand else values
 

@@ -14,7 +14,7 @@ from lucid.distributions._numerics import (
     Shape,
     as_floats,
     broadcast,
-    cast,
+    exact,
     inside_unit,
     log_gamma_noise,
     uniform_noise,
@@ -53,8 +53,8 @@ class Gamma(Distribution):
         return self.concentration / self.rate.square()
 
     def _draw(self, shape: Shape) -> Tensor:
-        x = log_gamma_noise(self.concentration, shape).exp() / self.rate
-        return cast(x, self._dtype).clip(float(np.finfo(self._dtype).tiny))
+        x = log_gamma_noise(self.concentration, shape).exp() / self.rate.to("cpu")
+        return self._own(x).clip(float(np.finfo(self._dtype).tiny))
 
     def _log_prob(self, value: Tensor) -> Tensor:
         a, rate = self.concentration, self.rate
@@ -64,9 +64,9 @@ class Gamma(Distribution):
         return special.gammainc(self.concentration, self.rate * value)
 
     def _entropy(self) -> Tensor:
-        a = self.concentration.double()
+        a = exact(self.concentration)
         standard = a + special.lgamma(a) + (1 - a) * special.digamma(a)
-        return cast(standard, self._dtype) - self.rate.log()
+        return self._own(standard) - self.rate.log()
 
 
 class Chi2(Gamma):
@@ -105,7 +105,7 @@ class Exponential(Distribution):
         return 1 / self.rate.square()
 
     def _draw(self, shape: Shape) -> Tensor:
-        return cast(-uniform_noise(shape).log(), self._dtype) / self.rate
+        return self._own(-uniform_noise(shape).log()) / self.rate
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return self.rate.log() - self.rate * value
@@ -143,7 +143,7 @@ class Dirichlet(Distribution):
     @property
     def mode(self) -> Tensor:
         a = self.concentration
-        corner = arange(a.shape[-1]) == a.argmax(-1, keepdims=True)
+        corner = arange(a.shape[-1], device=a.device) == a.argmax(-1, keepdims=True)
         excess = where((a < 1).all(-1, keepdims=True), corner.astype(a.dtype), (a - 1).clip(0))
         return excess / excess.sum(-1, keepdims=True)
 
@@ -152,17 +152,15 @@ class Dirichlet(Distribution):
         return self.mean * (1 - self.mean) / (self.concentration.sum(-1, keepdims=True) + 1)
 
     def _draw(self, shape: Shape) -> Tensor:
-        return inside_unit(
-            cast(softmax(log_gamma_noise(self.concentration, shape), -1), self._dtype)
-        )
+        return inside_unit(self._own(softmax(log_gamma_noise(self.concentration, shape), -1)))
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return special.xlogy(self.concentration - 1, value).sum(-1) - log_beta(self.concentration)
 
     def _entropy(self) -> Tensor:
-        a = self.concentration.double()
+        a = exact(self.concentration)
         mean_logs = special.digamma(a) - special.digamma(a.sum(-1, keepdims=True))
-        return cast(log_beta(a) - ((a - 1) * mean_logs).sum(-1), self._dtype)
+        return self._own(log_beta(a) - ((a - 1) * mean_logs).sum(-1))
 
 
 class Beta(Distribution):
@@ -198,7 +196,7 @@ class Beta(Distribution):
         odds = log_gamma_noise(self.concentration1, shape) - log_gamma_noise(
             self.concentration0, shape
         )
-        return inside_unit(cast(odds.sigmoid(), self._dtype))
+        return inside_unit(self._own(odds.sigmoid()))
 
     def _log_prob(self, value: Tensor) -> Tensor:
         a, b = self.concentration1, self.concentration0

@@ -14,7 +14,8 @@ from lucid.distributions._distribution import Distribution, constrained
 from lucid.distributions._numerics import (
     Shape,
     broadcast,
-    cast,
+    exact,
+    inside_unit,
     log_gamma_noise,
     normal_noise,
     uniform_noise,
@@ -47,7 +48,8 @@ class LocationScale(Distribution):
 
     def _draw(self, shape: Shape) -> Tensor:
         # With an axis, the float64 noise outranks the parameters' dtype.
-        return cast(self._icdf(uniform_noise(shape).unsqueeze(0)), self._dtype)[0]
+        noise = self._beside(uniform_noise(shape).unsqueeze(0))
+        return self._own(self._icdf(inside_unit(noise) if noise.is_gpu() else noise))[0]
 
 
 class Normal(LocationScale):
@@ -183,24 +185,24 @@ class StudentT(Distribution):
         return where(self.df > 2, finite, where(self.df > 1, math.inf, math.nan))
 
     def _draw(self, shape: Shape) -> Tensor:
-        noise, half = normal_noise(shape, self.loc), self.df.double() / 2
+        noise, half = normal_noise(shape, self.loc), exact(self.df) / 2
         stretch = ((half.log() - log_gamma_noise(half, shape)) / 2).exp()
-        return self.loc + self.scale * cast(noise * stretch, self._dtype)
+        return self.loc + self.scale * self._own(noise.to("cpu") * stretch)
 
     def _log_prob(self, value: Tensor) -> Tensor:
         z = (value - self.loc) / self.scale
         return (self.df + 1) * -0.5 * (z.square() / self.df).log1p() - self._log_area()
 
     def _entropy(self) -> Tensor:
-        half = self.df.double() / 2
+        half = exact(self.df) / 2
         rest = (half + 0.5) * (special.digamma(half + 0.5) - special.digamma(half))
-        return self._log_area() + cast(rest, self._dtype)
+        return self._log_area() + self._own(rest)
 
     def _log_area(self) -> Tensor:
         """The normaliser. For a large `df`, its terms would cancel in float32."""
-        half = self.df.double() / 2
+        half = exact(self.df) / 2
         logs = special.lgamma(half) - special.lgamma(half + 0.5) + half.log() / 2
-        return cast(logs + LOG_SQRT_TWO_PI, self._dtype) + self.scale.log()
+        return self._own(logs + LOG_SQRT_TWO_PI) + self.scale.log()
 
 
 class Uniform(Distribution):
@@ -232,7 +234,7 @@ class Uniform(Distribution):
         return (self.high - self.low).square() / 12
 
     def _draw(self, shape: Shape) -> Tensor:
-        x = self._icdf(cast(uniform_noise(shape), self._dtype))
+        x = self._icdf(self._own(uniform_noise(shape)))
         # Rounding may reach the end that is excluded.
         return where(x < self.high, x, self.low)
 

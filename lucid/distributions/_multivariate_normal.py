@@ -79,7 +79,7 @@ class MultivariateNormal(Distribution):
         return spread(matrix, self.batch_shape + self.event_shape * 2)
 
     def _inverse(self, lower: Tensor) -> Tensor:
-        return linalg.solve_triangular(lower, eye(lower.shape[-1], dtype=self._dtype), upper=False)
+        return linalg.solve_triangular(lower, self._own(eye(lower.shape[-1])), upper=False)
 
     @derived
     def scale_tril(self) -> Tensor:

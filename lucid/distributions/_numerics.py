@@ -6,7 +6,7 @@ from lucid._base.dtypes import compute_dtype, floating, result_dtype
 from lucid._functions.creation import tensor
 from lucid._functions.elementwise import where
 from lucid._ops import draws, variates
-from lucid._tensor import Tensor, apply, as_operand
+from lucid._tensor import Tensor, apply, as_operand, beside
 from lucid._tensor.fields import Operand
 
 Shape = tuple[int, ...]
@@ -19,7 +19,8 @@ def as_floats(**named: Operand) -> list[Tensor]:
     if dtype.kind == "c":
         raise TypeError(f"{' and '.join(named)} must be real, got {dtype}")
     tensors = [x if isinstance(x, Tensor) else tensor(x, dtype=dtype) for x in operands]
-    return [cast(x, dtype) for x in tensors]
+    model = next((x for x in tensors if x.is_gpu()), tensors[0])
+    return [cast(x if x.ndim else beside(x, model), dtype) for x in tensors]
 
 
 def joint_shape(**shapes: Shape) -> Shape:
@@ -43,6 +44,11 @@ def spread(x: Tensor, shape: Shape) -> Tensor:
 
 def cast(x: Tensor, dtype: np.dtype[np.generic]) -> Tensor:
     return x if x.data.dtype == dtype else x.astype(dtype)
+
+
+def exact(x: Tensor) -> Tensor:
+    """`x` in float64, and so on the CPU."""
+    return (x.to("cpu") if x.is_gpu() else x).double()
 
 
 def widened(x: Tensor) -> Tensor:
@@ -74,7 +80,8 @@ def inside_unit(x: Tensor) -> Tensor:
 
 
 def normal_noise(shape: Shape, like: Tensor) -> Tensor:
-    return apply(draws.normal, 0.0, 1.0, shape=shape, dtype=like.data.dtype)
+    noise = apply(draws.normal, 0.0, 1.0, shape=shape, dtype=like.data.dtype)
+    return beside(noise, like)
 
 
 def uniform_noise(shape: Shape) -> Tensor:
@@ -84,4 +91,4 @@ def uniform_noise(shape: Shape) -> Tensor:
 
 def log_gamma_noise(concentration: Tensor, shape: Shape) -> Tensor:
     """Logarithms of gamma variates in float64, with the implicit gradient."""
-    return apply(variates.log_gamma_variate, spread(concentration.double(), shape))
+    return apply(variates.log_gamma_variate, spread(exact(concentration), shape))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lucid._base.checks import check_int
-from lucid._tensor import Tensor, as_tensor, wrap
+from lucid._tensor import Tensor, as_tensor, beside
 from lucid._tensor.fields import Operand
 from lucid.distributions._numerics import diagonal, widened
 
@@ -177,7 +177,7 @@ def _is_symmetric(x: Tensor) -> Tensor:
 
 def _is_positive_definite(x: Tensor) -> Tensor:
     least = np.linalg.eigvalsh(np.nan_to_num(widened(x).data).astype(float))[..., 0]
-    return _is_symmetric(x) & wrap(np.asarray(least > 0))
+    return _is_symmetric(x) & beside(np.asarray(least > 0), x)
 
 
 real = _Named("real", lambda x: ~x.isnan(), 0)

@@ -423,7 +423,7 @@ class StickBreakingTransform(Transform):
     bijective = True
 
     def _offsets(self, x: Tensor) -> Tensor:
-        return arange(x.shape[-1], 0, -1).astype(x.dtype).log()
+        return arange(x.shape[-1], 0, -1, device=x.device).astype(x.dtype).log()
 
     def _call(self, x: Tensor) -> Tensor:
         odds = x - self._offsets(x)
@@ -452,10 +452,16 @@ class LowerCholeskyTransform(Transform):
     domain, codomain = constraints.independent(constraints.real, 2), constraints.lower_cholesky
 
     def _call(self, x: Tensor) -> Tensor:
-        return x.tril(-1) + eye(x.shape[-1], dtype=x.dtype) * diagonal(x).exp()[..., None]
+        return (
+            x.tril(-1)
+            + eye(x.shape[-1], dtype=x.dtype, device=x.device) * diagonal(x).exp()[..., None]
+        )
 
     def _inverse(self, y: Tensor) -> Tensor:
-        return y.tril(-1) + eye(y.shape[-1], dtype=y.dtype) * diagonal(y).log()[..., None]
+        return (
+            y.tril(-1)
+            + eye(y.shape[-1], dtype=y.dtype, device=y.device) * diagonal(y).log()[..., None]
+        )
 
 
 class ReshapeTransform(Transform):

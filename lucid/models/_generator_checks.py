@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from lucid._tensor import Tensor, as_tensor, check_tensor, wrap
+import numpy as np
+
+from lucid._tensor import Tensor, as_tensor, beside, check_tensor
 from lucid.nn.functional._indices import as_indices
 
 __all__ = ["check_images", "check_levels", "check_shape", "per_sample"]
@@ -33,12 +35,12 @@ def check_shape(
 def check_levels(model: str, name: str, levels: Tensor, samples: int, count: int) -> Tensor:
     """Return a noise level for each sample as integers, if they are from 0 to `count - 1`."""
     levels = check_shape(model, name, levels, (samples,))
-    values = as_indices(name, levels.data)
+    values = as_indices(name, np.asarray(levels.data))
     if (unknown := (values < 0) | (values >= count)).any():
         raise IndexError(f"{model}: {name} must be from 0 to {count - 1}, got {values[unknown][0]}")
-    return levels if values is levels.data else wrap(values)
+    return levels.astype(values.dtype)
 
 
 def per_sample(values: Tensor, like: Tensor) -> Tensor:
-    """Values (N,) with the axes and dtype to scale each sample of `like`."""
-    return values.reshape(-1, *[1] * (like.ndim - 1)).astype(like.data.dtype)
+    """Values (N,) with the axes, dtype and device to scale each sample of `like`."""
+    return beside(values.reshape(-1, *[1] * (like.ndim - 1)).astype(like.data.dtype), like)

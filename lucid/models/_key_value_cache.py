@@ -46,7 +46,14 @@ class CachedLayer:
         self.layer = layer
         self.memory = keys_and_values(layer.multihead_attn, memory)
         self.ignored = [] if padding is None else [padding[:, None, None]]
-        self.past = empty(len(memory), 2, _FIRST_CAPACITY, layer.d_model, dtype=self.memory.dtype)
+        self.past = empty(
+            len(memory),
+            2,
+            _FIRST_CAPACITY,
+            layer.d_model,
+            dtype=self.memory.dtype,
+            device=memory.device,
+        )
         self.length = 0
 
     def step(self, x: Tensor) -> Tensor:
@@ -66,7 +73,9 @@ class CachedLayer:
             self.ignored = [mask[sentences] for mask in self.ignored]
 
     def _move(self, past: Tensor, capacity: int) -> None:
-        self.past = empty(len(past), 2, capacity, past.shape[3], dtype=past.dtype)
+        self.past = empty(
+            len(past), 2, capacity, past.shape[3], dtype=past.dtype, device=past.device
+        )
         self.past[:, :, : self.length] = past
 
     def _look_back(self, x: Tensor) -> Tensor:

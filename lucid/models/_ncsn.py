@@ -9,7 +9,7 @@ import numpy as np
 from lucid import nn, random
 from lucid._base.checks import check_choice, check_flag, check_int
 from lucid._base.dtypes import default_float
-from lucid._tensor import Tensor, wrap
+from lucid._tensor import Tensor, beside, wrap
 from lucid.models._blocks import check_count, check_counts, check_scale
 from lucid.models._generator_checks import check_images, check_levels, check_shape, per_sample
 from lucid.models._legacy import State, renamed
@@ -153,7 +153,7 @@ class NCSN(nn.Module):
         """Set the standard deviation of each level's noise, the largest first."""
         values = check_shape("NCSN", "sigmas", sigmas, (self.num_classes,))
         listed("sigmas", values.tolist(), check_scale)
-        self.sigmas[...] = values.detach()
+        self.sigmas[...] = beside(values.detach(), self.sigmas)
 
     def forward(self, x: Tensor, labels: Tensor) -> Tensor:
         """Return the scores of images `x` (N, in_channels, H, W) at the levels `labels` (N,)."""
@@ -174,8 +174,9 @@ class NCSN(nn.Module):
         The loss is the mean over images of `‖sigma * score + noise‖²`, for standard normal noise.
         """
         x = check_images("NCSN", "x", x, self.in_channels)
-        labels = random.randint(0, self.num_classes, len(x))
-        sigma, noise = per_sample(self.sigmas[labels], x), random.randn(x.shape, dtype=x.dtype)
+        labels = random.randint(0, self.num_classes, len(x), device=x.device)
+        sigma = per_sample(self.sigmas[labels], x)
+        noise = random.randn(x.shape, dtype=x.dtype, device=x.device)
         errors = sigma * self(x + sigma * noise, labels) + noise
         return errors.square().sum((1, 2, 3)).mean(), labels
 
@@ -211,13 +212,13 @@ class NCSN(nn.Module):
         if init is not None:
             x = check_shape("NCSN", "init", init, shape).astype(dtype)
         elif init_dist == "uniform":
-            x = random.uniform(-1, 1, shape, dtype=dtype)
+            x = random.uniform(-1, 1, shape, dtype=dtype, device=self.sigmas.device)
         else:
-            x = random.randn(shape, dtype=dtype)
+            x = random.randn(shape, dtype=dtype, device=self.sigmas.device)
 
         def moved(x: Tensor, level: int, size: float, spread: float) -> Tensor:
-            x = x + size * self(x, wrap(np.full(count, level)))
-            x = x + spread * random.randn(shape, dtype=dtype) if spread else x
+            x = x + size * self(x, beside(np.full(count, level), x))
+            x = x + spread * random.randn(shape, dtype=dtype, device=x.device) if spread else x
             return x.clip(-1, 1) if clip else x
 
         sigmas = self.sigmas.tolist()

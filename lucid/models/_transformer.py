@@ -13,7 +13,7 @@ from lucid._base.checks import TracedNumber, check_int, check_number
 from lucid._base.generator import Generator
 from lucid._functions.creation import arange
 from lucid._functions.elementwise import where
-from lucid._tensor import Tensor, check_tensor, wrap
+from lucid._tensor import Tensor, beside, check_tensor, wrap
 from lucid.decoding import Decoded, beam_search, sample
 from lucid.models._key_value_cache import CachedLayer
 from lucid.models._legacy import State, has_key, refuse
@@ -45,11 +45,11 @@ def _positions(start: int, stop: int, like: Tensor) -> Tensor:
     if isinstance(stop, TracedNumber):  # No table holds every length.
         angles = arange(start, stop, dtype=np.float64).unsqueeze(1) / _wavelengths(width)
         return where(np.arange(width) % 2 == 1, angles.cos(), angles.sin()).astype(dtype)
-    return wrap(_sinusoids(1 << stop.bit_length(), width, dtype)[start:stop])
+    return beside(_sinusoids(1 << stop.bit_length(), width, dtype)[start:stop], like)
 
 
 def _check_tokens(name: str, tokens: Tensor, vocab_size: int) -> Tensor:
-    ids = as_indices(name, check_tensor(name, tokens).data)
+    ids = as_indices(name, np.asarray(check_tensor(name, tokens).data))
     if ids.ndim != 2:
         raise ValueError(f"Transformer: {name} must have shape (N, length), got {ids.shape}")
     if (unknown := (ids < 0) | (ids >= vocab_size)).any():
@@ -235,7 +235,10 @@ class _CachedDecoder:
 
     @staticmethod
     def step(tokens: Tensor, state: "_CachedDecoder") -> tuple[Tensor, "_CachedDecoder"]:
-        model, beams = state.model, tokens.reshape(-1, state.beams)
+        model, beams = (
+            state.model,
+            beside(tokens, state.model.output.weight).reshape(-1, state.beams),
+        )
         x = model._embedded(model.tgt_embedding, beams, state.length, state.length + 1)
         state.length += 1
         for layer in state.layers:

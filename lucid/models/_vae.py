@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from lucid import nn, random
 from lucid._base.checks import check_choice, check_flag, check_int, check_number
 from lucid._functions.creation import zeros
-from lucid._tensor import Tensor, check_tensor
+from lucid._tensor import Tensor, beside, check_tensor
 from lucid.models._blocks import check_count, check_counts
 from lucid.models._generator_checks import check_shape
 from lucid.models._settings import listed
@@ -77,7 +77,7 @@ class VAE(nn.Module):
     def reparameterize(self, mu: Tensor, logvar: Tensor) -> Tensor:
         """Draw from the normal distribution, so that gradients reach `mu` and `logvar`."""
         mu, logvar = check_tensor("mu", mu), check_tensor("logvar", logvar)
-        return mu + (0.5 * logvar).exp() * random.randn(mu.shape, dtype=mu.dtype)
+        return mu + (0.5 * logvar).exp() * random.randn(mu.shape, dtype=mu.dtype, device=mu.device)
 
     def encode(self, x: Tensor) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
         """Return `(zs, mus, logvars)`, with a sample, its mean and log variance for each level."""
@@ -155,4 +155,6 @@ class VAE(nn.Module):
         sizes = latent_shape if isinstance(latent_shape, Sequence) else [latent_shape]
         shape = check_int("batch_size", batch_size, 0), *check_counts("latent_shape", sizes)
         with inference(self):
-            return self.decode([random.randn(shape)])
+            return self.decode(
+                [beside(noise := random.randn(shape), next(self.parameters(), noise))]
+            )

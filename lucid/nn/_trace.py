@@ -12,7 +12,7 @@ from lucid._capture.graph import Graph, Shape
 from lucid._capture.recorder import Recorder, Values
 from lucid._capture.running import capture
 from lucid._ops import unary
-from lucid._tensor import Tensor, apply, wrap
+from lucid._tensor import Tensor, apply, beside, wrap
 from lucid._tensor.nesting import nested_tensors
 from lucid.nn._inference import inference
 from lucid.nn._module import Module
@@ -34,10 +34,11 @@ def zeros_for(module: Module, input_shape: InputShape) -> list[Tensor]:
     several = all(isinstance(shape, tuple | list) for shape in input_shape)
     dtypes = (each.data.dtype for each in module.parameters() if each.data.dtype.kind == "f")
     dtype = next(dtypes, default_float())
-    return [
+    inputs = [
         wrap(np.zeros([check_int("each size in input_shape", size, 0) for size in shape], dtype))
         for shape in (input_shape if several else [input_shape])
     ]
+    return [beside(x, next(module.parameters(), x)) for x in inputs]
 
 
 def _leave(

@@ -11,10 +11,10 @@ from lucid._engine import warn_user
 from lucid._functions.creation import tensor
 from lucid._functions.elementwise import where
 from lucid._ops import fourier
-from lucid._tensor import Tensor, apply, as_tensor
+from lucid._tensor import Tensor, apply, as_tensor, beside
 from lucid._tensor.fields import Operand
 from lucid.signal._periodic import hann_window
-from lucid.signal._stft import stft
+from lucid.signal._stft import precision_of, stft
 
 # Slaney's scale is linear up to 1 kHz, which is 15 mels, and then grows 6.4-fold in 27 mels.
 _KNEE_HERTZ, _KNEE_MELS, _LOG_STEP = 1000, 15, math.log(6.4) / 27
@@ -94,7 +94,7 @@ def spectrogram(
         else check_int("win_length", win_length, 1)
     )
     if window is None:
-        window = hann_window(width, dtype=compute_dtype(x.data.real.dtype))
+        window = beside(hann_window(width, dtype=precision_of(x)), x)
     if check_flag("normalized", normalized):
         window = (weights := as_tensor("window", window)) / abs(weights).square().sum().sqrt()
     hop = max(width // 2, 1) if hop_length is None else hop_length
@@ -139,7 +139,7 @@ def mel_spectrogram(
     powers = spectrogram(
         x, n_fft, win_length, hop_length, window, power, normalized, center, pad_mode
     )
-    return (powers.mT @ filters).mT
+    return (powers.mT @ beside(filters, x)).mT
 
 
 def amplitude_to_db(

@@ -1,5 +1,7 @@
 """The short-time Fourier transform and its inverse."""
 
+import numpy as np
+
 from lucid import fft
 from lucid._base.checks import check_choice, check_flag, check_int, check_optional_flag
 from lucid._base.dtypes import compute_dtype
@@ -19,6 +21,11 @@ def _is_complex(x: Tensor) -> bool:
     return x.data.dtype.kind == "c"
 
 
+def precision_of(x: Tensor) -> np.dtype[np.generic]:
+    """The real dtype in which signals or spectra are computed."""
+    return compute_dtype(np.empty(0, x.data.dtype).real.dtype)
+
+
 def _framing(
     n_fft: int, hop_length: int | None, win_length: int | None, window: Operand | None, x: Tensor
 ) -> tuple[int, int, Tensor]:
@@ -26,8 +33,10 @@ def _framing(
     check_int("n_fft", n_fft, 1)
     hop = max(n_fft // 4, 1) if hop_length is None else check_int("hop_length", hop_length, 1)
     width = n_fft if win_length is None else check_int("win_length", win_length, 1, n_fft)
-    dtype = compute_dtype(x.data.real.dtype)
-    weights = ones(width, dtype=dtype) if window is None else as_tensor("window", window)
+    dtype = precision_of(x)
+    weights = (
+        ones(width, dtype=dtype, device=x.device) if window is None else as_tensor("window", window)
+    )
     if weights.shape != (width,):
         raise ValueError(f"window must have shape (win_length,) = ({width},), got {weights.shape}")
     if weights.data.dtype.kind not in "fc":

@@ -7,7 +7,7 @@ import numpy as np
 from lucid._base.arrays import Array
 from lucid._base.checks import check_number
 from lucid._ops import images as rules
-from lucid._tensor import Tensor, apply
+from lucid._tensor import Tensor, apply, beside
 from lucid.nn.functional._image_checks import listed
 from lucid.transforms._base import ImageTransform, SometimesTransform
 
@@ -37,7 +37,7 @@ class Normalize(ImageTransform):
                 f"Normalize: mean and std are for {channels} channels, "
                 f"got images (C, H, W) of shape {images.shape[1:]}"
             )
-        return apply(rules.standardize, images, self.mean, self.std)
+        return apply(rules.standardize, images, beside(self.mean, images), beside(self.std, images))
 
     def extra_repr(self) -> str:
         return f"mean={self.mean.tolist()}, std={self.std.tolist()}"

@@ -48,14 +48,14 @@ class GaussianDiffuser(nn.Module):
     def _schedule(self, t: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each sample's beta, and the log of the signal's share of its variance before and after.
 
-        They are float64, and `expm1` gives the noise's share, which at first is tiny.
+        They are float64 on the CPU, and `expm1` gives the noise's share, which at first is tiny.
         """
         if not x.ndim or x.data.dtype.kind != "f":
             raise TypeError(
                 f"{_NAME}: samples must be floats (N, ...), got {x.data.dtype} {x.shape}"
             )
-        t = check_levels(_NAME, "t", t, len(x), self.timesteps)
-        betas = self.betas.astype(np.float64)
+        t = check_levels(_NAME, "t", t, len(x), self.timesteps).to("cpu")
+        betas = self.betas.to("cpu").astype(np.float64)
         shares = (-betas).log1p().cumsum().pad((1, 0))
         return betas[t], shares[t], shares[t + 1]
 
@@ -87,7 +87,8 @@ class GaussianDiffuser(nn.Module):
         old = noise_before / noise_after
         of_clean, of_x = (1 - old * (1 - beta)) * (before / 2).exp(), old * (1 - beta).sqrt()
         mean = per_sample(of_clean, x) * clean + per_sample(of_x, x) * x
-        return mean + per_sample((beta * old).sqrt(), x) * random.randn(x.shape, dtype=x.dtype)
+        fresh = random.randn(x.shape, dtype=x.dtype, device=x.device)
+        return mean + per_sample((beta * old).sqrt(), x) * fresh
 
     def extra_repr(self) -> str:
         return f"timesteps={self.timesteps}"

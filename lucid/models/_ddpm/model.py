@@ -4,7 +4,7 @@ import numpy as np
 
 from lucid import nn, random
 from lucid._base.checks import check_flag, check_int
-from lucid._tensor import Tensor, wrap
+from lucid._tensor import Tensor, beside
 from lucid.models._blocks import check_count
 from lucid.models._ddpm.diffuser import GaussianDiffuser
 from lucid.models._ddpm.unet import DiffusionUNet
@@ -54,7 +54,8 @@ class DDPM(nn.Module):
     def get_loss(self, x: Tensor) -> Tensor:
         """Return the mean squared error of the predicted noise, at a random step for each image."""
         x = check_images("DDPM", "x", x, self.channels)
-        t, noise = self.diffuser.sample_timesteps(len(x)), random.randn(x.shape, dtype=x.dtype)
+        t = self.diffuser.sample_timesteps(len(x)).to(x.device)
+        noise = random.randn(x.shape, dtype=x.dtype, device=x.device)
         predicted = self.model(self.diffuser.add_noise(x, t, noise), t)
         return F.mse_loss(check_shape("DDPM", "the model's output", predicted, x.shape), noise)
 
@@ -68,8 +69,9 @@ class DDPM(nn.Module):
         dtype = next((parameter.dtype for parameter in self.model.parameters()), None)
         with inference(self):
             x = random.randn((count, self.channels, self.image_size, self.image_size), dtype=dtype)
+            x = beside(x, next(self.parameters(), x))
             for step in reversed(range(self.timesteps)):
-                t = wrap(np.full(count, step))
+                t = beside(np.full(count, step), x)
                 x = self.diffuser.denoise(self.model, x, t, self.clip_denoised)
         return x
 

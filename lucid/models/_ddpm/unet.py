@@ -8,7 +8,7 @@ import numpy as np
 from lucid import nn
 from lucid._base.checks import check_int
 from lucid._functions.joining import concatenate
-from lucid._tensor import Tensor, wrap
+from lucid._tensor import Tensor, beside, wrap
 from lucid.models._blocks import check_count, check_counts
 from lucid.models._generator_checks import check_images, check_shape
 from lucid.models._legacy import State, renamed
@@ -156,8 +156,8 @@ class DiffusionUNet(nn.Module):
 
     def _time(self, t: Tensor) -> Tensor:
         rates = np.geomspace(1, 1 / _LONGEST_PERIOD, self._periods)
-        angles = t.astype(np.float64).unsqueeze(1) * wrap(rates)
-        return self.time_embedding(concatenate([angles.sin(), angles.cos()], 1))
+        angles = t.to("cpu").astype(np.float64).unsqueeze(1) * wrap(rates)
+        return self.time_embedding(beside(concatenate([angles.sin(), angles.cos()], 1), t))
 
     def forward(self, x: Tensor, t: Tensor) -> Tensor:
         x = check_images("DiffusionUNet", "x", x, self.channels)

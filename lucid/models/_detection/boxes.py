@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 import lucid
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice
-from lucid._tensor import Tensor
+from lucid._tensor import Tensor, beside
 from lucid.models._detection.checks import check_boxes, check_rows
 
 __all__ = [
@@ -59,8 +59,11 @@ def corners(centres: _V, sizes: _V) -> _V:
 
 def widened(boxes: _V, amount: float) -> _V:
     """With `amount` added to right and bottom: 1 turns a box of last pixels into one of edges."""
-    dtype = np.asarray(boxes.data if isinstance(boxes, Tensor) else boxes).dtype
-    return boxes + np.array([0, 0, amount, amount], dtype) if amount else boxes
+    if not amount:
+        return boxes
+    if isinstance(boxes, Tensor):
+        return boxes + beside(np.array([0, 0, amount, amount], boxes.data.dtype), boxes)
+    return boxes + np.array([0, 0, amount, amount], np.asarray(boxes).dtype)
 
 
 def clipped(boxes: _V, height: float, width: float) -> _V:

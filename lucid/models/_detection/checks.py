@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_number
+from lucid._base.devices import on_host
 from lucid._base.dtypes import compute_dtype
 from lucid._tensor import Tensor, as_tensor, check_tensor
 
@@ -74,7 +75,7 @@ def _real_tensor(name: str, value: object) -> Tensor:
 
 def check_reals(name: str, value: object) -> Array:
     """Return `value` as an array of integers or floats."""
-    return _real_tensor(name, value).data
+    return on_host(_real_tensor(name, value).data)
 
 
 def check_numbers(name: str, value: object, shape: tuple[int | None, ...]) -> Array:
@@ -121,7 +122,7 @@ def check_rows(name: str, value: ArrayLike, columns: int = 4) -> Tensor:
 
 def check_boxes(name: str, value: ArrayLike, add_one: float = 0.0) -> Array:
     """Return `value` as a float array (M, 4), if it is finite and no box is inside out."""
-    boxes = check_rows(name, value).data
+    boxes = on_host(check_rows(name, value).data)
     valid = np.isfinite(boxes).all(1) & (boxes[:, :2] <= boxes[:, 2:] + add_one).all(1)
     if not valid.all():
         raise ValueError(

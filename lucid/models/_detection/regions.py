@@ -9,7 +9,7 @@ from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_number
 from lucid._functions.joining import concatenate
 from lucid._ops import roi as rules
-from lucid._tensor import Tensor, apply, as_tensor
+from lucid._tensor import Tensor, apply, as_tensor, beside
 from lucid.models._detection.checks import (
     check_boxes,
     check_images,
@@ -53,7 +53,7 @@ def check_pyramid(model: object, name: str, value: object, count: int) -> list[T
 
 def scaled(boxes: Tensor, height: float, width: float) -> Tensor:
     """Boxes with every x times `width` and every y times `height`."""
-    return boxes * np.array([width, height] * 2, boxes.data.dtype)
+    return boxes * beside(np.array([width, height] * 2, boxes.data.dtype), boxes)
 
 
 def _operands(
@@ -63,7 +63,7 @@ def _operands(
     count = len(check_boxes("boxes", rows))
     owners = check_owners("image_indices", image_indices, count, len(maps.data))
     scale = check_number("spatial_scale", spatial_scale, 0, open_low=True, open_high=True)
-    return maps, rows if scale == 1 else rows * scale, owners
+    return maps, beside(rows if scale == 1 else rows * scale, maps), owners
 
 
 def roi_align(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lucid._base.arrays import Array
-from lucid._tensor import Tensor, wrap
+from lucid._tensor import Tensor, beside
 from lucid.models._detection import checks
 from lucid.models._detection.boxes import corners, generalized_iou
 from lucid.models._detection.checks import Objects
@@ -65,9 +65,9 @@ def matched(
     logits: Tensor, boxes: Tensor, truths: Sequence[Objects], weights: LossWeights
 ) -> list[_Pairs]:
     """The pairs that cost least, by their boxes' losses and the chance of the right class."""
-    checks.refuse_nan(chances := F.softmax(logits.detach()).numpy(), boxes.data)
+    checks.refuse_nan(chances := F.softmax(logits.detach()).numpy(), guessed := boxes.numpy())
     pairs = []
-    for own, guesses, (wanted, labels) in zip(chances, boxes.data, truths, strict=True):
+    for own, guesses, (wanted, labels) in zip(chances, guessed, truths, strict=True):
         costs = _box_costs(guesses[:, None], wanted, weights) - weights.classes * own[:, labels]
         pairs.append(cheapest_assignment(costs))
     return pairs
@@ -87,8 +87,9 @@ def set_loss(
         classes[image, queries] = objects.labels[found]
         wanted[image, queries] = objects.boxes[found]
     shares = np.where(classes == no_object, weights.no_object, 1).astype(dtype).ravel()
-    errors = F.cross_entropy(logits.reshape(-1, no_object + 1), wrap(classes.ravel()), None, "none")
-    class_loss = (errors * shares).sum() / (float(shares.sum()) or 1)
+    labels = beside(classes.ravel(), logits)
+    errors = F.cross_entropy(logits.reshape(-1, no_object + 1), labels, None, "none")
+    class_loss = (errors * beside(shares, errors)).sum() / (float(shares.sum()) or 1)
     places = np.nonzero(classes != no_object)
-    box_loss = _box_costs(boxes[places], wrap(wanted[places]), weights).sum()
+    box_loss = _box_costs(boxes[places], beside(wanted[places], boxes), weights).sum()
     return weights.classes * class_loss + box_loss / max(1, len(places[0]))

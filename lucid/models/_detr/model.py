@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from lucid import nn
 from lucid._base.checks import check_flag, check_int
-from lucid._tensor import Tensor, check_tensor, wrap
+from lucid._tensor import Tensor, beside, check_tensor
 from lucid.models._detection import checks
 from lucid.models._detection.backbones import ResNetTrunk
 from lucid.models._detection.boxes import corners
@@ -125,7 +125,7 @@ class DETR(nn.Module):
         last = checks.check_images(self, "the backbone's result", last, self.input_proj.in_channels)
         maps = self.input_proj(last)
         _, width, rows, cols = maps.shape
-        inside, padding = wrap(np.ones((1, rows, cols), maps.data.dtype)), None
+        inside, padding = beside(np.ones((1, rows, cols), maps.data.dtype), maps), None
         if mask is not None:
             if mask.shape[1:] not in (images.shape[2:], (rows, cols)):
                 raise ValueError(
@@ -187,11 +187,11 @@ class DETR(nn.Module):
         with inference(self):
             logits, boxes = self._layer_outputs(images, mask)[-1]
         chances = F.softmax(logits).numpy()[..., :-1]
-        checks.refuse_nan(chances, boxes.data)
+        checks.refuse_nan(chances, guessed := boxes.numpy())
         sides = np.tile(images.shape[:1:-1], (len(images), 1))
         if mask is not None:
-            sides = sides * np.stack([(~mask.data).any(axis).mean(1) for axis in (1, 2)], 1)
-        pixels = corners(boxes.data[..., :2], boxes.data[..., 2:]) * np.tile(sides, 2)[:, None]
+            sides = sides * np.stack([(~mask.numpy()).any(axis).mean(1) for axis in (1, 2)], 1)
+        pixels = corners(guessed[..., :2], guessed[..., 2:]) * np.tile(sides, 2)[:, None]
         found = map(Found, pixels, chances.max(2), chances.argmax(2))
         return [
             each.at(np.argsort(-each.scores, kind="stable")[:count]).as_list() for each in found

@@ -6,7 +6,7 @@ import numpy as np
 
 from lucid import nn
 from lucid._functions.joining import concatenate
-from lucid._tensor import Tensor, wrap
+from lucid._tensor import Tensor, beside
 
 __all__ = ["check_transformer", "decoded", "encoded", "sine_positions"]
 
@@ -42,7 +42,7 @@ def sine_positions(inside: Tensor, width: int) -> Tensor:
     codes = []
     for axis in 1, 2:
         places = inside.cumsum(axis) / (inside.sum(axis, keepdims=True) + _EPS)
-        codes.append((places[..., None] * rates + phases).sin())
+        codes.append((places[..., None] * beside(rates, inside) + beside(phases, inside)).sin())
     return concatenate(codes, 3).reshape(-1, inside.shape[1] * inside.shape[2], width)
 
 
@@ -76,7 +76,7 @@ def decoded(
     assert isinstance(decoder, nn.TransformerDecoder)
     keys = memory + positions
     # Zeros that get their batch size from the memory, so that a captured graph leaves it free.
-    tokens = memory[:, :1].detach() * wrap(np.zeros(queries.shape, memory.data.dtype))
+    tokens = memory[:, :1].detach() * beside(np.zeros(queries.shape, memory.data.dtype), memory)
     results = []
     for layer in decoder.layers:
 

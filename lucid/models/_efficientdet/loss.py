@@ -6,7 +6,7 @@ import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._ops.focal_loss import focal_loss
-from lucid._tensor import Tensor, apply, wrap
+from lucid._tensor import Tensor, apply, beside
 from lucid.models._detection.boxes import encode
 from lucid.models._detection.checks import Objects
 from lucid.models._detection.matching import match
@@ -41,8 +41,8 @@ def detection_loss(
         found = np.flatnonzero(row >= 0)
         wanted.append(encode(boxes[row[found]], anchors[found]))
         row[found] = labels[row[found]]
-    goals = wrap(np.concatenate(wanted, dtype=offsets.data.dtype))
+    goals = beside(np.concatenate(wanted, dtype=offsets.data.dtype), offsets)
     count = max(1, len(goals))
     box_loss = F.huber_loss(offsets[np.nonzero(classes >= 0)], goals, _HUBER_DELTA, "sum")
-    class_loss = apply(focal_loss, logits, wrap(classes), alpha=alpha, gamma=gamma)
+    class_loss = apply(focal_loss, logits, beside(classes, logits), alpha=alpha, gamma=gamma)
     return class_loss / count, box_loss / (4 * count)

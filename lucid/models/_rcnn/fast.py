@@ -105,7 +105,7 @@ class FastRCNN(RegionDetector):
         proposals, examples = self._pixels(given, images), []
         for image, objects in enumerate(truths):
             inside = clipped(objects.boxes, *images.shape[2:])
-            boxes = widened(np.concatenate([proposals[owners.data == image], inside]), 1)
+            boxes = widened(np.concatenate([proposals[owners.numpy() == image], inside]), 1)
             objects = objects._replace(boxes=widened(objects.boxes, 1))
             matches = match(objects.boxes, boxes, OBJECT_IOU, OBJECT_IOU, claim=False)
             if len(objects.boxes):

@@ -10,7 +10,7 @@ from lucid import nn
 from lucid._base.arrays import Array
 from lucid._base.checks import check_int, check_number
 from lucid._ops.suppression import survivors
-from lucid._tensor import Tensor, wrap
+from lucid._tensor import Tensor, beside, wrap
 from lucid.models._detection import checks
 from lucid.models._detection.boxes import clipped, decode, encode, has_area, widened
 from lucid.models._detection.checks import Objects
@@ -71,7 +71,9 @@ def output_layers(features: int, num_classes: int) -> tuple[nn.Linear, nn.Linear
 
 
 def box_loss(offsets: Tensor, wanted: Array, beta: float = 1.0) -> Tensor:
-    return F.smooth_l1_loss(offsets, wrap(wanted.astype(offsets.data.dtype)), "sum", beta)
+    return F.smooth_l1_loss(
+        offsets, beside(wanted.astype(offsets.data.dtype), offsets), "sum", beta
+    )
 
 
 def region_losses(
@@ -80,7 +82,7 @@ def region_losses(
     """Per region: the cross entropy, and the box loss of the `refined` ones at their own class."""
     rows, count = np.flatnonzero(refined), max(1, len(labels))
     own = deltas.reshape(-1, logits.shape[1], 4)[rows, labels[rows]]
-    class_loss = F.cross_entropy(logits, wrap(labels), reduction="sum")
+    class_loss = F.cross_entropy(logits, beside(labels, logits), reduction="sum")
     return class_loss / count, box_loss(own, wanted[rows]) / count
 
 
@@ -156,7 +158,7 @@ class RegionDetector(nn.Module):
 
     def _fractions(self, per_image: Sequence[Array], images: Tensor) -> tuple[Tensor, Tensor]:
         """`rois` and `roi_idx` for each image's boxes in pixels."""
-        sides = np.array([images.shape[:1:-1] * 2], np.result_type(self.fc1.weight.data, "f"))
+        sides = np.array([images.shape[:1:-1] * 2], np.result_type(self.fc1.weight.data.dtype, "f"))
         boxes, owners = joined(per_image, sides)
         return wrap(boxes / sides), wrap(owners)
 
@@ -202,10 +204,10 @@ class RegionDetector(nn.Module):
     ) -> list[dict[str, Tensor]]:
         chances, boxes = F.softmax(outputs[0]).numpy(), self._pixels(regions[0], images)
         means, stds = np.array([self.bbox_reg_means, self.bbox_reg_stds], chances.dtype)
-        offsets = outputs[1].data.reshape(-1, self.num_classes, 4) * stds + means
+        offsets = outputs[1].numpy().reshape(-1, self.num_classes, 4) * stds + means
         solid = has_area(widened(boxes, self._add_one))
         options = images.shape[2:], self._add_one, limits[:2]
         return [
             class_detections(chances[own], offsets[own], boxes[own], *options, per_class=limits[2])
-            for own in ((regions[1].data == image) & solid for image in range(len(images)))
+            for own in ((regions[1].numpy() == image) & solid for image in range(len(images)))
         ]

@@ -10,7 +10,7 @@ from lucid import nn
 from lucid._base.arrays import Array
 from lucid._functions.joining import concatenate
 from lucid._ops.suppression import survivors
-from lucid._tensor import Tensor, wrap
+from lucid._tensor import Tensor, beside
 from lucid.models._detection.anchors import tiled_anchors
 from lucid.models._detection.boxes import clipped, decode, encode
 from lucid.models._detection.checks import Objects, refuse_nan
@@ -74,7 +74,7 @@ class AnchorScores(NamedTuple):
         rows, images = joined(sampled, self.levels)
         has_object, _ = joined(present, np.empty(0, bool))
         logits, count = self.logits[images, rows], max(1, len(rows))
-        truth = wrap(has_object.astype(logits.data.dtype))
+        truth = beside(has_object.astype(logits.data.dtype), logits)
         class_loss = F.binary_cross_entropy_with_logits(logits, truth, reduction="sum")
         offsets = self.offsets[images[has_object], rows[has_object]]
         return class_loss / count, box_loss(offsets, joined(wanted, self.anchors)[0], _BETA) / count

@@ -9,7 +9,7 @@ from lucid import nn
 from lucid._base.arrays import Array
 from lucid._base.checks import check_flag, check_int, check_number
 from lucid._functions.joining import concatenate
-from lucid._tensor import Tensor
+from lucid._tensor import Tensor, beside
 from lucid.models._detection import checks
 from lucid.models._detection.boxes import centres_and_sizes, corners, has_area, overlaps, widened
 from lucid.models._detection.matching import match
@@ -102,7 +102,7 @@ class RCNN(nn.Module):
         boxes = corners(centres, sizes * sides / (sides - 2 * self.context))
         images = images.astype(self.cls_score.weight.dtype)
         means = np.array(self.image_means, images.data.dtype)[:, None, None]
-        images = images / images.max((1, 2, 3), keepdims=True).clip(1) - means
+        images = images / images.max((1, 2, 3), keepdims=True).clip(1) - beside(means, images)
         # In training, the backbone's batch norms should see all crops together.
         step = max(1, len(boxes)) if self.training else _CROPS_AT_ONCE
         parts = [
@@ -156,7 +156,7 @@ class RCNN(nn.Module):
         regions = self._regions(images, rois)
         with inference(self):
             logits, deltas = self(images, regions)
-        chances, offsets = F.softmax(logits).numpy(), deltas.data
+        chances, offsets = F.softmax(logits).numpy(), deltas.numpy()
         boxes, owners = heads.joined(regions, offsets[:, 0])
         options = images.shape[2:], float(self.add_one), (self.score_thresh, self.nms_iou_thresh)
         return [

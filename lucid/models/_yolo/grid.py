@@ -12,7 +12,7 @@ from lucid._base.arrays import Array
 from lucid._base.checks import check_number
 from lucid._functions.joining import concatenate
 from lucid._ops.suppression import survivors
-from lucid._tensor import Tensor, wrap
+from lucid._tensor import Tensor, beside
 from lucid.models._detection import checks
 from lucid.models._detection.boxes import (
     MAX_LOG_RATIO,
@@ -45,7 +45,7 @@ _CANDIDATES = 30_000
 
 
 def like(array: Array, model: Tensor) -> Tensor:
-    return wrap(array.astype(model.data.dtype))
+    return beside(array.astype(model.data.dtype), model)
 
 
 def cross_entropy_sum(logits: Tensor, chances: Array, counted: Array | None = None) -> Tensor:
@@ -107,7 +107,7 @@ class Grid:
         return (predicted - like(wanted, values)).square().sum()
 
     def overlap_at(self, goals: Goals) -> Array:
-        return paired_iou(self.boxes_at(goals).data, goals.boxes)
+        return paired_iou(self.boxes_at(goals).numpy(), goals.boxes)
 
     def roles(self, own: Goals, every: Sequence[Goals], ignored_iou: float) -> tuple[Array, Array]:
         """Masks (N, H, W, A) of the anchors with an object, and of those that learn background.
@@ -219,9 +219,9 @@ def detections(
     by_distance: bool = False,
 ) -> list[list[DetectionDict]]:
     """Each image's objects, from `boxes` (N, T, 4) and the `scores` (N, T, C) of their classes."""
-    checks.refuse_nan(boxes, scores.numpy())
+    checks.refuse_nan(boxes, all_merits := scores.numpy())
     results = []
-    for own, merits in zip(boxes, scores.data, strict=True):
+    for own, merits in zip(boxes, all_merits, strict=True):
         rows, labels = np.divmod(best_above(merits, thresholds[0], _CANDIDATES), merits.shape[1])
         found = Found(clipped(own[rows], *size), merits[rows, labels], labels).visible()
         kept = survivors(*found, thresholds[1], by_distance=by_distance)

@@ -204,7 +204,8 @@ class YOLO_V1(nn.Module):
         guesses = out[..., :split].reshape(-1, side * side, self.num_boxes, 5)
         scores = guesses[..., 4:].clip(0, 1) * out[:, :, None, split:].clip(0, 1)
         cells = np.indices((side, side))[::-1].reshape(2, -1, 1).transpose(1, 2, 0)
-        boxes = corners((guesses.data[..., :2] + cells) / side, abs(guesses.data[..., 2:4]))
+        places = np.asarray(guesses.data)
+        boxes = corners((places[..., :2] + cells) / side, abs(places[..., 2:4]))
         count = side * side * self.num_boxes
         boxes = boxes.reshape(-1, count, 4) * (size[::-1] * 2)
         return detections(boxes, scores.reshape(-1, count, self.num_classes), size, thresholds)

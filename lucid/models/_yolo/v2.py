@@ -144,7 +144,7 @@ class YOLO_V2(nn.Module):
     def _grid(self, images: Tensor) -> grids.Grid:
         maps = self(images)
         stride = np.divide(images.shape[:1:-1], maps.shape[:1:-1])
-        return grids.Grid(maps, self.anchors.data * stride, stride)
+        return grids.Grid(maps, np.asarray(self.anchors) * stride, stride)
 
     def get_loss(self, x: Tensor, target: ArrayLike | Sequence[checks.Target]) -> Tensor:
         """Run the model, and return the loss per image.

@@ -142,7 +142,7 @@ class YOLO_V3(nn.Module):
         return tuple(outputs)
 
     def _grids(self, images: Tensor) -> list[grids.Grid]:
-        anchors = self.anchors.data.reshape(-1, _PER_CELL, 2)[::-1]
+        anchors = np.asarray(self.anchors).reshape(-1, _PER_CELL, 2)[::-1]
         return [
             grids.Grid(maps, sizes, np.divide(images.shape[:1:-1], maps.shape[:1:-1]))
             for maps, sizes in zip(self(images), anchors, strict=True)

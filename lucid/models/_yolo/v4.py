@@ -192,7 +192,9 @@ class YOLO_V4(nn.Module):
     def _grids(self, images: Tensor) -> list[grids.Grid]:
         outputs = self(images)
         measured = [np.divide(images.shape[:1:-1], maps.shape[:1:-1]) for maps in outputs]
-        settings = zip(outputs, self.anchors.data, self.strides or measured, _SPREADS, strict=True)
+        settings = zip(
+            outputs, np.asarray(self.anchors), self.strides or measured, _SPREADS, strict=True
+        )
         return [grids.Grid(*each) for each in settings]
 
     def get_loss(self, x: Tensor, targets: Sequence[ArrayLike] | Sequence[checks.Target]) -> Tensor:

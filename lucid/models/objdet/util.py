@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from lucid import nn
 from lucid._base.checks import check_int, check_number
 from lucid._functions.joining import concatenate
-from lucid._tensor import Tensor, as_tensor
+from lucid._tensor import Tensor, as_tensor, beside
 from lucid.models._detection import boxes as geometry
 from lucid.models._detection import checks, regions, suppression
 from lucid.models._detection.backbones import FPN
@@ -103,7 +103,7 @@ def _corner_to_corner(rois: Tensor, maps: Tensor, size: tuple[int, int]) -> Tens
     """The boxes on `maps` whose first and last bins are centred on the corners of `rois`."""
     boxes = regions.scaled(rois, maps.shape[2] - 1, maps.shape[3] - 1) + 0.5
     half_bin = np.array([0.5 / max(1, bins - 1) for bins in size[::-1]], boxes.data.dtype)
-    margin = (boxes[:, 2:] - boxes[:, :2]) * half_bin
+    margin = (boxes[:, 2:] - boxes[:, :2]) * beside(half_bin, boxes)
     return concatenate([boxes[:, :2] - margin, boxes[:, 2:] + margin], 1)
 
 

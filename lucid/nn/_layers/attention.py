@@ -78,7 +78,7 @@ def _score_mask(mask: Tensor, scores: tuple[int, int, int, int]) -> Tensor:
 def _with_open_keys(mask: Tensor, keys: int, extra: int) -> Tensor:
     """The mask with `extra` more keys, which every query sees."""
     leading = mask.shape[:-1]
-    open_keys = zeros((*leading, extra), dtype=mask.data.dtype)
+    open_keys = zeros((*leading, extra), dtype=mask.data.dtype, device=mask.device)
     return concatenate([mask.broadcast_to((*leading, keys)), open_keys], -1)
 
 
@@ -174,7 +174,7 @@ class MultiHeadAttention(TorchNamed):
         k, v = self._extended(k, self.bias_k), self._extended(v, self.bias_v)
         if extra := k.shape[1] - keys:
             if is_causal:  # The kernel's own rule would hide the appended keys too.
-                masks.append(arange(keys) > arange(queries).unsqueeze(1))
+                masks.append((arange(keys) > arange(queries).unsqueeze(1)).to(q.device))
             masks, is_causal = [_with_open_keys(mask, keys, extra) for mask in masks], False
         dropout = self.dropout if self.training else 0.0
         out = apply(
@@ -210,7 +210,7 @@ class MultiHeadAttention(TorchNamed):
         shape = (tokens.shape[0], 1, self.embed_dim)
         appended = [] if learned is None else [learned.broadcast_to(shape)]
         if self.add_zero_attn:
-            appended.append(zeros(shape, dtype=tokens.data.dtype))
+            appended.append(zeros(shape, dtype=tokens.data.dtype, device=tokens.device))
         return concatenate([tokens, *appended], 1) if appended else tokens
 
     def extra_repr(self) -> str:

@@ -8,7 +8,7 @@ from lucid import random
 from lucid._base.checks import check_int, check_number, check_optional_flag
 from lucid._base.modes import no_grad
 from lucid._ops.scans import causal_conv, selective_scan
-from lucid._tensor import Tensor
+from lucid._tensor import Tensor, beside
 from lucid.nn import functional as F
 from lucid.nn import init
 from lucid.nn._layers.conv import Conv1d
@@ -75,9 +75,10 @@ class Mamba(Module):
         dt = self.dt_min * np.exp(spread * random.rand(self.d_inner, dtype=np.float64).data)
         init.constant(self.D, 1)
         with no_grad():
-            self.A_log[:] = np.log(np.arange(1, self.d_state + 1))
+            self.A_log[:] = beside(np.log(np.arange(1, self.d_state + 1)), self.A_log)
             if self.dt_proj.bias is not None:
-                self.dt_proj.bias[:] = dt + np.log(-np.expm1(-dt))  # The inverse of softplus.
+                # The inverse of softplus.
+                self.dt_proj.bias[:] = beside(dt + np.log(-np.expm1(-dt)), self.A_log)
 
     def forward(
         self, input_: Sequences, state: tuple[Tensor, Tensor] | None = None

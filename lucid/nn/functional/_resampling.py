@@ -16,7 +16,7 @@ from lucid._base.checks import (
 from lucid._ops import grid_sample as sampling_rules
 from lucid._ops import images as image_rules
 from lucid._ops import interpolate as resizing_rules
-from lucid._tensor import Tensor, apply, wrap
+from lucid._tensor import Tensor, apply, beside
 from lucid.nn.functional._image_checks import (
     check_images,
     check_real,
@@ -182,8 +182,8 @@ def rotate(
         [[x0 - cos * x0 + sin * y0, cos, -sin], [y0 - sin * x0 - cos * y0, sin, cos]]
     ).transpose(2, 0, 1)
     if (mode, padding_mode) == ("nearest", "zeros"):
-        return apply(image_rules.warp_nearest, input_, wrap(maps))
+        return apply(image_rules.warp_nearest, input_, beside(maps, input_))
     x, y = np.meshgrid(np.arange(width), np.arange(height))
     sources = np.stack([np.ones(x.shape), x, y], -1) @ maps.mT[:, None]
     grid = (2 * sources + 1) / (width, height) - 1
-    return grid_sample(input_, wrap(grid), mode, padding_mode, align_corners=False)
+    return grid_sample(input_, beside(grid, input_), mode, padding_mode, align_corners=False)
