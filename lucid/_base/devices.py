@@ -5,8 +5,9 @@ The back end, `lucid._gpu`, builds on tensors and imports MLX, so it is loaded b
 
 import functools
 import importlib
+import sys
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,10 +20,13 @@ __all__ = [
     "OWN_DEVICE",
     "DeviceArray",
     "MetalNotSupportedWarning",
+    "MixedDevicesError",
     "UnknownDeviceError",
+    "any_on_gpu",
     "check_device",
     "composing",
     "device_of",
+    "gpu_is_loaded",
     "on_host",
     "placed",
     "synchronize",
@@ -48,6 +52,10 @@ class UnknownDeviceError(ValueError):
         if isinstance(self.device, str) and self.device == "gpu":
             return "device 'gpu' needs MLX, which is missing; run: pip install 'lucid-cpu[gpu]'"
         return f"device must be 'cpu' or 'gpu', got {self.device!r}"
+
+
+class MixedDevicesError(RuntimeError):
+    """An op was given tensors with axes on both devices."""
 
 
 class MetalNotSupportedWarning(UserWarning):
@@ -86,6 +94,16 @@ def check_device(device: Any) -> str | None:
     if device == "gpu":
         _backend().announce()
     return device
+
+
+def gpu_is_loaded() -> bool:
+    """Whether this process has ever used the GPU."""
+    return "lucid._gpu" in sys.modules
+
+
+def any_on_gpu(tensors: Iterable[object]) -> bool:
+    """Whether one of the tensors is there. It looks at none before the GPU has been used."""
+    return gpu_is_loaded() and any(isinstance(getattr(x, "data", x), DeviceArray) for x in tensors)
 
 
 def device_of(array: object) -> str:

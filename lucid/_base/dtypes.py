@@ -8,12 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lucid._base.devices import check_device
-
 __all__ = [
     "DTypeLike",
     "Numeric",
-    "check_device",
     "compute_dtype",
     "default_float",
     "floating",

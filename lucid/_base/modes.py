@@ -25,6 +25,8 @@ class _Modes(threading.local):
         self.recomputing = False
         # Whether a composition is running on the GPU; see `devices.composing`.
         self.composing = False
+        # Whether that is a part of one op, whose operands have been checked.
+        self.inside_gpu_op = False
         # For each backward pass under way, what to call when it ends.
         self.passes: list[list[Callable[[], None]]] = []
 

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from lucid._base.arrays import Array
+from lucid._base.axes import unpacked
 from lucid._base.devices import DeviceArray, check_device
 from lucid._base.dtypes import numpy_dtype
 from lucid._engine import apply
@@ -55,6 +56,10 @@ class Window(NamedTuple):
         for step in self.steps:
             base = step(base)
         return base
+
+    def view_of(self, base: GpuArray) -> GpuArray:
+        """The same view of another base."""
+        return streamed(base.viewed)(self)
 
     def written(self, base: mx.array, values: mx.array) -> mx.array:
         """The base with the values in the view's place."""
@@ -107,7 +112,7 @@ class GpuArray(DeviceArray, NDArrayOperatorsMixin):
         root = self.root
         return None if root._known is None else np.asarray(root.window_to(self)(root._known))
 
-    def view(self, step: Step) -> GpuArray:
+    def viewed(self, step: Step) -> GpuArray:
         """The result of a step, which shares this array's values."""
         view = GpuArray(step(self.value))
         view._root, view._path, view._seen = self.root, (self._path, step), self.root._writes
@@ -168,6 +173,19 @@ class GpuArray(DeviceArray, NDArrayOperatorsMixin):
     def reshape(self, *shape: Any) -> GpuArray:
         return wrap(self).reshape(*shape).data
 
+    def transpose(self, *axes: Any) -> GpuArray:
+        return wrap(self).transpose(unpacked(axes) or None).data
+
+    @property
+    def T(self) -> GpuArray:
+        return self.transpose()
+
+    def view(self, dtype: Any = None) -> GpuArray:
+        """The same values, or a copy of their bytes as another dtype."""
+        return (
+            self.viewed(lambda x: x) if dtype is None else to_device(np.asarray(self).view(dtype))
+        )
+
     def fill(self, value: complex) -> None:
         self[...] = value
 
@@ -221,7 +239,7 @@ class GpuArray(DeviceArray, NDArrayOperatorsMixin):
     ) -> Any:
         if function in _FILLS and len(args) == 1 and not kwargs:
             return apply(unary.full_like, self, _FILLS[function], dtype=self.dtype).data
-        if function is np.copyto and _is_ours(args[0]) and not kwargs:
+        if function is np.copyto and _is_ours(args[0]) and kwargs.keys() <= {"casting"}:
             return args[0].__setitem__(..., args[1])
         if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
             return getattr(self, function.__name__)

@@ -47,6 +47,7 @@ HOST_INDICES: dict[Op, int] = {
     **dict.fromkeys((scans.min_gru, scans.causal_conv, scans.selective_scan), 2),
     **dict.fromkeys((roi.roi_align, roi.roi_pool), 2),
     **dict.fromkeys((recurrent.recurrent_stack, crf.crf_viterbi), 3),
+    embedding.embedding_bag: 2,
     crf.crf: 4,
 }
 
@@ -95,7 +96,7 @@ def _positions(x: _Values, *others: _Values, axis: int, **options: object) -> No
     _within("index", others[-1], -x.shape[axis], x.shape[axis])
 
 
-def _rows(table: _Values, indices: _Values, **options: object) -> None:
+def _rows(table: _Values, indices: _Values, *others: _Values, **options: object) -> None:
     _within("embedding: input_", indices, 0, len(table))
 
 
@@ -215,7 +216,7 @@ CHECKS: dict[Op, Callable[..., None]] = {
     indexing.setitem: lambda x, values, *arrays, index, copy: _index(x.shape, arrays, index),
     **dict.fromkeys((indexing.gather, indexing.scatter_add, scattering.scatter), _positions),
     **dict.fromkeys((scattering.scatter_extreme, scattering.scatter_prod), _positions),
-    **dict.fromkeys((embedding.embedding, embedding.limit_norms), _rows),
+    **dict.fromkeys((embedding.embedding, embedding.limit_norms, embedding.embedding_bag), _rows),
     **dict.fromkeys((class_losses.cross_entropy, class_losses.nll_loss), _labels),
     **dict.fromkeys((arithmetic.floor_divide, arithmetic.remainder), _divisor),
     **dict.fromkeys((image_norm.image_norm, image_norm.image_norm_of_sum), _image_norm),

@@ -14,7 +14,7 @@ import mlx.core as mx
 import numpy as np
 
 from lucid._base.axes import broadcast_axes
-from lucid._base.devices import placed
+from lucid._base.devices import MixedDevicesError, placed
 from lucid._base.modes import modes, recording
 from lucid._composed import compositions, gradients
 from lucid._composed.unary import conjugate
@@ -50,7 +50,7 @@ def _run(op: Op, needs: Needs, *operands: Any, **options: Any) -> Any:
     if op in VIEWS:
         return _viewed(op, needs, operands[0], options)
     if op is unary.result:
-        return operands[0].view(lambda x: x) if options["view"] else operands[0], None, ()
+        return operands[0].view() if options["view"] else operands[0], None, ()
     if op in DRAWS:
         return GpuArray(lift(op.rule(needs, *operands, **options)[0])), None, ()
     if op is image_norm.count_batch and isinstance(operands[0], np.ndarray):
@@ -62,7 +62,7 @@ def _run(op: Op, needs: Needs, *operands: Any, **options: Any) -> Any:
         is_empty and op.effect != Effect.WRITES and op not in _TAKE_EMPTY
     ) or op in BETTER_ON_THE_CPU:
         return _through_cpu(op, needs, operands, options)
-    if op in CHECKS and not modes.composing:
+    if op in CHECKS and not modes.inside_gpu_op:
         CHECKS[op](*operands, **options)
     if op in FUNCTIONS and (result := _by_function(op, needs, operands, options)):
         return result
@@ -89,7 +89,7 @@ def _belongs_on_the_cpu(op: Op, operands: _Operands, options: _Options) -> bool:
                 shapes_by_device["cpu"] = x.shape
     if len(shapes_by_device) > 1:
         found = " and ".join(f"{shape} on {name!r}" for name, shape in shapes_by_device.items())
-        raise RuntimeError(
+        raise MixedDevicesError(
             f"{op.name} needs its tensors on one device, got shapes {found}; move one with .to()"
         )
     return "cpu" in shapes_by_device
@@ -97,12 +97,12 @@ def _belongs_on_the_cpu(op: Op, operands: _Operands, options: _Options) -> bool:
 
 def _inside(records: bool, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Run tensor code as a part of one op, which is all that watchers see."""
-    outer, token = (modes.watchers, modes.composing), recording.set(records)
-    modes.watchers, modes.composing = (), True
+    outer, token = (modes.watchers, modes.composing, modes.inside_gpu_op), recording.set(records)
+    modes.watchers, modes.composing, modes.inside_gpu_op = (), True, True
     try:
         return function(*args, **kwargs)
     finally:
-        modes.watchers, modes.composing = outer
+        modes.watchers, modes.composing, modes.inside_gpu_op = outer
         recording.reset(token)
 
 
@@ -117,7 +117,7 @@ def _tensor(x: Any) -> Any:
 
 def _viewed(op: Op, needs: Needs, x: GpuArray, options: _Options) -> _Result:
     steps = VIEWS[op](x.shape, **options)
-    out = tuple(map(x.view, steps)) if type(steps) is list else x.view(steps)
+    out = tuple(map(x.viewed, steps)) if type(steps) is list else x.viewed(steps)
     if op in (shapes.reshape, shapes.flatten) and not x.writeable:
         out = out.copy()  # type: ignore[union-attr]
     if not needs[0]:

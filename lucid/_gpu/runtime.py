@@ -152,13 +152,13 @@ def download(value: mx.array) -> Array:
     """The values in a new NumPy array."""
     if not value.size:
         return np.empty(value.shape, dtype_of(value))
-    _settle_checks()
+    settle_checks()
     return _read(value)
 
 
 def synchronize() -> None:
     """Compute every tensor that is alive, and raise what a check has found meanwhile."""
-    _settle_checks()
+    settle_checks()
     _evaluate(_take_fresh())
     with _evaluating:
         mx.synchronize(_stream)
@@ -168,11 +168,12 @@ def raise_later_if(failed: mx.array, error: Exception) -> None:
     """Raise at the next read or optimizer's step, since asking now would stall the device."""
     _checks.waiting.append((failed, error))
     if len(_checks.waiting) >= _BATCH:
-        _settle_checks()
+        settle_checks()
 
 
 @streamed
-def _settle_checks() -> None:
+def settle_checks() -> None:
+    """Raise the first error that this thread's waiting checks have found."""
     waiting, _checks.waiting = _checks.waiting, []
     if waiting:
         failures = _read(mx.stack([failed for failed, _ in waiting]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_int
+from lucid._base.devices import DeviceArray
 from lucid._engine import stamp
 from lucid._tensor import Tensor
 from lucid.distributed._exchange import abandon_failed_exchanges
@@ -140,6 +141,8 @@ def _reduce_number(value: Any, op: str) -> Any:
 def _array_in(value: object) -> Array | None:
     """The array of numbers in a tensor or an array."""
     array = value.data if isinstance(value, Tensor) else value
+    if isinstance(array, DeviceArray):
+        raise ValueError("a tensor must be on the CPU to be exchanged, got one on the GPU")
     return array if isinstance(array, np.ndarray) and array.dtype.kind in "biufc" else None
 
 

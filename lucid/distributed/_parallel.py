@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 from lucid._base.checks import check_flag, check_number
+from lucid._base.devices import any_on_gpu
 from lucid._engine import Node
 from lucid._tensor import Tensor
 from lucid.distributed._buckets import fill_buckets
@@ -52,6 +53,8 @@ class DistributedDataParallel(Module):
         check_sized("module", check_module("module", module))
         if any(isinstance(part, DistributedDataParallel) for part in module.modules()):
             raise ValueError("module must be wrapped only once, got one that is or holds a wrapper")
+        if any_on_gpu(module.parameters()):
+            raise ValueError("module must be on the CPU to be distributed, got one on the GPU")
         self.bucket_cap_mb = check_number("bucket_cap_mb", bucket_cap_mb, 0)
         self.broadcast_buffers = check_flag("broadcast_buffers", broadcast_buffers)
         self.module = module

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from lucid._base.checks import check_flag, check_int, check_number
+from lucid._base.devices import any_on_gpu, gpu_is_loaded, on_host
 from lucid._base.dtypes import compute_dtype
 from lucid._base.fitting import fitted
 from lucid._base.modes import enable_grad
@@ -124,15 +125,20 @@ class FusedOptimizer(Optimizer):
                 loss = closure()
 
         parameters, recipes = [], []
+        on_gpu = gpu_is_loaded() and self._follow_parameters()
         for group in self.param_groups:
             settings = self._settings(group)
             advance = partial(self._formula, settings)
             scales = -1 if settings["maximize"] else 1, settings.get("dampening", 0)
             buffers = self._buffers(settings)
-            recipe = UpdateRecipe(self._rule, buffers, self._counters, advance, *scales)
+            fields = self._rule, buffers, self._counters, advance, *scales
+            recipe: Any = fields if on_gpu else UpdateRecipe(*fields)
             parameters += group["params"]
             recipes += [recipe] * len(group["params"])
         names = _names_of(self.param_groups)
+        if on_gpu:
+            self._step_on_gpu(parameters, names, recipes)
+            return loss
         gradients, densified = Gradients(parameters, names), None
         if gradients.sparse or not self._takes_dense:
             self._check_kinds(gradients)
@@ -156,6 +162,31 @@ class FusedOptimizer(Optimizer):
             stamp(update_parameters(gradients, recipes, self.state, clips, chosen))
         self.clipping_report = report
         return loss
+
+    def _follow_parameters(self) -> bool:
+        """Return whether the step is the GPU's. If not, fetch any state that is still there."""
+        if any_on_gpu(self._parameters()):
+            return True
+        for state in self.state.values():
+            state.update({key: on_host(value) for key, value in state.items()})
+        return False
+
+    def _step_on_gpu(
+        self, parameters: list[Tensor], names: list[str] | None, recipes: list[Any]
+    ) -> None:
+        from lucid._gpu import clipping, update  # They import MLX.
+
+        gradients, clipped, report = clipping.Gradients(parameters, names), {}, None
+        if policy := _check_policy(self.grad_clipping):
+            covered = clipping.Gradients(parameters, names, choose(policy, parameters, names))
+            values, *figures = covered.examine(policy.method, **policy._options)
+            clipped = dict(zip(covered.positions, values, strict=True))
+            report = ClippingReport(names, covered.positions, *figures)
+        if self.skip_nonfinite and not np.isfinite(gradients.largest()).all():
+            self.skipped_steps += 1
+        else:
+            update.update_parameters(gradients, recipes, self.state, clipped, not self._takes_dense)
+        self.clipping_report = report
 
     def _check_kinds(self, gradients: Gradients) -> None:
         for index in range(len(gradients.arrays)):

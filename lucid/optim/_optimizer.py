@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lucid._base.checks import check_optional_flag
+from lucid._base.devices import on_host
 from lucid._base.foreign import from_foreign
 from lucid._base.sparse import zeroed
 from lucid._tensor import Tensor
@@ -30,7 +31,7 @@ def plain_copy(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(plain_copy, value))
     value = np.asarray(value.data) if isinstance(value, Tensor) else from_foreign(value)
-    return value.item() if isinstance(value, np.generic) else copy.deepcopy(value)
+    return value.item() if isinstance(value, np.generic) else copy.deepcopy(on_host(value))
 
 
 def _refuse_unordered(params: object) -> None:

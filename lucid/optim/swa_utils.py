@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lucid._base.checks import check_choice, check_int, check_optional_flag
-from lucid._base.dtypes import check_device
+from lucid._base.devices import check_device
 from lucid._base.modes import no_grad
 from lucid._engine import stamp
 from lucid._kernels import Gradients, UpdateRecipe, update_parameters
@@ -110,7 +110,7 @@ class AveragedModel(Module):
         self.avg_fn, self.multi_avg_fn = avg_fn, multi_avg_fn
         self.use_buffers = check_optional_flag("use_buffers", use_buffers)
         check_sized("model", check_module("model", model))
-        self.module = copy.deepcopy(model)
+        self.module = copy.deepcopy(model).to(device)
         self.module.zero_grad()
         self.n_averaged = Buffer(np.zeros((), np.int64))
 
@@ -132,7 +132,7 @@ class AveragedModel(Module):
         for position, (old, new) in enumerate(zip(own, news, strict=True)):
             if count and position < averaged and old.data.dtype.kind in "fc":
                 averages.append(wrap(old.data))
-                currents.append(wrap(new.data))
+                currents.append(wrap(new.data).to(old.device))
             else:
                 _assign(old, new)
         if averages:
@@ -147,9 +147,9 @@ class AveragedModel(Module):
 def update_bn(loader: Iterable[object], model: Module, device: str | None = None) -> None:
     """Measure the statistics of the model's batch norms afresh, as their mean over `loader`.
 
-    Of a batch that is a list or a tuple, the model gets the first item.
+    Of a batch that is a list or a tuple, the model gets the first item, on `device` if given.
     """
-    check_device(device)
+    device = check_device(device)
     modes = [(module, module.training) for module in check_module("model", model).modules()]
     momenta = [(norm, norm.momentum) for norm, _ in modes if isinstance(norm, _BatchNorm)]
     if not momenta:
@@ -162,7 +162,8 @@ def update_bn(loader: Iterable[object], model: Module, device: str | None = None
         model.train()
         with no_grad():
             for batch in batches:
-                model(batch[0] if type(batch) in (list, tuple) else batch)  # type: ignore[index]
+                x: Any = batch[0] if type(batch) in (list, tuple) else batch  # type: ignore[index]
+                model(x.to(device) if device and isinstance(x, Tensor) else x)
     finally:
         for norm, momentum in momenta:
             norm.momentum = momentum

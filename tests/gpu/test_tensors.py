@@ -105,7 +105,7 @@ def test_moving_keeps_the_path_of_every_derivative(first, second):
 )
 def test_mixing_devices_names_both(mix):
     x, y = gpu([0.0, 0.0]), lucid.zeros(2)
-    with pytest.raises(RuntimeError, match="'cpu' and .* 'gpu'|'gpu' and .* 'cpu'"):
+    with pytest.raises(RuntimeError, match=r"'cpu' and .* 'gpu'|'gpu' and .* 'cpu'"):
         mix(x, y)
 
 

@@ -85,7 +85,7 @@ def _bags_of(input_: Tensor, offsets: Tensor | None, has_end: bool) -> tuple[Ten
             f"embedding_bag: offsets must rise from 0 to {'' if has_end else 'at most '}{end}, "
             f"the length of input_, got {starts}"
         )
-    bounds = offsets.astype(np.int64)
+    bounds = offsets.to("cpu").astype(np.int64)
     bounds = bounds if has_end else concatenate([bounds, tensor(edges[-1:])])
     count = len(edges) - 1
     return arange(count).repeat(bounds[1:] - bounds[:-1]).to(input_.device), count
@@ -132,7 +132,7 @@ def embedding_bag(
     if max_norm is not None:
         weight = _limited(weight, indices, max_norm, norm_type, sparse)
     if padding_idx is not None:
-        kept = indices != padding_idx
+        kept = (indices != padding_idx).to("cpu")
         indices, bags, scales = indices[kept], bags[kept], None if scales is None else scales[kept]
 
     if mode == "max":
@@ -142,7 +142,7 @@ def embedding_bag(
         return empty.scatter_reduce(0, places, rows, "amax", include_self=False)
     if mode == "mean":
         sizes = zeros(count, dtype=compute_dtype(dtype), device=bags.device).scatter_add(0, bags, 1)
-        scales = 1 / sizes[bags]
+        scales = (1 / sizes[bags]).to(weight.device)
     return apply(rules.embedding_bag, weight, indices, bags, scales, count=count, sparse=sparse)
 
 

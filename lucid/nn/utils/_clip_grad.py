@@ -5,14 +5,16 @@ without a gradient are passed over, and one that is listed twice counts once.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
+from lucid._base.arrays import Array
 from lucid._base.checks import check_number, check_optional_flag
 from lucid._engine import stamp
 from lucid._kernels import Clips, Gradients, measure_norms
 from lucid._tensor import Tensor, wrap
-from lucid.nn.utils._parameter_lists import Parameters, list_parameters
+from lucid.nn.utils._parameter_lists import Parameters, gpu_gradients, list_parameters
 
 __all__ = ["clip_grad_norm", "clip_grad_value", "get_total_norm", "grad_norm"]
 
@@ -40,16 +42,17 @@ def _as_tensor(norm: float, gradients: Gradients) -> Tensor:
     return wrap(np.array(norm, np.float64 if gradients.has_float64 or needs_range else np.float32))
 
 
-def _nonfinite_error(gradients: Gradients, norm: float) -> RuntimeError:
-    largest = measure_norms(gradients.arrays, math.inf)[1]
+def _nonfinite_error(largest: Array, label_of: Callable[[int], str], norm: float) -> RuntimeError:
     culprits = np.flatnonzero(~np.isfinite(largest))
     if not len(culprits):
-        return RuntimeError("the gradients are finite, but their total norm overflows float64")
+        return RuntimeError(
+            f"the gradients are finite, but their total norm overflows {largest.dtype}"
+        )
     first = culprits[0]
     others = f" (and {len(culprits) - 1} more are not finite)" if len(culprits) > 1 else ""
     return RuntimeError(
         f"the total norm must be finite to clip by it, got {norm}: the gradient of "
-        f"{gradients.label_of(first)} holds {largest[first]}{others}"
+        f"{label_of(first)} holds {largest[first]}{others}"
     )
 
 
@@ -59,7 +62,10 @@ def get_total_norm(parameters: Parameters, norm_type: float = 2) -> Tensor:
     The result is a scalar: float64 if a gradient is, or if float32 cannot hold it, else float32.
     Nothing overflows or underflows on the way. `norm_type` is any positive number or infinity.
     """
-    gradients = Gradients(*list_parameters("parameters", parameters))
+    listed = list_parameters("parameters", parameters)
+    if on_gpu := gpu_gradients(*listed):
+        return on_gpu.total_norm(check_norm_type(norm_type))
+    gradients = Gradients(*listed)
     return _as_tensor(measure_norms(gradients.arrays, check_norm_type(norm_type))[0], gradients)
 
 
@@ -85,10 +91,18 @@ def clip_grad_norm(
     eps = check_number("eps", eps, 0, open_high=True)
     p = check_norm_type(norm_type)
     error_if_nonfinite = check_optional_flag("error_if_nonfinite", error_if_nonfinite)
-    gradients = Gradients(*list_parameters("parameters", parameters), writable=True)
+    listed = list_parameters("parameters", parameters)
+    if on_gpu := gpu_gradients(*listed):
+        found = on_gpu.examine("by_global_norm", norm_type=p, max_norm=max_norm, eps=eps)
+        if error_if_nonfinite and not math.isfinite(norm := float(found.total_norm)):
+            raise _nonfinite_error(on_gpu.largest(), on_gpu.labels.__getitem__, norm)
+        on_gpu.write(found.clipped)
+        return Tensor(found.total_norm)
+    gradients = Gradients(*listed, writable=True)
     norm = measure_norms(gradients.arrays, p)[0]
     if error_if_nonfinite and not math.isfinite(norm):
-        raise _nonfinite_error(gradients, norm)
+        largest = measure_norms(gradients.arrays, math.inf)[1]
+        raise _nonfinite_error(largest, gradients.label_of, norm)
     factor = shrink_factor(norm, max_norm, eps)
     if factor != 1:
         stamp(Clips(np.full(len(gradients.arrays), factor)).apply(gradients.arrays))
@@ -98,5 +112,8 @@ def clip_grad_norm(
 def clip_grad_value(parameters: Parameters, clip_value: float) -> None:
     """Clamp all gradients in place to `[-clip_value, clip_value]`. NaN stays NaN."""
     limit = check_number("clip_value", clip_value, 0)
-    gradients = Gradients(*list_parameters("parameters", parameters), writable=True)
-    stamp(Clips(bounds=(-limit, limit)).apply(gradients.arrays))
+    listed = list_parameters("parameters", parameters)
+    if on_gpu := gpu_gradients(*listed):
+        on_gpu.write(on_gpu.examine("by_value", clip_max=limit, clip_min=-limit).clipped)
+    else:
+        stamp(Clips(bounds=(-limit, limit)).apply(Gradients(*listed, writable=True).arrays))

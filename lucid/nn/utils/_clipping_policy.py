@@ -12,7 +12,7 @@ from lucid._tensor import Tensor
 from lucid.nn.utils._clip_grad import check_norm_type
 from lucid.nn.utils._clipping_methods import METHODS
 from lucid.nn.utils._clipping_report import ClippingReport
-from lucid.nn.utils._parameter_lists import Parameters, list_parameters
+from lucid.nn.utils._parameter_lists import Parameters, gpu_gradients, list_parameters
 
 __all__ = ["GradientClipping"]
 
@@ -154,7 +154,12 @@ class GradientClipping:
     def __call__(self, parameters: Parameters) -> ClippingReport:
         """Clip in place the gradients of a module, of tensors or of (name, tensor) pairs."""
         tensors, names = list_parameters("parameters", parameters)
-        gradients = Gradients(tensors, names, choose(self, tensors, names), writable=True)
+        chosen = choose(self, tensors, names)
+        if on_gpu := gpu_gradients(tensors, names, chosen):
+            clipped, *figures = on_gpu.examine(self.method, **self._options)
+            on_gpu.write(clipped)
+            return ClippingReport(names, on_gpu.positions, *figures)
+        gradients = Gradients(tensors, names, chosen, writable=True)
         clips, report = examine(self, gradients, names)
         stamp(clips.apply(gradients.arrays))
         return report

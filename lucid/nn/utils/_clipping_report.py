@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, SupportsFloat
 
 from lucid._base.arrays import Array
 
@@ -12,27 +12,31 @@ __all__ = ["ClippingReport"]
 class ClippingReport:
     """The gradients that a `GradientClipping` covered, before it clipped them. Prints as a table.
 
-    `total_norm` is their norm as one vector. A parameter without a name goes by its position in
-    the list: "0", "1" and so on.
+    A parameter without a name goes by its position in the list: "0", "1" and so on.
     """
 
     def __init__(
         self,
         names: Sequence[str] | None,
         positions: Sequence[int],
-        total_norm: float,
+        total_norm: SupportsFloat,
         norms: Array,
         ratios: Array | None,
         clipped: Array,
     ) -> None:
         # Most reports are never read, so the tables by name are made on demand.
-        self.total_norm = total_norm
+        self._total_norm = total_norm
         self._names, self._positions = names, positions
         self._norms, self._ratios, self._clipped = norms, ratios, clipped
 
     def _by_name(self, values: Array) -> dict[str, Any]:
         names = [str(i) if self._names is None else self._names[i] for i in self._positions]
         return dict(zip(names, values.tolist(), strict=True))
+
+    @cached_property
+    def total_norm(self) -> float:
+        """The norm of the gradients as one vector."""
+        return float(self._total_norm)
 
     @cached_property
     def norms(self) -> dict[str, float]:

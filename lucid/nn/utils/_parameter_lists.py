@@ -1,17 +1,32 @@
 """The forms in which clipping and the optimizers take parameters."""
 
 import warnings
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lucid._base.devices import any_on_gpu
 from lucid._tensor import Tensor
 from lucid.nn._module import Module
+
+if TYPE_CHECKING:
+    from lucid._gpu.clipping import Gradients
 
 __all__: list[str] = []
 
 Parameters = Module | Tensor | Iterable[Tensor] | Iterable[tuple[str, Tensor]]
+
+
+def gpu_gradients(
+    tensors: Sequence[Tensor], names: Sequence[str] | None, chosen: Sequence[bool] | None = None
+) -> "Gradients | None":
+    """The gradients for the GPU's back end, if one of the tensors is there."""
+    if not any_on_gpu(tensors):
+        return None
+    from lucid._gpu.clipping import Gradients  # It imports MLX.
+
+    return Gradients(tensors, names, chosen)
 
 
 def list_parameters(argument: str, given: Any) -> tuple[list[Tensor], list[str] | None]:
