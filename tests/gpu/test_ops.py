@@ -108,7 +108,8 @@ DIFFER = ("norm {", "BatchNorm1d", "dropout", "alpha_dropout")
 def test_each_function_agrees_with_the_cpu(row):
     def results(device):
         arrays = [x.astype("float32") for x in row.inputs(row.shapes[0])]
-        return run(row, *[lucid.tensor(x, device=device) for x in arrays])
+        needed = row.name.startswith("slopes of")
+        return run(row, *[lucid.tensor(x, needed, device=device) for x in arrays])
 
     with composing() if row.name.startswith(BRING_CONSTANTS) else nullcontext():
         assert_agree(results("gpu"), results("cpu"), row.name)
