@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import chart, machine, table
+from bench import chart, machine, publish, table
 
 FOLDER = Path(__file__).parent
 PEERS = ["torch", "numpy", "onnxruntime"]
@@ -47,6 +47,9 @@ def parse_arguments():
     )
     parser.add_argument("--tolerance", type=float, default=0.25, help="of --compare; default: 0.25")
     parser.add_argument("--chart", type=Path, metavar="FILE.png", help="draw the ratios")
+    parser.add_argument(
+        "--publish", action="store_true", help="rewrite bench/results.md and the manual's figures"
+    )
     return parser.parse_args()
 
 
@@ -118,13 +121,19 @@ def main():
     if options.save:
         options.save.write_text(json.dumps(run))
     if options.chart:
-        chart.draw(table.summaries(measurements), run["machine"], options.chart)
+        bars = [(name, mean) for name, mean, _ in table.summaries(measurements)]
+        chart.draw(bars, run["machine"], options.chart)
     problems = table.disagreements(measurements)
     if options.compare:
         earlier = options.compare["measurements"]
         problems += table.regressions(measurements, earlier, options.tolerance)
     if problems:
         sys.exit("\n".join(problems))
+    if options.publish:
+        try:
+            publish.publish(run)
+        except ValueError as error:
+            sys.exit(str(error))
 
 
 if __name__ == "__main__":

@@ -50,9 +50,13 @@ def best_peer(results):
     return min(((results[x]["seconds"], x) for x in peers if x in results), default=None)
 
 
-def also_note(ratio, label, target):
-    verdict = f" (target {target:g}×{'' if ratio >= target else ', missed'})" if target else ""
-    return f"{ratio:.2f}× {label}{verdict}"
+def ratio(results):
+    return best_peer(results)[0] / results["lucid"]["seconds"]
+
+
+def also_note(times, label, target):
+    verdict = f" (target {target:g}×{'' if times >= target else ', missed'})" if target else ""
+    return f"{times:.2f}× {label}{verdict}"
 
 
 def case_cells(results, peaks):
@@ -78,7 +82,7 @@ def summaries(measurements):
     for name, cases in merged(measurements).items():
         compared = [results for results in cases.values() if best_peer(results)]
         if compared:
-            ratios = [best_peer(results)[0] / results["lucid"]["seconds"] for results in compared]
+            ratios = [ratio(results) for results in compared]
             target = compared[0]["lucid"]["row"]["target"]
             found.append((name, statistics.geometric_mean(ratios), target))
     return found

@@ -1,6 +1,8 @@
 """The arithmetic of the benchmark's table, on made-up times."""
 
-from bench import table
+import pytest
+
+from bench import publish, table
 
 
 def entry(label, case, seconds, values=(1.0, 2.0)):
@@ -47,3 +49,29 @@ def test_a_ratio_beside_the_peers_can_have_a_target():
         {**entry(label, "a", t), "row": row} for label, t in [("lucid", 4), ("lucid:float32", 5)]
     ]
     assert "1.25× lucid:float32 (target 1.5×, missed)" in table.render(run, {"flops": 100})
+
+
+def test_publishing_shows_the_headlines_and_the_rows_that_lose(tmp_path, monkeypatch):
+    def row(name, ours):
+        times = [("lucid", ours), ("torch", 2)]
+        return [{**entry(x, "a", t), "row": {**RUN[0]["row"], "name": name}} for x, t in times]
+
+    measurements = [*RUN, *row("quick", 1), *row("slow", 4)]
+    run = {"machine": "A CPU", "peaks": {"flops": 100}, "measurements": measurements}
+    page = tmp_path / "docs" / "performance.md"
+    for folder in ("docs", "bench"):
+        (tmp_path / folder).mkdir()
+    page.write_text("Before\n\n| Work | Old |\n| - | - |\n| stale | 9× |\n\nAfter\n", "utf-8")
+    with pytest.raises(ValueError, match="every headline"):
+        publish.publish(run, tmp_path)
+
+    monkeypatch.setattr(publish, "HEADLINES", {"work": "Real work"})
+    publish.publish(run, tmp_path)
+    lines = [" ".join(line.split()) for line in page.read_text("utf-8").splitlines()]
+    assert lines[4:] == [
+        "| Real work | PyTorch | 2.00× | 2 | 1.00× | 4.0× |",
+        "| slow | PyTorch | 0.50× | 1 | | |",
+        "",
+        "After",
+    ]
+    assert "quick" in (tmp_path / "bench" / "results.md").read_text("utf-8")
