@@ -95,10 +95,14 @@ INLINE void map_block(const Block *block, int operands, vec (*formula)(vec, vec,
     }
 EACH_ELEMENTWISE(DEFINE)
 
-static BlockJob job_of(const ElementwiseCall *call) {
+BlockJob elementwise_job(int op) {
 #define LIST(name, operands, cost, formula) name##_block,
     static const BlockJob jobs[] = {EACH_ELEMENTWISE(LIST)};
-    return call->instead ? call->instead : jobs[call->op];
+    return jobs[op];
+}
+
+static BlockJob job_of(const ElementwiseCall *call) {
+    return call->instead ? call->instead : elementwise_job(call->op);
 }
 
 INLINE void widen_row(real *to, Stored from, ptrdiff_t count) {

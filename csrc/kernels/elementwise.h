@@ -98,3 +98,9 @@ typedef struct {
     Storage storage[WALK_ARRAYS];
 } ElementwiseCall;
 DECLARE_KERNEL(elementwise)
+
+#if defined(VARIANT)
+/* The loop of op number `op` over one block of such a walk. */
+#define elementwise_job KERNEL(elementwise_job)
+BlockJob elementwise_job(int op);
+#endif

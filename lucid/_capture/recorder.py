@@ -33,7 +33,9 @@ class Values:
         return None if entry is None else entry[1]
 
     def new(self, array: Array, maker: Step | None = None) -> Value:
-        value = Value(array.shape, array.dtype, maker)
+        return self.assign(array, Value(array.shape, array.dtype, maker))
+
+    def assign(self, array: Array, value: Value) -> Value:
         self._entries[id(array)] = (
             ref(array, functools.partial(self._entries.pop, id(array))),
             value,

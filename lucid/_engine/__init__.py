@@ -11,8 +11,10 @@ from lucid._engine._native import (
     define_device,
     define_tensor,
     output_node,
+    outside_ops,
     stamp,
     wrap,
+    written_after,
 )
 from lucid._engine.custom import Custom
 from lucid._engine.errors import BackwardError, call_site, warn_user
@@ -35,9 +37,11 @@ __all__ = [
     "define_device",
     "define_tensor",
     "output_node",
+    "outside_ops",
     "run_backward",
     "stamp",
     "warn_user",
     "watching",
     "wrap",
+    "written_after",
 ]

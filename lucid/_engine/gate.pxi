@@ -89,14 +89,16 @@ cdef run_op(op, PyObject **operands, Py_ssize_t count, dict options, bint record
 
     rule = device_rule(op) if on_device else op.rule
     if watcher_count:
+        given = [<object>operands[position] for position in range(count)]
         for watcher in modes.watchers:
+            watcher.on_operands(given)
             rule = watcher.around(op, rule)
     returned = PyObject_Call(rule, arguments, options)
     if type(returned) is not tuple or len(<tuple>returned) != 3:
         raise TypeError(f"the rule of {op.name} must return three things")
     out, vjp, saved = item(<tuple>returned, 0), item(<tuple>returned, 1), item(<tuple>returned, 2)
     if effect == WRITES and out is item(arguments, 1):
-        stamp((out,))
+        note_writes((out,))
 
     cdef bint several = type(out) is tuple
     if not several and type(out) is not cnp.ndarray and not is_on_device(out):

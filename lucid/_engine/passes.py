@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from lucid._base.arrays import Array
 from lucid._base.modes import modes
-from lucid._engine._native import Node, propagate
+from lucid._engine._native import Node, outside_ops, propagate
 
 __all__ = ["at_end_of_pass", "run_backward"]
 
@@ -33,6 +33,7 @@ def run_backward(
     those nodes are returned. The nodes in `boundary` belong to an outer pass, so this one neither
     runs their hooks nor goes past them. A graph that cannot run is refused before anything changes.
     """
+    outside_ops("runs a backward pass")
     callbacks: list[Callable[[], None]] = []
     modes.passes.append(callbacks)
     try:

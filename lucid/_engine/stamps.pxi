@@ -25,8 +25,18 @@ cdef inline size_t memory_of(array) except 0:
     return <size_t>owner_of(<cnp.ndarray>array)
 
 
-cpdef stamp(arrays):
+def stamp(arrays):
     """Record a write to each of the arrays, and so to every view of the same buffers."""
+    outside_ops("writes to a tensor outside the ops")
+    note_writes(arrays)
+
+
+def written_after(arrays, Node node not None):
+    """Whether one of the arrays has been written to since the node was made."""
+    return node.time != write_clock and written_since(arrays, node.time) is not None
+
+
+cdef note_writes(arrays):
     global write_clock
     write_clock += 1
     now = write_clock

@@ -14,6 +14,13 @@ def count_watchers(Py_ssize_t change):
     watcher_count += change
 
 
+cpdef outside_ops(str action):
+    """Tell this thread's watchers of an action that is no op, such as "calls a hook"."""
+    if watcher_count:
+        for watcher in modes.watchers:
+            watcher.on_action(action)
+
+
 def define_tensor(cls, to_array):
     """Name the class of ops' results, and the function `(name, value)` that converts `.data`."""
     global tensor_class, array_for
@@ -121,6 +128,8 @@ cdef class TensorBase:
     def data(self, values):
         if self.array is not None and values is self.current():
             return
+        if self.array is not None:
+            outside_ops("replaces the data of a tensor")
         if type(values) is not cnp.ndarray or not cnp.PyArray_ISNUMBER(<cnp.ndarray>values):
             values = array_for("data", values)
             check_is_array(values)
@@ -136,10 +145,12 @@ cdef class TensorBase:
     @property
     def grad(self):
         """The gradient that backward passes have added up, as an array like `data`, or None."""
+        outside_ops("reads a gradient")
         return self.gradient
 
     @grad.setter
     def grad(self, values):
+        outside_ops("sets a gradient")
         self.gradient = values._lent() if isinstance(values, TensorBase) else values
 
     @property

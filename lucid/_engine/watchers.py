@@ -17,6 +17,12 @@ class Watcher:
         """Return a rule that does what `rule` does for this one call of `op`."""
         return rule
 
+    def on_operands(self, operands: list[object]) -> None:
+        """Called before `around`, with the tensors whose arrays the rule will get."""
+
+    def on_action(self, action: str) -> None:
+        """Called for what is no op but has effects, such as a hook or a backward pass."""
+
     def on_read(self, tensor: TensorBase) -> None:
         """Called before `item()`, `numpy()`, a user's `.data` and the like."""
 

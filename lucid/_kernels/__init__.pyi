@@ -26,6 +26,7 @@ from lucid._kernels.pair_loss import *  # noqa: F403
 from lucid._kernels.pixels import *  # noqa: F403
 from lucid._kernels.pooling import *  # noqa: F403
 from lucid._kernels.precision import *  # noqa: F403
+from lucid._kernels.program import *  # noqa: F403
 from lucid._kernels.recurrent import *  # noqa: F403
 from lucid._kernels.resample import *  # noqa: F403
 from lucid._kernels.roi import *  # noqa: F403

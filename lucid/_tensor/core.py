@@ -16,7 +16,7 @@ from lucid._base.devices import OWN_DEVICE, DeviceArray, check_device, placed
 from lucid._base.dtypes import DTypeLike
 from lucid._base.sparse import SparseGradient
 from lucid._base.spelling import TENSOR_METHODS, explaining
-from lucid._engine import Node, attached, define_tensor, run_backward, wrap
+from lucid._engine import Node, attached, define_tensor, outside_ops, run_backward, wrap
 from lucid._tensor.coercion import to_array
 from lucid._tensor.fields import Operand
 from lucid._tensor.inplace import InPlace
@@ -111,6 +111,7 @@ class Tensor(InPlace["Tensor"]):
         if not callable(hook):
             raise TypeError(f"hook must be callable, got {type(hook).__name__}")
         node = self._root("register_hook")
+        outside_ops("registers a hook")
         # Weakly, or the graph would have a cycle. An intermediate tensor may be gone by then.
         tensor, data = ref(self), self._pinned()
 

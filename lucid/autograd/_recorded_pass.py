@@ -11,7 +11,7 @@ from lucid._base.devices import DeviceArray, composing, placed
 from lucid._base.modes import modes
 from lucid._composed import compositions, gradients
 from lucid._composed.unary import conjugate
-from lucid._engine import BackwardError, Dropped, Node, after_hooks, attached, backward_order
+from lucid._engine import BackwardError, Dropped, Node, after_hooks, attached, backward_order, outside_ops
 from lucid._ops.record import Needs, Op
 from lucid._tensor import Tensor, wrap
 
@@ -25,6 +25,7 @@ def run_recorded(
     boundary: Collection[Node] = (),
 ) -> dict[Node, Tensor]:
     """Like `run_backward` with `targets`. The graph is kept, since the gradients lead into it."""
+    outside_ops("runs a backward pass")
     order = backward_order(roots, targets, boundary or None)
     on_the_way = set(order)
     needs = {

@@ -15,7 +15,7 @@ import numpy as np
 from lucid._base.arrays import Array
 from lucid._base.devices import DeviceArray
 from lucid._base.modes import grad_enabled
-from lucid._engine import BackwardError, Custom, Node, TensorBase, backward_order
+from lucid._engine import BackwardError, Custom, Node, TensorBase, backward_order, outside_ops
 from lucid._ops.record import EVERY_OPERAND, Grads, Needs, Result, moves_only
 from lucid._tensor import Tensor
 from lucid._tensor.nesting import map_tensors, nested_values
@@ -34,6 +34,7 @@ _Shapes = list[tuple[int, ...] | None]
 
 def call_with_hooks(module: Hooked, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run `module.forward` between the module's hooks."""
+    outside_ops("calls a module that has a hook")
     hooks = module._call_hooks
     for entry in hooks.get("forward_pre", ()):
         if not entry.with_kwargs:
