@@ -180,6 +180,7 @@ if _typing.TYPE_CHECKING:
     from lucid._functions.complex_numbers import view_as_complex as view_as_complex
     from lucid._functions.complex_numbers import view_as_real as view_as_real
     from lucid.models import register_model as register_model
+    from lucid.nn._compiled import compile as compile
     from lucid.serialization import load as load
     from lucid.serialization import save as save
     from lucid.signal import bartlett_window as bartlett_window
@@ -397,6 +398,7 @@ _LAZY_NAMES = {
     "count_flops": "_capture.flops",
     "flops_enabled": "_capture.flops",
     "linear_scan": "_functions.scans",
+    "compile": "nn._compiled",
 }
 _LAZY_NAMES |= dict.fromkeys(
     ("angle", "complex", "conj", "imag", "polar", "real", "view_as_complex", "view_as_real"),

@@ -22,7 +22,7 @@ static bool lies_within(int64_t first, int64_t count, int64_t limit) {
     return first >= 0 && count >= 0 && first <= limit && count <= limit - first;
 }
 
-static bool operand_fits(const Operand *operand, const int64_t *shape,
+static bool operand_fits(const ProgramOperand *operand, const int64_t *shape,
                          const ProgramLimits *limits) {
     if (!lies_within(operand->slot, 1, limits->slots) || operand->offset < 0)
         return false;
@@ -35,8 +35,8 @@ static bool operand_fits(const Operand *operand, const int64_t *shape,
     return last < (double)limits->slot_sizes[operand->slot];
 }
 
-static bool formula_fits(const Formula *formula, const Instruction *map, const Operand *operands,
-                         const ProgramLimits *limits) {
+static bool formula_fits(const Formula *formula, const Instruction *map,
+                         const ProgramOperand *operands, const ProgramLimits *limits) {
     enum { ACTIVATIONS = 0 EACH_ACTIVATION(ONE) };
     static const int64_t counts[FAMILY_COUNT] = {
         1, 1, 1, 0 EACH_COMPARISON(ONE), 0 EACH_ELEMENTWISE(ONE), ACTIVATIONS, ACTIVATIONS};
@@ -74,7 +74,7 @@ static bool instruction_fits(const Program *program, const Instruction *it,
     if (size > 0x1p60)
         return false;
 
-    const Operand *operands = program->operands + it->first_operand;
+    const ProgramOperand *operands = program->operands + it->first_operand;
     for (int k = 0; k < it->operands; k++) {
         const int bit = k < 4 ? 1 << k : 0;
         /* The lines of a packed product's left operand run along k. */
@@ -90,7 +90,7 @@ static bool instruction_fits(const Program *program, const Instruction *it,
             return false;
     }
     if (it->kind == KIND_pack || it->kind == KIND_packed_product) {
-        const Operand *panels = operands + (it->kind == KIND_pack ? 0 : 2);
+        const ProgramOperand *panels = operands + (it->kind == KIND_pack ? 0 : 2);
         const double room = (double)it->shape[3] * (double)round_up(it->shape[LAST], WIDEST_PANEL);
         return (double)panels->offset + room <= (double)limits->slot_sizes[panels->slot];
     }

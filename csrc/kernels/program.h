@@ -53,8 +53,8 @@ enum {
     kind(gather, 3, 3, 1)               \
     kind(scatter, 3, 3, 1)              \
     kind(product, 3, 9, 1)              \
-    kind(pack, 2, 1, 1)                 \
-    kind(packed_product, 3, 13, 1)
+    kind(pack, 2, 0, 1)                 \
+    kind(packed_product, 3, 9, 1)
 
 /* Comparisons give one or zero. */
 #define EACH_COMPARISON(test) test(less, <) test(less_equal, <=) test(equal, ==) test(not_equal, !=)
@@ -86,7 +86,7 @@ typedef struct {
 /* In elements, from the start of array number `slot`. */
 typedef struct {
     int64_t slot, offset, strides[PROGRAM_AXES];
-} Operand;
+} ProgramOperand;
 
 typedef struct {
     int64_t kind, shape[PROGRAM_AXES];
@@ -102,7 +102,7 @@ typedef struct {
 typedef struct {
     const Instruction *instructions;
     ptrdiff_t count;
-    const Operand *operands;
+    const ProgramOperand *operands;
     const Formula *formulas;
     void **slots;
     const uint64_t *keys;
@@ -117,7 +117,7 @@ DECLARE_KERNEL(program)
 typedef struct {
     const Program *program;
     const Instruction *instruction;
-    const Operand *operands;
+    const ProgramOperand *operands;
     Worker worker;
     Range rows;
 } Task;
@@ -141,7 +141,7 @@ static inline void next_line(const Task *task, Line *line, int axes) {
          next_line(task, &line, axes))
 
 static inline real *line_of(const Task *task, int number, const Line *line) {
-    const Operand *operand = task->operands + number;
+    const ProgramOperand *operand = task->operands + number;
     ptrdiff_t offset = operand->offset;
     for (int axis = 0; axis < PROGRAM_AXES - 1; axis++)
         offset += line->at[axis] * operand->strides[axis];

@@ -122,6 +122,9 @@ cdef class TensorBase:
         if watcher_count or (self.sharing is not None and self.sharing.is_private):
             if called_by_user():
                 return self._lent()
+            if watcher_count:
+                for watcher in modes.watchers:
+                    watcher.on_data(self)
         return self.current()
 
     @data.setter

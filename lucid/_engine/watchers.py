@@ -26,6 +26,9 @@ class Watcher:
     def on_read(self, tensor: TensorBase) -> None:
         """Called before `item()`, `numpy()`, a user's `.data` and the like."""
 
+    def on_data(self, tensor: TensorBase) -> None:
+        """Called before the library's own `.data`, which is mostly after the layout alone."""
+
     def on_shape(self, tensor: TensorBase, shape: tuple[int, ...]) -> tuple[int, ...]:
         """Return what `tensor.shape` is to give."""
         return shape

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint64_t
 cdef extern from "generic/program_check.h" nogil:
     ctypedef struct Instruction:
         pass
-    ctypedef struct ProgramOperand "Operand":
+    ctypedef struct ProgramOperand:
         pass
     ctypedef struct Formula:
         pass
@@ -83,7 +83,7 @@ cdef class Program:
         )
         cdef ptrdiff_t faulty = first_faulty_instruction(&self.job, &limits)
         if faulty >= 0:
-            raise ValueError(f"instructions must keep to their arrays, but number {faulty} does not")
+            raise ValueError(f"instructions must stay in their arrays; number {faulty} does not")
 
     def run(self, arrays, keys):
         """Read the first `inputs` of the C-ordered arrays, and write the others.

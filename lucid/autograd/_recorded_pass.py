@@ -11,7 +11,15 @@ from lucid._base.devices import DeviceArray, composing, placed
 from lucid._base.modes import modes
 from lucid._composed import compositions, gradients
 from lucid._composed.unary import conjugate
-from lucid._engine import BackwardError, Dropped, Node, after_hooks, attached, backward_order, outside_ops
+from lucid._engine import (
+    BackwardError,
+    Dropped,
+    Node,
+    after_hooks,
+    attached,
+    backward_order,
+    outside_ops,
+)
 from lucid._ops.record import Needs, Op
 from lucid._tensor import Tensor, wrap
 

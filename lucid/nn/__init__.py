@@ -132,6 +132,7 @@ from lucid.nn._parameter import Buffer, Parameter
 
 if _typing.TYPE_CHECKING:
     from lucid.nn._layers.crf import CRF
+    from lucid.nn._layers.custom_recurrent import Recurrent
     from lucid.nn._layers.mamba import Mamba
     from lucid.nn._layers.min_gru import MinGRU
 
@@ -246,6 +247,7 @@ __all__ = [
     "ReLU",
     "ReLU6",
     "Rearrange",
+    "Recurrent",
     "SEModule",
     "ScaledDotProductAttention",
     "SelectiveKernel",
@@ -281,6 +283,7 @@ _LAZY_LAYERS = {
     "CRF": "crf",
     "Mamba": "mamba",
     "MinGRU": "min_gru",
+    "Recurrent": "custom_recurrent",
 }
 
 

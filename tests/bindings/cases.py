@@ -729,3 +729,16 @@ def back_substitution(s):
     count, size = s.size(most=4), s.size(most=9)
     a = s.floats(count, size, size)
     return k.back_substitution, a + 9 * np.eye(size, dtype=a.dtype), s.floats(count, size, s.size())
+
+
+@picky_case
+def program(s):
+    """A softmax of each row, with the table of operands as an argument."""
+
+    def call(x, operands):
+        row = [k.program_names()[0].index("softmax"), 3, 1, 1, 1, 5, 0, 2, 0, 0, 0, 0, 3, 0, 0, 0]
+        formulas, out = np.empty((0, 7), np.int64), np.zeros(15, x.dtype)
+        program = k.Program(np.array([row]), operands, formulas, np.array([15, 15]), 1, 0, x.dtype)
+        return program.run((x, out), np.empty(0, np.uint64)), out
+
+    return call, s.floats(3, 5), np.array([[1, 0, 5, 0, 0, 0, 1], [0, 0, 5, 0, 0, 0, 1]])

@@ -1,0 +1,1 @@
+"""Running a captured function from C. docs/compiling.md describes the passes."""
