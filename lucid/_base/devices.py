@@ -26,7 +26,9 @@ __all__ = [
     "check_device",
     "composing",
     "device_of",
+    "empty_gpu_cache",
     "gpu_is_loaded",
+    "gpu_memory",
     "on_host",
     "placed",
     "synchronize",
@@ -69,6 +71,10 @@ class DeviceArray:
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+
+    @abstractmethod
+    def identity(self) -> object:
+        """What an address is to NumPy's arrays: equal for two that are the same view, for now."""
 
     @abstractmethod
     def window_to(self, view: Any) -> Any:
@@ -126,6 +132,17 @@ def on_host(array: Array) -> Array:
 def synchronize() -> None:
     """Wait until the GPU has computed every tensor."""
     _backend().synchronize()
+
+
+def gpu_memory() -> int:
+    """The bytes of the GPU's arrays."""
+    return _backend().active_memory()
+
+
+def empty_gpu_cache() -> None:
+    """Free the GPU's idle buffers, if it has been used."""
+    if gpu_is_loaded():
+        _backend().empty_cache()
 
 
 @contextmanager

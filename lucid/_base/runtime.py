@@ -7,6 +7,7 @@ import numpy as np
 
 from lucid import _kernels
 from lucid._base.checks import check_int
+from lucid._base.devices import empty_gpu_cache
 from lucid._base.threadpoolctl_hook import register_with_threadpoolctl
 from lucid._base.version import __version__
 
@@ -39,6 +40,7 @@ def threads_were_chosen() -> bool:
 def empty_cache() -> None:
     """Give the buffers that are kept for reuse back to the system. No tensor is affected."""
     _kernels.empty_cache()
+    empty_gpu_cache()
 
 
 def memory_stats() -> dict[str, int]:

@@ -3,8 +3,8 @@
 from lucid._engine import define_device
 from lucid._gpu.array import GpuArray, to_device
 from lucid._gpu.dispatch import rule_for, summed
-from lucid._gpu.runtime import announce, has_gpu, synchronize
+from lucid._gpu.runtime import active_memory, announce, empty_cache, has_gpu, synchronize
 
-__all__ = ["announce", "has_gpu", "synchronize", "to_device"]
+__all__ = ["active_memory", "announce", "empty_cache", "has_gpu", "synchronize", "to_device"]
 
 define_device(GpuArray, rule_for, summed)

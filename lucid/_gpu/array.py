@@ -112,6 +112,9 @@ class GpuArray(DeviceArray, NDArrayOperatorsMixin):
         root = self.root
         return None if root._known is None else np.asarray(root.window_to(self)(root._known))
 
+    def identity(self) -> object:
+        return id(self.root), id(self.value)
+
     def viewed(self, step: Step) -> GpuArray:
         """The result of a step, which shares this array's values."""
         view = GpuArray(step(self.value))

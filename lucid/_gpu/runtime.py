@@ -14,6 +14,7 @@ from lucid._base.arrays import Array, cast
 from lucid._base.devices import MetalNotSupportedWarning
 from lucid._base.dtypes import public_dtype, result_dtype
 from lucid._base.modes import modes
+from lucid._base.precision import get_float32_matmul_precision
 from lucid._engine import warn_user
 
 _P = ParamSpec("_P")
@@ -31,6 +32,15 @@ _NARROWER: dict[DType, DType] = {np.dtype("d"): np.dtype("f"), np.dtype("D"): np
 # a loop that never reads a value, and lets the GPU work while Python goes on.
 _BATCH = 512
 
+# Batches of changing sizes leave buffers that fit no later request, and MLX would keep them until
+# memory runs out. Idle buffers may take twice the most ever in use, plus this.
+_IDLE_BYTES = 64 << 20
+
+# MLX would round the factors of float32 products to 10 bits on the GPUs that can.
+if get_float32_matmul_precision() == "highest":
+    os.environ.setdefault("MLX_ENABLE_TF32", "0")
+
+active_memory, empty_cache = mx.get_active_memory, mx.clear_cache
 has_gpu: bool = mx.is_available(mx.gpu)
 # An ordinary stream belongs to one thread, and so would every tensor that is not computed yet. This
 # kind serves all threads, as long as they evaluate in turn.
@@ -140,6 +150,8 @@ def _evaluate(values: list[mx.array], wait: bool = True) -> None:
         )
     with _evaluating:
         (mx.eval if wait else mx.async_eval)(values)
+        if mx.get_cache_memory() > 2 * mx.get_peak_memory() + _IDLE_BYTES:
+            empty_cache()
 
 
 def _read(value: mx.array) -> Array:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from lucid.torch._namespaces import constant, decorator, placeholders, submodule
+from lucid.torch._types import device
+from lucid.torch.mps import device_count, is_available, synchronize
 
 __all__ = ["NAMES", "record_function"]
 
@@ -19,10 +21,19 @@ def record_function(name: str, args: str | None = None) -> Iterator[None]:
     yield
 
 
+def current_accelerator(check_available: bool = False) -> device | None:
+    """Return the device "mps" if it is available, or else None."""
+    return device("mps") if is_available() else None
+
+
 # For each module: what it answers, and the names that can be imported but not called.
 _MODULES: dict[str, tuple[dict[str, Any], str]] = {
-    "accelerator": (_NO_DEVICE | {"current_accelerator": _nothing}, ""),
-    "mps": (_NO_DEVICE, ""),
+    "accelerator": (
+        _NO_DEVICE
+        | {each.__name__: each for each in (is_available, device_count, synchronize)}
+        | {"current_accelerator": current_accelerator},
+        "",
+    ),
     "mtia": (_NO_DEVICE, ""),
     "xpu": (_NO_DEVICE | {"is_current_stream_capturing": _no}, ""),
     "cpu": ({"is_available": constant(True), "synchronize": _nothing}, ""),

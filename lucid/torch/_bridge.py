@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from types import EllipsisType, NoneType
@@ -12,6 +13,7 @@ import numpy as np
 
 import lucid
 from lucid.torch._errors import LUCID_ERRORS, in_torch_terms
+from lucid.torch._placement import call_with_devices
 from lucid.torch._types import Size, device, dtype
 from lucid.torch._writes import write_out
 
@@ -52,6 +54,7 @@ overriding = ContextVar("overriding", default=True)
 _LEAVES = frozenset((int, float, bool, str, slice, NoneType, EllipsisType, Size, dtype, device))
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 _LucidTensor, _new = lucid.Tensor, object.__new__
+_modules = sys.modules
 _tensor_class: Any = TensorBase
 
 
@@ -188,7 +191,10 @@ def translated(function: Callable[..., Any], name: str | None = None) -> Callabl
         if overriders:
             return overridden(call, overriders, args, kwargs)
         try:
-            result = function(*operands, **options)
+            if "lucid._gpu" in _modules:  # `gpu_is_loaded()`, without the cost of a call.
+                result = call_with_devices(function, call.__name__, operands, options)
+            else:
+                result = function(*operands, **options)
             if out is not None:
                 write_out(out, result)
                 given = kwargs["out"]

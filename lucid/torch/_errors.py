@@ -60,6 +60,7 @@ def in_torch_terms(error: Exception) -> Exception:
     text = str(error)
     if isinstance(error, TypeError):
         is_about_a_dtype = any(word in text for word in (" needs ", "dtype", "float", "ufunc"))
+        is_about_a_dtype &= not text.startswith("device ")
         if not is_about_a_dtype or "must be an integer" in text or "operand type" in text:
             return error
     kind: type[Exception] = RuntimeError

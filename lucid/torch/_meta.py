@@ -22,7 +22,7 @@ _FACTORIES = """
 
 
 def means_meta(given: device | str | int | None) -> bool:
-    """Whether a new tensor's `device` argument asks for "meta". Accelerators are refused."""
+    """Whether a new tensor's `device` argument asks for "meta". Absent devices are refused."""
     if given is None:
         return entered_devices.get()[-1] == "meta"
     if str(given) == "meta":
@@ -104,6 +104,8 @@ def _placing(make: _Call, follows_block: bool) -> _Call:
     @functools.wraps(make)
     def call(*args: Any, **options: Any) -> Any:
         given = options.get("device")
+        if given is None and follows_block and entered_devices.get()[-1] == "mps":
+            given = options["device"] = "mps"
         if (given is None and not follows_block) or not means_meta(given):
             return make(*args, **options)
         made = make(*args, **options | {"device": None})

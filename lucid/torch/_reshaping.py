@@ -10,6 +10,7 @@ import numpy as np
 
 import lucid
 from lucid._base.axes import Sizes
+from lucid._base.devices import DeviceArray
 from lucid._engine import wrap as around
 from lucid.torch._bridge import TensorBase, wrap
 from lucid.torch._errors import refuse
@@ -84,6 +85,8 @@ class Reshaping(Operators):
     def is_set_to(self, tensor: TensorBase) -> bool:
         """Return whether both tensors are the same view of the same memory."""
         a, b = self._lucid.data, tensor._lucid.data
+        if isinstance(a, DeviceArray) or isinstance(b, DeviceArray):
+            return type(a) is type(b) and a.identity() == b.identity()
         return (a.ctypes.data, a.shape, a.strides) == (b.ctypes.data, b.shape, b.strides)
 
     def untyped_storage(self) -> UntypedStorage:

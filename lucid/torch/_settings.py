@@ -9,6 +9,7 @@ from lucid.torch._bridge import TensorBase
 from lucid.torch._ops.draws import Generator, default_generator
 from lucid.torch._printing import set_printoptions
 from lucid.torch._types import (
+    MPS,
     check_device,
     device,
     dtype,
@@ -85,13 +86,14 @@ def set_default_tensor_type(t: Any) -> None:
 
 
 def get_default_device() -> device:
-    """Return the CPU, or in its `with` block the meta device."""
-    return device(entered_devices.get()[-1])
+    """Return the device on which this thread makes new tensors."""
+    return MPS if (name := entered_devices.get()[-1]) == "mps" else device(name)
 
 
 def set_default_device(device: device | str | None) -> None:
-    """Accept the CPU, which is the default already."""
-    check_device(device)
+    """Let this thread make new tensors on "cpu" or "mps"."""
+    name = "mps" if check_device(device) == "gpu" else "cpu"
+    entered_devices.set((name, *entered_devices.get()[1:]))
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:

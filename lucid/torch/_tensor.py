@@ -12,6 +12,7 @@ import numpy as np
 
 import lucid
 from lucid._base.arrays import Array
+from lucid._base.devices import on_host
 from lucid._base.dtypes import default_float
 from lucid._engine import Node
 from lucid.torch import _passes
@@ -29,7 +30,7 @@ from lucid.torch._meta import on_meta
 from lucid.torch._ops import creation, pointwise
 from lucid.torch._printing import shown
 from lucid.torch._reshaping import Reshaping
-from lucid.torch._types import CONSTANTS, CPU, TENSOR_TYPES, Size, dtype_of, to_numpy_dtype
+from lucid.torch._types import CONSTANTS, CPU, MPS, TENSOR_TYPES, Size, dtype_of, to_numpy_dtype
 from lucid.torch._writes import anchored, replace_data, untracked
 
 __all__ = ["TYPED_TENSORS", "Tensor"]
@@ -56,8 +57,9 @@ class Tensor(Reshaping):
     __module__ = "lucid.torch"
 
     layout = CONSTANTS["strided"]
-    is_cpu = True
-    is_cuda = is_mps = is_meta = is_xpu = is_xla = is_mkldnn = False
+    is_cpu = property(lambda self: self._lucid.is_cpu())
+    is_mps = property(lambda self: self._lucid.is_gpu())
+    is_cuda = is_meta = is_xpu = is_xla = is_mkldnn = False
     is_sparse = is_sparse_csr = is_quantized = is_nested = False
     name = None
 
@@ -130,7 +132,7 @@ class Tensor(Reshaping):
     @property
     def device(self) -> types.device:
         """Where the values are."""
-        return CPU
+        return MPS if self._lucid.is_gpu() else CPU
 
     @property
     def itemsize(self) -> builtins.int:
@@ -273,7 +275,11 @@ class Tensor(Reshaping):
         return self._lucid.tolist()
 
     def numpy(self, *, force: builtins.bool = False) -> Array:
-        """Return an array in the same memory."""
+        """Return an array in the same memory, or with `force` a copy of one on "mps"."""
+        if self._lucid.is_gpu():
+            if not force:
+                raise TypeError("NumPy cannot read a tensor on 'mps'; use tensor.cpu().numpy()")
+            return on_host(self._lucid.data)
         if self._lucid.requires_grad and lucid.grad_enabled() and not force:
             raise RuntimeError("this tensor requires grad; use tensor.detach().numpy()")
         return anchored(self._lucid)._lent().view()
@@ -331,7 +337,7 @@ class Tensor(Reshaping):
         return object.__format__(self, spec) if self._lucid.ndim else format(self.item(), spec)
 
     def __repr__(self) -> str:
-        array, notes = self._lucid.data, []
+        array, notes = on_host(self._lucid.data), ["device='mps:0'"] * self.is_mps
         if not array.size and array.ndim != 1:
             notes.append(f"size={array.shape}")
         usual = [default_float()]

@@ -12,6 +12,7 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
+from lucid._base import devices
 from lucid._base.dtypes import default_float
 from lucid.torch._errors import unsupported
 
@@ -19,6 +20,7 @@ __all__ = [
     "CONSTANTS",
     "CPU",
     "DTYPES",
+    "MPS",
     "TENSOR_TYPES",
     "DType",
     "Size",
@@ -192,7 +194,7 @@ _DEVICE_TYPES = ("cpu", "cuda", "mps", "meta", "xpu", "xla", "hip", "hpu", "mtia
 
 
 class device:
-    """A device's name. Any can be named, but tensors live on "cpu" only."""
+    """A device's name. Any can be named, but tensors live on "cpu" and "mps" only."""
 
     __module__ = "lucid.torch"
     type: str
@@ -228,15 +230,19 @@ class device:
         entered_devices.set(entered_devices.get()[:-1])
 
 
-CPU = device("cpu")
+CPU, MPS = device("cpu"), device("mps", 0)
 # The types of the devices whose `with` blocks are running. New tensors go to the last.
 entered_devices = ContextVar[tuple[str, ...]]("entered_devices", default=("cpu",))
 
 
-def check_device(given: str | int | device | None) -> None:
-    """Refuse every device but the CPU. None means the same."""
-    if given is not None and given is not CPU and device(given).type != "cpu":
-        unsupported(f"the device {str(device(given))!r}")
+def check_device(given: str | int | device | None) -> str | None:
+    """Return lucid's name for "cpu" or "mps", or None for None. Other devices are refused."""
+    if given is None or given is CPU:
+        return None if given is None else "cpu"
+    named = device(given)
+    if named.type != "cpu" and (named.type != "mps" or named.index):
+        unsupported(f"the device {str(named)!r}")
+    return devices.check_device("cpu" if named.type == "cpu" else "gpu")
 
 
 class Size(tuple[int, ...]):

@@ -9,15 +9,20 @@ import numpy as np
 
 from lucid import Tensor
 from lucid._base.arrays import Array
+from lucid._base.devices import DeviceArray, placed
 from lucid._base.modes import grad_enabled, modes
 from lucid._engine import apply, attached, wrap
 from lucid._ops import aliasing, unary
+from lucid._tensor.moving import moved
+from lucid.torch._errors import unsupported
 
 __all__ = [
+    "address_of",
     "anchored",
     "as_gradient_of",
     "assign",
     "can_cast",
+    "converted",
     "detached",
     "fit_leaf",
     "in_place",
@@ -40,6 +45,18 @@ class _Weak(list[ref[Tensor]]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Weak, ()
+
+
+def address_of(array: Array) -> int:
+    """That of the first element."""
+    if isinstance(array, DeviceArray):
+        unsupported("the memory of a tensor on 'mps'")
+    return array.ctypes.data
+
+
+def converted(x: Tensor, dtype: np.dtype[Any], device: str | None) -> Tensor:
+    """`x` in a dtype on a device. The GPU never holds a dtype that is not asked for."""
+    return moved(x, device).astype(dtype) if device == "cpu" else moved(x.astype(dtype), device)
 
 
 def anchored(x: Tensor) -> Tensor:
@@ -68,7 +85,7 @@ def detached(x: Tensor) -> Tensor:
 
 def untracked(x: Tensor) -> Tensor:
     """Like `detached`, under another owner, so that backward does not notice a write."""
-    if modes.watchers or not x.size:
+    if modes.watchers or not x.size or x.is_gpu():
         return detached(x)
     return _following(x, wrap(np.asarray(x._pinned().data)))
 
@@ -93,6 +110,11 @@ def _recorded(x: Tensor, write: Callable[[], None]) -> None:
     if _ANCHORED in notes:
         apply(aliasing.write, wrap(old), attached(holder.data, None))
         return holder._become(attached(old, holder._node), False)
+    if isinstance(old, DeviceArray):
+        for twin in others:
+            if getattr(twin.data, "root", None) is old.root:
+                twin.data = old.window_to(twin.data).view_of(holder._pinned())
+        return None
     low, high = np.lib.array_utils.byte_bounds(old)
     for twin in others:
         start, stop = np.lib.array_utils.byte_bounds(twin.data)
@@ -127,7 +149,8 @@ def assign(x: Tensor, index: Any, value: Tensor | complex) -> Tensor:
     """`x[index] = value`, with the value cast as PyTorch casts it. Returns `x`."""
     dtype = x.data.dtype
     if isinstance(value, Tensor):
-        value = value.astype(dtype)
+        is_beside = type(value.data) is type(x.data)
+        value = value.astype(dtype) if is_beside else converted(value, dtype, x.device)
     elif not isinstance(value, int | float | complex):
         raise TypeError(f"a tensor can be given a tensor or a number, got {type(value).__name__}")
     elif dtype.kind in "iu":
@@ -152,9 +175,10 @@ def in_place(rule: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def fit_leaf(x: Tensor) -> None:
-    """Give a leaf a new node, with the same hooks, if its shape or dtype has changed."""
+    """Give a leaf a new node, with the same hooks, if its shape, dtype or device has changed."""
     node, array = x._node, x.data
-    if node is not None and (node.shape, node.dtype) != (array.shape, array.dtype):
+    layout = array.shape, array.dtype, x.is_gpu()
+    if node is not None and (node.shape, node.dtype, node.on_device) != layout:
         fresh = wrap(array).requires_grad_()
         fresh._node.hooks, fresh._node.listeners = node.hooks, node.listeners
         x._become(fresh, False)
@@ -184,5 +208,5 @@ def write_out(out: Tensor | Sequence[Tensor], result: Tensor | Sequence[Tensor])
     if not can_cast(result.data.dtype, out.data.dtype):
         raise RuntimeError(f"the result must fit out's {out.data.dtype}, got {result.data.dtype}")
     if out.shape != result.shape:
-        replace_data(out, np.empty(result.shape, out.data.dtype))
+        replace_data(out, placed(np.empty(result.shape, out.data.dtype), out.device))
     overwrite(out, result)

@@ -1,4 +1,4 @@
-"""Switches of back ends that are not here. They can be set, and have no effect."""
+"""Switches of back ends. They can be set, and have no effect."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 from lucid.torch._errors import missing_from
 from lucid.torch._namespaces import constant, submodule
+from lucid.torch.mps import _is_built
+from lucid.torch.mps import is_available as mps_is_available
 
 __all__ = ["cuda", "cudnn", "mha", "mkl", "mkldnn", "mps", "openmp", "opt_einsum"]
 
@@ -42,7 +44,7 @@ cuda = submodule(
     **{f"enable_{kernel}_sdp": _nothing for kernel in _ATTENTION_KERNELS},
     **{f"{kernel}_sdp_enabled": constant(True) for kernel in _ATTENTION_KERNELS},
 )
-mps = submodule(__name__, "mps", is_available=_no, is_built=_no)
+mps = submodule(__name__, "mps", is_available=mps_is_available, is_built=_is_built)
 mkl = submodule(__name__, "mkl", is_available=_no)
 mkldnn = submodule(__name__, "mkldnn", is_available=_no, flags=_no_effect, enabled=False)
 openmp = submodule(__name__, "openmp", is_available=_no)

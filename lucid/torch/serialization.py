@@ -15,6 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from lucid._base.arrays import Array
+from lucid._base.devices import DeviceArray, placed
 from lucid._engine import wrap as tensor_around
 from lucid.serialization import _torch as reader
 from lucid.serialization._atomic import replacing
@@ -92,7 +93,8 @@ class _Pickler(pickle._Pickler):
     def _layout(self, tensor: Tensor) -> tuple[Any, ...]:
         """Tied tensors get one storage, and every tensor is stored row by row."""
         values = tensor._lucid.data
-        place = (values.ctypes.data, values.shape, values.strides, values.dtype)
+        start = values.identity() if isinstance(values, DeviceArray) else values.ctypes.data
+        place = (start, values.shape, values.strides, values.dtype)
         storage = self.storages.setdefault(place, _Storage(str(len(self.storages)), values))
         sizes = [max(size, 1) for size in values.shape]
         strides = tuple(math.prod(sizes[axis + 1 :]) for axis in range(values.ndim))
@@ -163,8 +165,8 @@ def _value(constant: object) -> Composite:
     return Composite(lambda: constant)
 
 
-def _tensor(values: Array, requires_grad: object = False, *_: object) -> Tensor:
-    return wrap(tensor_around(values)).requires_grad_(requires_grad is True)
+def _tensor(place: str | None, values: Array, requires_grad: object = False, *_: object) -> Tensor:
+    return wrap(tensor_around(placed(values, place))).requires_grad_(requires_grad is True)
 
 
 def _parameter(data: Tensor, requires_grad: object) -> Parameter:
@@ -177,13 +179,13 @@ def _module_classes(base: type) -> Iterator[type]:
         yield from _module_classes(cls)
 
 
-def _builders(takes_modules: bool, plain: dict[str, Any]) -> dict[str, Any]:
+def _builders(takes_modules: bool, place: str | None, plain: dict[str, Any]) -> dict[str, Any]:
     """What the file may name: as for `lucid.load`, but making this layer's objects."""
     builders = plain | {f"torch.{name}": _value(value) for name, value in CONSTANTS.items()}
     builders |= {f"torch.{name}": _Constant(name) for name in (*reader.DTYPES, "bfloat16")}
 
     def tensor(view: Callable[..., Any], *arguments: Any) -> Composite:
-        return Composite(_tensor, view(*arguments), *arguments[4:5])
+        return Composite(partial(_tensor, place), view(*arguments), *arguments[4:5])
 
     def parameter(data: Any, requires_grad: Any, *_: Any) -> Composite:
         return Composite(_parameter, data, requires_grad)
@@ -223,20 +225,20 @@ def load(
     mmap: bool | None = None,
     **pickle_load_args: Any,
 ) -> Any:
-    """Read what this or PyTorch's `save` wrote. Tensors come to the CPU, bfloat16 as float32.
+    """Read what this or PyTorch's `save` wrote. bfloat16 comes as float32.
 
+    Tensors come to the CPU, unless `map_location` is "mps".
     No code from the file runs, whatever `weights_only` says. If it is False, the file may also hold
     modules whose classes are imported already. They only get their attributes back.
     """
     refuse("load", pickle_module=pickle_module not in (None, pickle))
-    if isinstance(map_location, str | device):
-        check_device(map_location)
+    place = check_device(map_location) if isinstance(map_location, str | device) else None
     is_path = isinstance(f, str | os.PathLike)
     with open(f, "rb") if is_path else contextlib.nullcontext(f) as file:  # type: ignore[arg-type]
         name = str(getattr(file, "name", "the stream"))
         try:
             source = Source(Path(name), file)  # type: ignore[arg-type]
-            return reader.read(source, partial(_builders, weights_only is False))
+            return reader.read(source, partial(_builders, weights_only is False, place))
         except (FormatError, *_SIGNS_OF_DAMAGE) as error:
             is_refused = "not allowed" in str(error) or "more than data" in str(error)
             kind = pickle.UnpicklingError if is_refused else RuntimeError

@@ -7,7 +7,7 @@ import numpy as np
 
 from lucid._base.arrays import Array
 from lucid._kernels import owner_of
-from lucid.torch._errors import missing_from, refuse
+from lucid.torch._errors import missing_from, refuse, unsupported
 from lucid.torch._types import CPU
 
 __all__ = ["TypedStorage", "UntypedStorage"]
@@ -30,6 +30,8 @@ class UntypedStorage:
 
     @classmethod
     def _under(cls, view: Array) -> Self:
+        if not isinstance(view, np.ndarray):
+            unsupported("the memory of a tensor on 'mps'")
         memory = owner_of(view)
         while isinstance(lent := memory.base, memoryview) and type(lent.obj) is np.ndarray:
             memory = owner_of(lent.obj)

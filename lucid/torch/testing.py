@@ -63,7 +63,10 @@ def assert_close(
         raise ValueError(f"give both of rtol and atol or neither, got {rtol} and {atol}")
 
     def check(first: Any, second: Any) -> None:
-        a, b = (x._lucid.data if isinstance(x, Tensor) else np.asarray(x) for x in (first, second))
+        devices = {x.device for x in (first, second) if isinstance(x, Tensor)}
+        if check_device and len(devices) > 1:
+            raise AssertionError(f"the devices differ: {first.device} and {second.device}")
+        a, b = (np.asarray(x._lucid.data if isinstance(x, Tensor) else x) for x in (first, second))
         if a.shape != b.shape:
             raise AssertionError(f"the shapes differ: {a.shape} and {b.shape}")
         if check_dtype and a.dtype != b.dtype and not isinstance(first, int | float | complex):

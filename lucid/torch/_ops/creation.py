@@ -13,11 +13,12 @@ from lucid._base.checks import TracedNumber
 from lucid._base.dtypes import default_float, result_dtype
 from lucid._engine import apply, wrap
 from lucid._ops import unary
+from lucid._tensor.moving import moved as moved_to
 from lucid.torch import _types as types
 from lucid.torch._errors import refuse, unsupported
 from lucid.torch._ops.table import Number, Operand, both, function, method
 from lucid.torch._types import CONSTANTS, DType, check_device, dtype_of, to_numpy_dtype
-from lucid.torch._writes import anchored, assign, can_cast, detached
+from lucid.torch._writes import address_of, anchored, assign, can_cast, converted, detached
 from lucid.torch.storage import UntypedStorage
 
 INT64 = np.dtype(np.int64)
@@ -53,8 +54,9 @@ def chosen(options: Options, default: DType | None = None) -> DType:
 
 
 def finished(x: Tensor, options: Options) -> Tensor:
-    """A new tensor, with the memory format and the `requires_grad` of the options."""
+    """A new tensor, with the device, the memory format and the `requires_grad` of the options."""
     if options:
+        x = moved_to(x, check_device(options.get("device")))
         x = contiguous(x, memory_format=options.get("memory_format") or _PRESERVE)
         if options.get("requires_grad"):
             x.requires_grad = True
@@ -123,17 +125,17 @@ def to(
     memory_format: object = _PRESERVE,
 ) -> Tensor:
     wanted, flags = to_numpy_dtype(dtype, input.data.dtype), []
+    place = check_device(device)
     for each in args:
         if isinstance(each, Tensor):
-            wanted = each.data.dtype
+            wanted, place = each.data.dtype, each.device
         elif isinstance(each, bool):
             flags.append(each)
         elif isinstance(each, types.device | str | int):
-            check_device(each)
+            place = check_device(each)
         elif each is not None:
             wanted = to_numpy_dtype(each)
-    check_device(device)
-    out = contiguous(input.astype(wanted), memory_format or _PRESERVE)
+    out = contiguous(converted(input, wanted, place), memory_format or _PRESERVE)
     return out.clone() if out is input and (copy or flags[1:] == [True]) else out
 
 
@@ -164,7 +166,7 @@ method("char")(_cast_to("int8"))
 
 @method()
 def type_as(input: Tensor, other: Tensor) -> Tensor:
-    return input.astype(other.data.dtype)
+    return converted(input, other.data.dtype, other.device)
 
 
 def _numbers(data: Any, found: list[DType]) -> Any:
@@ -198,7 +200,9 @@ def _promoted(dtypes: Sequence[DType]) -> DType:
 def tensor(data: object, **options: Unpack[Options]) -> Tensor:
     if isinstance(data, Tensor):
         dtype = chosen(options, data.data.dtype)
-        return finished(data.detach().astype(dtype), options)
+        return finished(
+            converted(data.detach(), dtype, check_device(options.get("device"))), options
+        )
     if isinstance(data, TracedNumber):
         return _filled((), data.current(), options, result_dtype([data]))
     found: list[DType] = []
@@ -210,10 +214,11 @@ def tensor(data: object, **options: Unpack[Options]) -> Tensor:
 
 @function()
 def as_tensor(data: object, dtype: types.dtype | None = None, device: Any = None) -> Tensor:
-    check_device(device)
     if isinstance(data, np.ndarray | UntypedStorage):
         data = from_numpy(np.asarray(data))
-    return cast(data, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype)
+    if isinstance(data, Tensor):
+        return converted(data, to_numpy_dtype(dtype, data.data.dtype), check_device(device))
+    return tensor(data, dtype=dtype, device=device)
 
 
 @function()
@@ -310,14 +315,14 @@ for _make in (zeros, ones, empty, full, tensor):
 
 def legacy_new(dtype: DType, *args: Any, device: Any = None, size: Sizes | None = None) -> Tensor:
     """What `Tensor(...)` and `x.new(...)` make from sizes, from data or from nothing."""
-    check_device(device)
+    place = check_device(device)
     if len(args) == 1 and isinstance(args[0], Tensor):
-        return args[0][...].astype(dtype)
+        return converted(args[0][...], dtype, place)
     if len(args) == 1 and not isinstance(args[0], int | np.integer | types.Size):
         if isinstance(args[0], float):
             raise TypeError("a tensor is made from sizes or a sequence, got a float")
-        return as_tensor(args[0], dtype_of(dtype))
-    return lucid.empty(shape_from(args or (0,), size), dtype=dtype)
+        return as_tensor(args[0], dtype_of(dtype), device)
+    return lucid.empty(shape_from(args or (0,), size), dtype=dtype, device=place)
 
 
 @method()
@@ -471,7 +476,7 @@ def is_nonzero(input: Tensor) -> bool:
 
 @both()
 def get_device(input: Tensor) -> int:
-    return -1
+    return 0 if input.is_gpu() else -1
 
 
 @function()
@@ -486,7 +491,7 @@ def element_size(input: Tensor) -> int:
 
 @method()
 def data_ptr(input: Tensor) -> int:
-    return input.data.ctypes.data if input.size else 0
+    return address_of(input.data) if input.size else 0
 
 
 @function()

@@ -21,7 +21,7 @@ from lucid.torch._ops.creation import INT64, Options, chosen, finished, number, 
 from lucid.torch._ops.matrices import qr, svd
 from lucid.torch._ops.products import adjoint
 from lucid.torch._ops.table import both, function, method
-from lucid.torch._types import CPU, DType, check_device, dtype_of
+from lucid.torch._types import CPU, MPS, DType, check_device, dtype_of
 from lucid.torch._writes import assign
 
 _SEEDS = 1 << 64
@@ -46,10 +46,9 @@ class Generator:
     """A random stream of its own. `_lucid` is lucid's generator, or None for the shared one."""
 
     __module__ = "lucid.torch"
-    device = CPU
 
     def __init__(self, device: Any = "cpu") -> None:
-        check_device(device)
+        self.device = MPS if check_device(device) == "gpu" else CPU
         self._lucid: LucidGenerator | None = LucidGenerator(_FIRST_SEED)
 
     def manual_seed(self, seed: int) -> Self:

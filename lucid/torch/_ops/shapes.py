@@ -19,7 +19,7 @@ from lucid.torch import _types as types
 from lucid.torch._errors import refuse
 from lucid.torch._ops.creation import clone, contiguous, number, shape_from
 from lucid.torch._ops.table import Dims, axis_of, both, function, method
-from lucid.torch._writes import anchored
+from lucid.torch._writes import address_of, anchored
 
 Tensors = Sequence[Tensor]
 
@@ -176,7 +176,7 @@ def repeat(input: Tensor, *counts: Sizes, repeats: Sizes | None = None) -> Tenso
 
 
 def _unshared(out: Tensor, input: Tensor) -> Tensor:
-    return out.clone() if np.may_share_memory(out.data, input.data) else out
+    return out.clone() if input.is_gpu() or np.may_share_memory(out.data, input.data) else out
 
 
 @both()
@@ -240,7 +240,7 @@ def stride(input: Tensor, dim: int | None = None) -> Any:
 @method()
 def storage_offset(input: Tensor) -> int:
     array = input.data
-    return (array.ctypes.data - input._holder.data.ctypes.data) // array.itemsize
+    return (address_of(array) - address_of(input._holder.data)) // array.itemsize
 
 
 def _strided(size: Sizes, strides: Sizes, offset: int) -> Tensor:
@@ -256,8 +256,8 @@ def as_strided(
 ) -> Tensor:
     """A read-only copy, where PyTorch gives a view."""
     base: Any = input._holder
-    if storage_offset is None:
-        storage_offset = (input.data.ctypes.data - base.data.ctypes.data) // input.data.itemsize
+    own_offset = (address_of(input.data) - address_of(base.data)) // input.data.itemsize
+    storage_offset = own_offset if storage_offset is None else storage_offset
     memory = base.transpose(np.argsort([-n for n in base.data.strides], stable=True).tolist())
     is_whole = memory.data.flags.c_contiguous and memory.size == owner_of(base.data).size
     refuse("as_strided", input=not is_whole)

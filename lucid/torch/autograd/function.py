@@ -12,6 +12,7 @@ import numpy as np
 import lucid
 from lucid._base.arrays import Array, copy_of
 from lucid._base.axes import broadcast_axes
+from lucid._base.devices import device_of, placed
 from lucid._engine import Custom, Node, attached, output_node
 from lucid._engine import wrap as around
 from lucid._ops.record import Grads, Needs, Result
@@ -137,6 +138,10 @@ class InplaceFunction(Function):
         self.inplace = inplace
 
 
+def _copied(array: Array) -> Array:
+    return copy_of(array) if isinstance(array, np.ndarray) else array.copy()
+
+
 def _among(x: object, others: Sequence[object]) -> bool:
     return any(x is other for other in others)
 
@@ -171,7 +176,7 @@ class _Call(Custom):
         self._are_tensors = [isinstance(x, Tensor) for x in values]
         tensors = [x for x in values if isinstance(x, Tensor)]
         outputs = tuple([x._lucid._pinned().view() for x in tensors])
-        self._layouts = [(out.shape, out.dtype) for out in outputs]
+        self._layouts = [(out.shape, out.dtype, device_of(out)) for out in outputs]
         self._shapes = [x.shape if need else None for x, need in zip(operands, needs, strict=True)]
 
         def saved(x: Tensor) -> _Saved:
@@ -208,8 +213,10 @@ class _Call(Custom):
     def _run(self, grads: Sequence[lucid.Tensor | None]) -> list[lucid.Tensor | None]:
         function, name, ctx = self._function, self._function.__name__, self._ctx
         filled = iter(
-            around(np.zeros(*layout)) if grad is None and ctx.materialize_grads else grad
-            for grad, layout in zip(grads, self._layouts, strict=True)
+            around(placed(np.zeros(shape, dtype), device))
+            if grad is None and ctx.materialize_grads
+            else grad
+            for grad, (shape, dtype, device) in zip(grads, self._layouts, strict=True)
         )
         given = [next(filled) if is_tensor else None for is_tensor in self._are_tensors]
         backward = function.vjp if function.backward is Function.backward else function.backward
@@ -233,8 +240,8 @@ class _Call(Custom):
     def _backward(self, grads: list[Array | None]) -> Grads:
         # Copies both ways: the user's code may write to what it gets and keep what it returns.
         with lucid.no_grad():
-            results = self._run([None if x is None else around(copy_of(x)) for x in grads])
-        return [None if x is None else copy_of(x.data) for x in results]
+            results = self._run([None if x is None else around(_copied(x)) for x in grads])
+        return [None if x is None else _copied(x.data) for x in results]
 
     def backward_with_tensors(
         self, node: Node, needs: Needs, grads: list[Any]

@@ -62,8 +62,8 @@ def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
 
 
 def _standard_normal(shape: tuple[int, ...], dtype: object, device: Any) -> Tensor:
-    check_device(device)
-    return wrap(lucid.random.randn(tuple(shape), dtype=to_numpy_dtype(dtype)))
+    place = check_device(device)
+    return wrap(lucid.random.randn(tuple(shape), dtype=to_numpy_dtype(dtype), device=place))
 
 
 __getattr__ = missing_from("torch.distributions.utils")

@@ -9,10 +9,11 @@ import numpy as np
 
 import lucid
 from lucid._base.axes import check_shape
+from lucid._base.devices import placed
 from lucid.torch._bridge import disabled_torch_function, wrap
 from lucid.torch._meta import means_meta, on_meta
 from lucid.torch._tensor import Tensor
-from lucid.torch._types import to_numpy_dtype
+from lucid.torch._types import check_device, entered_devices, to_numpy_dtype
 from lucid.torch.nn.common_types import Device, DType
 
 __all__ = [
@@ -32,7 +33,8 @@ def new_tensor(shape: int | Sequence[int], device: Device = None, dtype: DType =
         sizes = check_shape(shape, "a layer's sizes")
     except ValueError as error:
         raise RuntimeError(str(error)) from None
-    made = wrap(lucid.Tensor(np.zeros(sizes, to_numpy_dtype(dtype))))
+    place = None if is_meta else check_device(device or entered_devices.get()[-1])
+    made = wrap(lucid.Tensor(placed(np.zeros(sizes, to_numpy_dtype(dtype)), place)))
     return on_meta(made) if is_meta else made
 
 
@@ -81,7 +83,7 @@ class UninitializedTensorMixin:
 
     def materialize(self, shape: Sequence[int], device: Device = None, dtype: DType = None) -> None:
         """Become an ordinary tensor of this shape."""
-        self.data = new_tensor(shape, device, dtype or self.dtype)
+        self.data = new_tensor(shape, device or self.device, dtype or self.dtype)
         self.__class__ = self.cls_to_become
 
     @property

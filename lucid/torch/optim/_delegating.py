@@ -15,7 +15,7 @@ from lucid._engine import stamp
 from lucid._engine import wrap as tensor_around
 from lucid.optim._fused import Formula, FusedOptimizer
 from lucid.torch._bridge import wrap
-from lucid.torch._errors import refuse
+from lucid.torch._errors import refuse, unsupported
 from lucid.torch._tensor import Tensor
 from lucid.torch.optim.optimizer import Group, Optimizer
 
@@ -64,6 +64,8 @@ def _as_real(values: Array) -> Array:
 
 
 def _real_stand_in(parameter: lucid.Tensor) -> lucid.Tensor:
+    if parameter.is_gpu():
+        unsupported("optimizing a complex parameter on 'mps'")
     stamp((parameter.data,))
     pairs = tensor_around(_as_real(parameter.data))
     pairs.grad = _as_real(np.asarray(parameter.grad))
@@ -154,7 +156,7 @@ class Delegating(Optimizer):
                 kept._lucid.data.fill(value)
             elif key in counters:
                 state[keys[key]] = wrap(lucid.tensor(float(value)))
-            elif kept is None:
+            elif kept is None or type(kept._lucid.data) is not type(value):  # It has moved.
                 if is_complex:
                     value = value.view(parameter._lucid.data.dtype)[..., 0]
                 state[keys[key]] = wrap(tensor_around(value))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import lucid
+from lucid._base.devices import DeviceArray
 from lucid._engine import wrap as tensor_around
 from lucid.torch._bridge import wrap
 from lucid.torch._tensor import Tensor
@@ -21,7 +22,7 @@ def _with_arrays(value: Any) -> Any:
 
 
 def _with_tensors(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | DeviceArray):
         return wrap(tensor_around(value))
     return list(map(_with_tensors, value)) if isinstance(value, list) else value
 

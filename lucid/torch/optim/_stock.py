@@ -202,7 +202,8 @@ class Adagrad(Delegating):
         for group in self.param_groups:
             for parameter in group["params"]:
                 first = initial_accumulator_value * (1 + 1j if parameter.is_complex() else 1)
-                total = lucid.full(parameter.shape, first, dtype=parameter._lucid.data.dtype)
+                own = parameter._lucid
+                total = lucid.full(own.shape, first, dtype=own.data.dtype, device=own.device)
                 self.state[parameter] = {"step": wrap(lucid.tensor(0.0)), "sum": wrap(total)}
 
 

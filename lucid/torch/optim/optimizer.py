@@ -102,10 +102,13 @@ def _get_value(value: Any) -> Any:
 
 
 def _fitted(value: Any, parameter: Tensor, key: Hashable = None) -> Any:
-    """Loaded state, with its tensors in the dtype of the parameter."""
+    """Loaded state, with its tensors in the dtype and on the device of the parameter."""
     if isinstance(value, Tensor):
-        keeps_dtype = key == "step" or not parameter.is_floating_point()
-        return value if keeps_dtype else value.to(parameter.dtype)
+        if key == "step":
+            return value.cpu()
+        return value.to(
+            parameter.device, parameter.dtype if parameter.is_floating_point() else None
+        )
     if isinstance(value, dict):
         return {name: _fitted(part, parameter, name) for name, part in value.items()}
     if type(value) in (list, tuple):

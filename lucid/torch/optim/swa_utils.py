@@ -66,7 +66,7 @@ class AveragedModel(Module):
         check_device(device)
         if avg_fn is not None and multi_avg_fn is not None:
             raise AssertionError("only one of avg_fn and multi_avg_fn may be given, got both")
-        self.module = copy.deepcopy(model)
+        self.module = copy.deepcopy(model).to(device)
         self.register_buffer("n_averaged", wrap(lucid.tensor(0)))
         self.avg_fn, self.multi_avg_fn, self.use_buffers = avg_fn, multi_avg_fn, use_buffers
 
@@ -77,9 +77,11 @@ class AveragedModel(Module):
     def update_parameters(self, model: Module) -> None:
         """Take the model's present weights into the average. The first call copies them."""
 
+        home = next((each.device for each in self.module.parameters()), None)
+
         def averaged(module: Module) -> list[Tensor]:
             buffers = module.buffers() if self.use_buffers else ()
-            return [each.detach() for each in (*module.parameters(), *buffers)]
+            return [each.detach().to(home) for each in (*module.parameters(), *buffers)]
 
         def latest(average: Tensor, new: Tensor, count: object) -> Tensor:
             return new
@@ -106,7 +108,8 @@ def update_bn(loader: Iterable[Any], model: Module, device: Any = None) -> None:
             norm.momentum = None
         model.train()
         for batch in loader:
-            model(batch[0] if isinstance(batch, list | tuple) else batch)
+            input = batch[0] if isinstance(batch, list | tuple) else batch
+            model(input if device is None else input.to(device))
     finally:
         for norm, momentum in momenta.items():
             norm.momentum = momentum

@@ -379,7 +379,7 @@ class Module(Stateful):
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
-        """Convert the floating-point parameters and buffers, with the arguments of `Tensor.to`."""
+        """Move the parameters and buffers, and convert the floats, as `Tensor.to` does."""
         # The layers choose their own memory format.
         if unknown := kwargs.keys() - {"device", "dtype", "memory_format", "non_blocking"}:
             raise TypeError(f"Module.to got an unexpected keyword argument {min(unknown)!r}")
@@ -387,7 +387,7 @@ class Module(Stateful):
         for each in args:
             if isinstance(each, Tensor | types.dtype):
                 dtype = each.dtype if isinstance(each, Tensor) else each
-        means_meta(device)  # Also a module without tensors refuses an accelerator.
+        means_meta(device)  # Also a module without tensors refuses an absent device.
         if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
             raise TypeError(f"a Module's dtype must be floating-point or complex, got {dtype}")
         return self._apply(lambda x: x.to(device=device, dtype=dtype if _is_inexact(x) else None))
@@ -413,8 +413,8 @@ class Module(Stateful):
         unsupported("Module.bfloat16")
 
     def cpu(self) -> Self:
-        """Return the module, which is on the CPU already."""
-        return self
+        """Move the parameters and buffers to the CPU."""
+        return self._apply(lambda x: x.cpu())
 
     def cuda(self, device: Device = None) -> Self:
         """Not supported."""

@@ -68,10 +68,12 @@ class PackedSequence(PackedSequence_):
         return self.to(self.data.long())
 
     def cpu(self) -> Self:
-        """Return the pack, which is on the CPU already."""
-        return self
+        """Move the data to the CPU."""
+        return self.to("cpu")
 
-    pin_memory = cpu
+    def pin_memory(self) -> Self:
+        """Return the pack itself."""
+        return self
 
 
 def invert_permutation(permutation: Tensor | None) -> Tensor | None:
