@@ -1,11 +1,11 @@
-# cython: language_level=3, auto_pickle=False, binding=False
+# cython: language_level=3, auto_pickle=False, binding=False, freethreading_compatible=True
 # cython: embedsignature=True, embedsignature.format=clinic
 """The compiled part of autograd, which every op and every step of a backward pass goes through."""
 
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyObject_Call
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_GetItem, PyTuple_New
 
 import os
@@ -36,10 +36,10 @@ cdef extern from "Python.h":
     object PyCFunction_NewEx(PyMethodDef *, PyObject *, object)
     void *PyType_GetSlot(void *, int)
     int PyTuple_SetItem(PyObject *, Py_ssize_t, PyObject *)
-    Py_ssize_t Py_REFCNT(PyObject *)
 
 cnp.import_array()
 
+include "locks.pxi"
 include "devices.pxi"
 include "stamps.pxi"
 include "nodes.pxi"

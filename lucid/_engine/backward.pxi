@@ -67,7 +67,8 @@ cdef int pass_on(Visit visit, dict visits) except -1:
         source.grad[node.position] = visit.grad if held is None else add(held, visit.grad)
         return 0
 
-    grad, vjp = visit.grad, node.vjp
+    with cython.critical_section(node):
+        grad, vjp = visit.grad, node.vjp
     if vjp is None:  # A hook or another thread has run this part of the graph meanwhile.
         node.check()
     if node.effect == WRITES and not visit.owned and not node.on_device:
@@ -207,14 +208,19 @@ cdef int finish_gradient(Visit visit) except -1:
         visit.grad = visit.grad.astype(visit.node.dtype, copy=False)
     else:
         visit.grad = as_dtype(visit.grad, visit.node.dtype)
-    if visit.node.hooks and visit.is_inside:
+    if visit.is_inside and hooks_of(visit.node):
         visit.grad, visit.owned = after_hooks(visit.node, visit.grad), False
     return 0
 
 
+cdef inline tuple hooks_of(Node node):
+    with cython.critical_section(node):
+        return node.hooks
+
+
 cpdef after_hooks(Node node, grad):
     """The gradient as the node's hooks leave it."""
-    for hook in (<Node?>node).hooks:
+    for hook in hooks_of(<Node?>node):
         # A copy, since the buffer may be another node's gradient too and a hook may write to it.
         grad = copy_of(grad) if cnp.PyArray_Check(grad) else grad.copy()
         replacement = hook(grad)
@@ -241,15 +247,17 @@ cdef int deliver(Visit visit, bint retain_grad) except -1:
         return 0
     if node.edges:
         if retain_grad or tensor.keep_grad:
-            with storing:
+            with storing, cython.critical_section(engine):
                 store(tensor, visit.grad, False)
         return 0
-    with storing:
+    with storing, cython.critical_section(engine):
         if type(visit.grad) is SPARSE:
             store_sparse(tensor, visit.grad)
         else:
             store(tensor, visit.grad, visit.owned)
-    for listener in node.listeners:
+    with cython.critical_section(node):
+        listeners = node.listeners
+    for listener in listeners:
         listener()
     return 0
 

@@ -71,13 +71,14 @@ cdef run_op(op, PyObject **operands, Py_ssize_t count, dict options, bint record
         operand, node = <object>operands[position], None
         if type(operand) is tensor_class or isinstance(operand, TensorBase):
             tensor = <TensorBase>operand
-            operand = tensor.current()
             if effect == VIEWS and position == 0:
                 source = tensor
-            if records:
-                node = tensor.node
-                if tensor.sharing is not None and tensor.sharing.is_private and not effect:
-                    operand = safe_to_save(tensor)
+            with cython.critical_section(engine):
+                operand = tensor.current()
+                if records:
+                    node = tensor.node
+                    if tensor.sharing is not None and tensor.sharing.is_private and not effect:
+                        operand = safe_to_save(tensor)
         on_device |= is_on_device(operand)
         put(arguments, position + 1, operand)
         put(edges, position, node)

@@ -46,22 +46,24 @@ cdef class Node:
 
     def __cinit__(self):
         global node_count
-        node_count += 1
         self.edges = self.saved = self.hooks = self.listeners = ()
-        self.position, self.time, self.serial = -1, write_clock, node_count
+        with cython.critical_section(engine):
+            node_count += 1
+            self.position, self.time, self.serial = -1, write_clock, node_count
 
     def __dealloc__(self):
         global release_depth
         if orphans is None:  # The module has been torn down.
             return
-        if release_depth >= RELEASE_DEPTH:
-            orphans.append((self.edges, self.operands, self.vjp, self.hooks, self.op))
-            return
-        release_depth += 1
-        self.edges = self.operands = self.vjp = self.hooks = self.op = None
-        while release_depth == 1 and orphans:
-            orphans.pop()
-        release_depth -= 1
+        with cython.critical_section(engine):
+            if release_depth >= RELEASE_DEPTH:
+                orphans.append((self.edges, self.operands, self.vjp, self.hooks, self.op))
+                return
+            release_depth += 1
+            self.edges = self.operands = self.vjp = self.hooks = self.op = None
+            while release_depth == 1 and orphans:
+                orphans.pop()
+            release_depth -= 1
 
     @property
     def name(self):
@@ -70,7 +72,12 @@ cdef class Node:
 
     cpdef tensor(self):
         """The tensor whose node this is, or None if there is none any more."""
-        return None if self.owner == NULL or not Py_REFCNT(self.owner) else <object>self.owner
+        with cython.critical_section(engine):
+            if self.owner == NULL or not revived(self.owner):
+                return None
+            tensor = <object>self.owner
+        Py_DECREF(tensor)
+        return tensor
 
     def check(self, bint kept_too=False):
         """Raise if the gradient can no longer be computed."""
@@ -85,9 +92,11 @@ cdef class Node:
             )
         if self.time == write_clock:
             return
-        changed = written_since(self.saved, self.time)
+        with cython.critical_section(self):
+            saved, result, operands = self.saved, self.result, self.operands
+        changed = written_since(saved, self.time)
         if changed is None and kept_too:
-            changed = written_since([self.result, *self.operands], self.time)
+            changed = written_since([result, *operands], self.time)
         if changed is not None:
             raise BackwardError(
                 self.shape,
@@ -98,12 +107,22 @@ cdef class Node:
     cpdef release(self):
         """Drop what the gradient needs. A view needs no memory for it, and so can be used again."""
         if self.effect != VIEWS:
-            self.vjp = self.operands = self.result = self.options = None
-            self.saved = ()
+            with cython.critical_section(self):
+                self.vjp = self.operands = self.result = self.options = None
+                self.saved = ()
 
 
 cdef inline int describe(Node node, array) except -1:
     node.shape, node.dtype, node.on_device = array.shape, dtype_of(array), is_on_device(array)
+    return 0
+
+
+cdef int describe_again(Node leaf, array) except -1:
+    """A leaf outlives many graphs, and its data may have been replaced meanwhile."""
+    # Only if it has, since other threads' passes read these without a lock.
+    if leaf.shape != array.shape or leaf.dtype is not dtype_of(array):
+        describe(leaf, array)
+    leaf.on_device = is_on_device(array)
     return 0
 
 

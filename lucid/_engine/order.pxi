@@ -28,8 +28,8 @@ cdef inline Visit new_visit(dict visits, Node node, boundary):
     if not node.edges:
         tensor = node.tensor()
         if tensor is not None:
-            # A leaf outlives many graphs, and its data may have been replaced meanwhile.
-            describe(node, (<TensorBase>tensor).current())
+            with cython.critical_section(engine):
+                describe_again(node, (<TensorBase>tensor).current())
     return visit
 
 

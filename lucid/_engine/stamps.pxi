@@ -38,12 +38,12 @@ def written_after(arrays, Node node not None):
 
 cdef note_writes(arrays):
     global write_clock
-    write_clock += 1
-    now = write_clock
-    for array in arrays:
-        if not is_array(array):
-            raise TypeError(f"arrays must hold arrays, got {type(array).__name__}")
-        stamps[memory_of(array)] = now
+    with cython.critical_section(engine):
+        write_clock += 1
+        now = write_clock
+        for array in arrays:
+            check_is_array(array)
+            stamps[memory_of(array)] = now
 
 
 cdef written_since(values, long long time):

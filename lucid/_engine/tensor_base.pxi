@@ -11,7 +11,8 @@ cdef newfunc new_tensor = <newfunc>PyType_GetSlot(<void *>TensorBase, Py_tp_new)
 def count_watchers(Py_ssize_t change):
     """Note that watchers have come or gone."""
     global watcher_count
-    watcher_count += change
+    with cython.critical_section(engine):
+        watcher_count += change
 
 
 cpdef outside_ops(str action):
@@ -62,14 +63,22 @@ cdef class TensorBase:
     cdef bint base_was_recorded
 
     def __dealloc__(self):
-        self.take_node(None)
+        if self.node is not None:
+            with cython.critical_section(engine):
+                self.take_node(None)
 
     cdef inline current(self):
-        if self.base is not None and self.writes_seen != self.sharing.writes:
-            self.catch_up()
-        elif self.array is None:
-            raise AttributeError("this tensor has no data yet")
-        return self.array
+        with cython.critical_section(engine):
+            if self.base is not None and self.writes_seen != self.sharing.writes:
+                self.catch_up()
+            elif self.array is None:
+                raise AttributeError("this tensor has no data yet")
+            return self.array
+
+    cdef inline Node current_node(self):
+        with cython.critical_section(engine):
+            self.current()
+            return self.node
 
     cdef int catch_up(self) except -1:
         cdef Sharing sharing = self.sharing
@@ -93,6 +102,7 @@ cdef class TensorBase:
         if self.node is not None and self.node.owner == <PyObject *>self:
             self.node.owner = NULL
         if node is not None:
+            allow_reviving(<PyObject *>self)
             node.owner = <PyObject *>self
         self.node = node
 
@@ -108,23 +118,26 @@ cdef class TensorBase:
 
     cdef int view(self, TensorBase source) except -1:
         """Tie this result to `source`, if it shares that tensor's memory."""
-        if memory_of(self.array) == memory_of(source.array) and size_of(self.array):
-            self.base = source.holder()
-            if self.base.sharing is None or self.base.base is not None:
-                self.base.become_base()
-            self.sharing = self.base.sharing
-            self.note_base(self.base.array, self.base.node)
+        with cython.critical_section(engine):
+            if memory_of(self.array) == memory_of(source.array) and size_of(self.array):
+                self.base = source.holder()
+                if self.base.sharing is None or self.base.base is not None:
+                    self.base.become_base()
+                self.sharing = self.base.sharing
+                self.note_base(self.base.array, self.base.node)
         return 0
 
     @property
     def data(self):
         """The values, as a NumPy array unless on the GPU. Autograd does not track writes to it."""
-        if watcher_count or (self.sharing is not None and self.sharing.is_private):
-            if called_by_user():
-                return self._lent()
-            if watcher_count:
-                for watcher in modes.watchers:
-                    watcher.on_data(self)
+        with cython.critical_section(engine):
+            if not (watcher_count or (self.sharing is not None and self.sharing.is_private)):
+                return self.current()
+        if called_by_user():
+            return self._lent()
+        if watcher_count:
+            for watcher in modes.watchers:
+                watcher.on_data(self)
         return self.current()
 
     @data.setter
@@ -136,25 +149,29 @@ cdef class TensorBase:
         if type(values) is not cnp.ndarray or not cnp.PyArray_ISNUMBER(<cnp.ndarray>values):
             values = array_for("data", values)
             check_is_array(values)
-        if self.node is not None and not is_inexact(values):
-            raise TypeError(
-                "data must be float or complex for a tensor that requires a gradient, "
-                f"got {values.dtype}"
-            )
-        if self.sharing is not None:
-            self.sharing.is_private = False
-        self.array, self.base, self.origin, self.sharing = values, None, None, None
+        with cython.critical_section(engine):
+            if self.node is not None and not is_inexact(values):
+                raise TypeError(
+                    "data must be float or complex for a tensor that requires a gradient, "
+                    f"got {dtype_of(values)}"
+                )
+            if self.sharing is not None:
+                self.sharing.is_private = False
+            self.array, self.base, self.origin, self.sharing = values, None, None, None
 
     @property
     def grad(self):
         """The gradient that backward passes have added up, as an array like `data`, or None."""
         outside_ops("reads a gradient")
-        return self.gradient
+        with cython.critical_section(engine):
+            return self.gradient
 
     @grad.setter
     def grad(self, values):
         outside_ops("sets a gradient")
-        self.gradient = values._lent() if isinstance(values, TensorBase) else values
+        values = values._lent() if isinstance(values, TensorBase) else values
+        with cython.critical_section(engine):
+            self.gradient = values
 
     @property
     def shape(self):
@@ -184,37 +201,41 @@ cdef class TensorBase:
     @property
     def requires_grad(self):
         """Whether gradients flow to this tensor."""
-        self.current()
-        return self.node is not None
+        return self.current_node() is not None
 
     @requires_grad.setter
     def requires_grad(self, wanted):
         array = self.current()
-        if wanted is False or (wanted is not True and not check_flag("requires_grad", wanted)):
-            # Kept, so that a frozen leaf's hooks are back when it requires a gradient again.
-            if self.node is not None and not self.node.edges:
-                self.frozen_node = self.node
-            self.take_node(None)
-        elif self.node is None:
-            if not is_inexact(array):
-                raise TypeError(f"requires_grad needs a float or complex tensor, got {array.dtype}")
-            self.take_node(node_for(array) if self.frozen_node is None else self.frozen_node)
+        if wanted is not True and wanted is not False:
+            wanted = check_flag("requires_grad", wanted)
+        with cython.critical_section(engine):
+            if not wanted:
+                # Kept, so that a frozen leaf's hooks are back when it requires a gradient again.
+                if self.node is not None and not self.node.edges:
+                    self.frozen_node = self.node
+                self.take_node(None)
+            elif self.node is None:
+                if not is_inexact(array):
+                    raise TypeError(
+                        f"requires_grad needs a float or complex tensor, got {dtype_of(array)}"
+                    )
+                self.take_node(node_for(array) if self.frozen_node is None else self.frozen_node)
 
     @property
     def is_leaf(self):
         """Whether the tensor requires a gradient and is not the result of a recorded op."""
-        self.current()
-        return self.node is not None and not self.node.edges
+        cdef Node node = self.current_node()
+        return node is not None and not node.edges
 
     @property
     def _node(self):
-        self.current()
-        return self.node
+        return self.current_node()
 
     @property
     def _holder(self):
         """The tensor that this one is a view of, or this one. Replacing `.data` parts the two."""
-        return self.holder()
+        with cython.critical_section(engine):
+            return self.holder()
 
     @property
     def _is_shared(self):
@@ -224,9 +245,10 @@ cdef class TensorBase:
     @property
     def _is_private(self):
         """Whether a recorded write may go straight to this tensor's memory."""
-        if self.sharing is None or watcher_count:
-            return False
-        return self.sharing.is_private and self.holder().base is None
+        with cython.critical_section(engine):
+            if self.sharing is None or watcher_count:
+                return False
+            return self.sharing.is_private and self.holder().base is None
 
     def _inspected(self):
         """The array, for code outside the ops that reads its values and then lets go of it."""
@@ -237,9 +259,10 @@ cdef class TensorBase:
 
     def _pinned(self):
         """The array, which no recorded write will change from now on."""
-        array = self.current()
-        if self.sharing is not None:
-            self.sharing.is_private = False
+        with cython.critical_section(engine):
+            array = self.current()
+            if self.sharing is not None:
+                self.sharing.is_private = False
         return array
 
     def _lent(self):
@@ -250,13 +273,14 @@ cdef class TensorBase:
     def _become(self, TensorBase result not None, bint is_private):
         """Take over a recorded write's result, which has this base's strides if it has views."""
         is_private &= not is_on_device(result.current())  # There, a copy costs nothing.
-        if is_private or self.sharing is not None:
-            self.become_base()
-            self.sharing.array, self.sharing.node = result.current(), result.node
-            self.sharing.writes += 1
-            self.sharing.is_private = is_private
-        self.array = result.current()
-        self.take_node(result.node)
+        with cython.critical_section(engine):
+            if is_private or self.sharing is not None:
+                self.become_base()
+                self.sharing.array, self.sharing.node = result.current(), result.node
+                self.sharing.writes += 1
+                self.sharing.is_private = is_private
+            self.array = result.current()
+            self.take_node(result.node)
 
     def _rejoin(self):
         """Let a view that has just been written to follow its base's graph, even if it did not."""

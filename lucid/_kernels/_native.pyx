@@ -1,5 +1,6 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 # cython: auto_pickle=False, binding=False, embedsignature=True, embedsignature.format=clinic
+# cython: freethreading_compatible=True
 """The one gate to the C kernels: it checks arguments, allocates results and releases the GIL."""
 
 cimport numpy as cnp
