@@ -1,6 +1,6 @@
 # Arrays in permuted memory layouts, such as channels-last, and copies between layouts.
 
-from libc.stdlib cimport labs
+from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 cdef extern from "kernels/copy.h" nogil:
@@ -94,8 +94,8 @@ cdef bint memory_order(int *order, cnp.ndarray model, int ndim) noexcept:
     if not cnp.PyArray_IS_C_CONTIGUOUS(model):
         for axis in range(ndim):
             for later in range(axis + 1, ndim):
-                stride = labs(broadcast_stride(model, order[axis], ndim))
-                if 0 < stride < labs(broadcast_stride(model, order[later], ndim)):
+                stride = llabs(broadcast_stride(model, order[axis], ndim))
+                if 0 < stride < llabs(broadcast_stride(model, order[later], ndim)):
                     order[axis], order[later] = order[later], order[axis]
                     moved = True
     return moved
