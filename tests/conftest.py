@@ -45,6 +45,11 @@ def pytest_collection_modifyitems(config, items):
     ]
 
 
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("needs Linux or macOS")
+
+
 @pytest.fixture(autouse=True)
 def fresh_runtime():
     """Seed the library, and undo what a test does to the runtime's settings."""

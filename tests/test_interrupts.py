@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,16 +15,35 @@ from lucid import _kernels, nn
 from lucid.nn import functional as F
 from tests.support import leaf, noise, run_python
 
+SIGNAL = signal.SIGPROF if os.name == "posix" else signal.SIGINT
+
+
+def start_timer(after, every):
+    """Returns a function that stops it. Windows has no such timer, so there a thread signals."""
+    if os.name == "posix":
+        signal.setitimer(signal.ITIMER_PROF, after, every)
+        return lambda: signal.setitimer(signal.ITIMER_PROF, 0)
+    stopped = threading.Event()
+
+    def run(pause):
+        while pause and not stopped.wait(pause):
+            signal.raise_signal(SIGNAL)
+            pause = every
+
+    thread = threading.Thread(target=run, args=(after,))
+    thread.start()
+    return lambda: (stopped.set(), thread.join())
+
 
 @contextlib.contextmanager
 def signalled(handler, after=0.02, every=0.0):
-    previous = signal.signal(signal.SIGPROF, handler)
-    signal.setitimer(signal.ITIMER_PROF, after, every)
+    previous = signal.signal(SIGNAL, handler)
+    stop = start_timer(after, every)
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, previous)
+        stop()
+        signal.signal(SIGNAL, previous)
 
 
 def blank(*shape):
@@ -156,12 +176,12 @@ def test_kernel_on_another_thread_is_left_to_finish():
     with ThreadPoolExecutor(1) as pool:
         result = pool.submit(F.scaled_dot_product_attention, x, x, x)
         with pytest.raises(KeyboardInterrupt), signalled(signal.default_int_handler, after=0):
-            signal.raise_signal(signal.SIGPROF)
+            signal.raise_signal(SIGNAL)
         np.testing.assert_allclose(result.result().data, 1, rtol=1e-4)
 
 
 @pytest.mark.unsanitized
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.posix
 def test_child_of_a_handler_that_forks_does_not_wait_for_the_lost_threads():
     code = """
         import os, signal, lucid

@@ -85,7 +85,7 @@ def test_ctrl_c_stops_training_and_leaves_the_library_usable():
         first = step()
         for attempt in range(20):
             try:
-                threading.Timer(attempt / 1000, os.kill, (os.getpid(), signal.SIGINT)).start()
+                threading.Timer(attempt / 1000, signal.raise_signal, [signal.SIGINT]).start()
                 while True:
                     step()
             except KeyboardInterrupt:
@@ -96,6 +96,7 @@ def test_ctrl_c_stops_training_and_leaves_the_library_usable():
     assert printed_by(code) == ["True"]
 
 
+@pytest.mark.posix
 def test_parent_and_child_train_alike_after_a_fork():
     code = """
         start(128)

@@ -80,6 +80,7 @@ def test_many_more_threads_than_cores():
     np.testing.assert_array_equal(layer(x)[0].data, expected)
 
 
+@pytest.mark.posix
 def test_forked_child_gets_a_pool_of_its_own():
     code = """
         import os, lucid

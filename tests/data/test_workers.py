@@ -37,6 +37,8 @@ class Calls:
 
 def forked(dataset, batch_size=2, num_workers=2, **options):
     """Forking lets these tests use local functions."""
+    if not hasattr(os, "fork"):
+        pytest.skip("needs fork")
     return DataLoader(
         dataset, batch_size, num_workers=num_workers, multiprocessing_context="fork", **options
     )
@@ -135,7 +137,7 @@ def test_workers_end_with_their_parent(ending):
         f"""
         import os
         from lucid.data import DataLoader
-        batches = iter(DataLoader(range(99), num_workers=2, multiprocessing_context="fork"))
+        batches = iter(DataLoader(range(99), num_workers=2))
         print(next(batches).item(), flush=True)
         {ending}
         """,
@@ -210,7 +212,7 @@ class Settings:
         return dtype, lucid.grad_enabled(), lucid.random.get_seed(), np.geterr()["divide"]
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.posix), "spawn"])
 def test_a_worker_has_its_parents_settings_and_shared_values(method):
     reads = multiprocessing.get_context(method).Value("i")
     loader = DataLoader(
@@ -236,6 +238,7 @@ def test_a_spawned_worker_that_dies_before_it_has_a_large_data_set_is_reported(t
     assert "worker 0 died with exit code 1" in done.stderr
 
 
+@pytest.mark.posix
 def test_a_death_is_noticed_while_the_workers_own_child_lives_on():
     released, release = os.pipe()
 
@@ -261,6 +264,7 @@ def test_worker_options_cannot_end_a_pass_in_silence_or_exhaust_the_machine():
             DataLoader(range(4), **{name: 2**31})
 
 
+@pytest.mark.posix
 def test_the_kernels_threads_cause_no_fork_warning():
     code = """
         import warnings, lucid

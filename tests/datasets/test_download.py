@@ -134,6 +134,7 @@ def test_tries_are_limited(tmp_path, serve, pauses, mirror, tries, reason):
 
 
 @pytest.mark.parametrize("umask", [0o002, 0o027])
+@pytest.mark.posix
 def test_files_follow_the_umask(tmp_path, serve, umask):
     serve(CIFAR10, "good")
     previous = os.umask(umask)

@@ -168,6 +168,7 @@ def test_result_has_the_dtype_of_the_query():
         assert attention(q.astype(dtype), k, v).data.dtype == dtype
 
 
+@pytest.mark.posix
 def test_memory_is_linear_in_the_length():
     finished = run_python(
         """

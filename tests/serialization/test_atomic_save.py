@@ -69,6 +69,7 @@ def save_beyond_the_size_limit(path, on_signal):
     """)
 
 
+@pytest.mark.posix
 def test_write_that_fails_part_way_leaves_only_the_old_file(path):
     path = lucid.save(OLD, path)
     assert save_beyond_the_size_limit(path, "SIG_IGN").stdout == f"{errno.EFBIG} {path}\n"
@@ -76,6 +77,7 @@ def test_write_that_fails_part_way_leaves_only_the_old_file(path):
     assert os.listdir(path.parent) == [path.name]
 
 
+@pytest.mark.posix
 def test_process_killed_part_way_leaves_the_old_file_whole(path):
     lucid.save(OLD, path)
     assert save_beyond_the_size_limit(path, "SIG_DFL").returncode == -signal.SIGXFSZ
@@ -83,6 +85,7 @@ def test_process_killed_part_way_leaves_the_old_file_whole(path):
     assert lucid.load(lucid.save({"epoch": 2}, path)) == {"epoch": 2}
 
 
+@pytest.mark.posix
 def test_file_is_synced_before_it_is_renamed_and_its_folder_after(path, monkeypatch):
     synced = []
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, path.exists())))
@@ -103,6 +106,7 @@ def test_disk_that_turns_out_full_at_the_sync_leaves_the_old_file(path, monkeypa
 
 
 @pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o002, 0o664), (0o077, 0o600)])
+@pytest.mark.posix
 def test_mode_follows_the_umask(path, umask, mode):
     outer = os.umask(umask)
     try:
@@ -112,6 +116,7 @@ def test_mode_follows_the_umask(path, umask, mode):
     assert stat.S_IMODE(path.stat().st_mode) == mode
 
 
+@pytest.mark.posix
 def test_save_writes_through_a_symbolic_link(path):
     lucid.save(OLD, path)
     link = path.with_stem("latest")
