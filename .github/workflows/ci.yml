@@ -42,15 +42,33 @@ jobs:
           python-version: "3.11"
       - run: make .venv/.extra-test
       - run: .venv/bin/pip install numpy==2.0.0 safetensors==0.7.0
-      - run: .venv/bin/python -m pytest -q -m "not download"
+      - run: .venv/bin/python -m pytest -q -m "not download and not slow"
+
+  long-checks:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test-slow, sanitize, test-free-threaded]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make ${{ matrix.target }}
 
   wheels:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, windows-2025]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 120
+    defaults:
+      run:
+        shell: bash
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
