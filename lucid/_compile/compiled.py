@@ -27,8 +27,11 @@ from lucid._tensor import Tensor
 
 __all__ = ["Compiled"]
 
-# A function may fill its caches. One that changes its surroundings so often in a row always will.
+# A function may fill its caches. One that changes its surroundings so often with the same
+# shapes always will.
 _MOST_CHANGES = 3
+# After so many captures in a row that were of no use, no more are tried.
+_MOST_FAILURES = 16
 # After so many signatures, the next may never come again, and is optimised only when it does.
 _FEW_PLANS = 4
 
@@ -97,14 +100,17 @@ class Compiled(Wrapper):
         self._plans: OrderedDict[Hashable, tuple[Plan, Hashable] | None] = OrderedDict()
         self._missed: OrderedDict[int, None] = OrderedDict()
         self._surroundings: tuple[Survey, _Key] | None = None
-        self._changes = 0
+        # For each capture since the last of any use, a hash of its shapes if it changed things.
+        self._failures: list[int | None] = []
+        self._has_resigned = False
         self._warns = warns
 
     def __get__(self, owner: object, kind: type | None = None) -> Callable[..., Any]:
         return self if owner is None else MethodType(self, owner)
 
     def __reduce__(self) -> tuple[Callable[..., Compiled], tuple[object, ...]]:
-        return _rebuilt, (self.__wrapped__, self.strict, self._most, self._warns)
+        make = functools.partial(type(self), strict=self.strict, most=self._most, warns=self._warns)
+        return make, (self.__wrapped__,)
 
     def __repr__(self) -> str:
         return f"<compiled {self.__wrapped__!r}>"
@@ -112,7 +118,7 @@ class Compiled(Wrapper):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function, watchers = self.__wrapped__, modes.watchers
         is_nested = bool(watchers) and all(isinstance(each, Tracer) for each in watchers)
-        if (watchers and not is_nested) or self._changes >= _MOST_CHANGES:
+        if (watchers and not is_nested) or self._has_resigned:
             return function(*args, **kwargs)
         arguments = Survey((args, kwargs or None), of_arguments=True)
         surroundings, state = self._surveyed()
@@ -120,8 +126,7 @@ class Compiled(Wrapper):
             self._give_up(f"{_site_of(function)} has access to {blind_spot}")
             return function(*args, **kwargs)
         tensors = arguments.tensors + surroundings.tensors
-        settings = grad_enabled(), default_float(), modes.recomputing
-        key = state, _Key([*arguments.parts, _layouts(tensors), settings])
+        key = state, _Key([*arguments.parts, _layouts(tensors), self._settings()])
         with _lock:
             found = self._plans.get(key, False)
             if found is not False:
@@ -129,11 +134,14 @@ class Compiled(Wrapper):
         if isinstance(found, tuple) and (
             not found[0].trace.held or _layouts(found[0].trace.held) == found[1]
         ):
-            self._changes = 0
+            self._failures.clear()
             return self._run(found[0], key, tensors, args, kwargs)
         if found is None or (found is False and not self._is_worth_capturing(key)):
             return function(*args, **kwargs)
         return self._capture(key, arguments, surroundings, args, kwargs)
+
+    def _settings(self) -> Hashable:
+        return grad_enabled(), default_float(), modes.recomputing
 
     def _surveyed(self) -> tuple[Survey, _Key]:
         found = self._surroundings
@@ -187,6 +195,7 @@ class Compiled(Wrapper):
             self._give_up(f"{site} has a tensor that is not on the CPU")
             self._remember(key, None)
             return function(*args, **kwargs)
+        signature = hash(tuple([x.data.shape for x in arguments.tensors]))
         tracer = Tracer(tensors, raises=self.strict)
         generators = arguments.generators + surroundings.generators
         draws, tallied = _draws_of(generators), [x.tallied_tensors() for x in both]
@@ -201,21 +210,28 @@ class Compiled(Wrapper):
             old.parts != new.parts or list(map(id, old.tensors)) != list(map(id, new.tensors))
             for old, new in zip(both, afterwards, strict=True)
         )
-        self._changes = self._changes + 1 if is_changed and tracer.refusal is None else 0
-        if self._changes >= _MOST_CHANGES:
-            self._changes -= self.strict
-            tracer.refuse("changes an attribute, a variable or an argument at every call", site)
+        if is_changed and tracer.refusal is None:
+            self._failures.append(signature)
+            if self._failures.count(signature) >= _MOST_CHANGES or self._has_failed_often():
+                tracer.refuse("changes an attribute, a variable or an argument at every call", site)
+                self._has_resigned = True
         trace = tracer.finish(result, arguments.arrays + surroundings.arrays, site)
         if trace is None:
             if not is_nested:
                 self._give_up(str(tracer.refusal))
                 self._remember(key, None)
+                self._failures.append(None)
+                self._has_resigned |= self._has_failed_often()
         elif not is_changed:
+            self._failures.clear()
             plan = Plan(trace)
             if not is_nested and len(self._plans) < _FEW_PLANS:
                 plan.prepare()
             self._remember(key, (plan, _layouts(trace.held)))
         return result
+
+    def _has_failed_often(self) -> bool:
+        return len(self._failures) >= _MOST_FAILURES
 
     def _remember(self, key: Hashable, entry: tuple[Plan, Hashable] | None) -> None:
         with _lock:
@@ -232,7 +248,3 @@ class Compiled(Wrapper):
         if self._warns:
             self._warns = False
             warn_user(f"lucid.compile: {message}")
-
-
-def _rebuilt(function: Callable[..., Any], strict: bool, most: int, warns: bool) -> Compiled:
-    return Compiled(function, strict=strict, most=most, warns=warns)

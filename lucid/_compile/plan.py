@@ -15,7 +15,6 @@ from lucid._compile.replay import Replayed, Tensors
 from lucid._compile.trace import Role, Trace, Traced
 from lucid._engine import wrap
 from lucid._tensor import Tensor
-from lucid._tensor.nesting import map_tensors
 
 __all__ = ["Plan"]
 
@@ -171,10 +170,9 @@ class Plan:
                 part.run(tensors)
                 for value in spent:
                     del tensors[value]
-        outputs = iter(
+        return trace.template.filled(
             [
                 tensors[x] if tracked or x not in trace.tracked else wrap(tensors[x].data)
                 for x, tracked in trace.outputs
             ]
         )
-        return map_tensors(trace.template, lambda _: next(outputs))

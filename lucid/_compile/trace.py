@@ -17,14 +17,14 @@ from lucid._base.generator import generator
 from lucid._capture.graph import Step, Value
 from lucid._capture.recorder import CaptureError, Recorder, Values
 from lucid._compile.bytecode import takes_layout_only
-from lucid._engine import Node, TensorBase, call_site, wrap
+from lucid._compile.template import Template
+from lucid._engine import Node, TensorBase, call_site
 from lucid._kernels import owner_of
 from lucid._ops import aliasing, embedding, indexing
 from lucid._ops.record import Effect, Needs, Op, Result, Rule
 from lucid._tensor import Tensor
-from lucid._tensor.nesting import map_tensors, nested_leaves, nested_tensors
 
-__all__ = ["Role", "Trace", "Traced", "Tracer"]
+__all__ = ["READS_VALUES", "Role", "Trace", "Traced", "Tracer"]
 
 # Ops whose results have a shape that depends on the values of all operands, or of the integers.
 _SHAPED_BY_VALUES = frozenset(("nonzero", "unique", "nms"))
@@ -37,10 +37,10 @@ _BLIND_TO_VALUES = re.compile(
     r"|nn\.functional\._(dropout|embedding|image_norm))"
 )
 
-_READS_INSIDE = "calls a function that reads the values of a tensor"
+READS_VALUES = "reads the values of a tensor"
+_READS_INSIDE = "calls a function that looks at the values of a tensor"
 
 _OUT_OF_PLACE = {written: op for op, written in aliasing.in_place.items()}
-_IMMUTABLE = (int, float, complex, str, bytes, type, Enum, np.number, np.bool_, np.dtype)
 
 
 class Role(Enum):
@@ -82,7 +82,7 @@ class Trace:
     constants: dict[Value, Array] = field(default_factory=dict)
     fresh: dict[Value, Array] = field(default_factory=dict)
     outputs: list[tuple[Value, bool]] = field(default_factory=list)
-    template: object = None
+    template: Template = field(init=False)
     # The values that require a gradient, and the strides of all.
     tracked: set[Value] = field(default_factory=set)
     strides: dict[Value, tuple[int, ...]] = field(default_factory=dict)
@@ -95,6 +95,8 @@ def _generator_state() -> object:
 
 class Tracer(Recorder):
     """Watches an ordinary call. What it cannot repeat is its `refusal`, or if `raises` an error."""
+
+    follows_all_writes = False
 
     def __init__(self, tensors: Sequence[Tensor], *, raises: bool) -> None:
         super().__init__(Values(), strict=True)
@@ -129,7 +131,7 @@ class Tracer(Recorder):
             raise CaptureError(self.refusal)
 
     def on_read(self, tensor: TensorBase) -> None:
-        self.refuse("reads the values of a tensor")
+        self.refuse(READS_VALUES)
 
     def on_data(self, tensor: TensorBase) -> None:
         frame = sys._getframe(1)
@@ -290,11 +292,12 @@ class Tracer(Recorder):
 
     def finish(self, result: object, arrays: Sequence[Array], site: str) -> Trace | None:
         """The trace, unless it is refused. `arrays` are those that users may change."""
-        outputs, trace = nested_tensors(result), self.trace
-        for leaf in nested_leaves(result):
-            is_empty = isinstance(leaf, tuple | list | dict)
-            if not (leaf is None or is_empty or isinstance(leaf, (Tensor, *_IMMUTABLE))):
-                self.refuse(f"returns a {type(leaf).__name__}, which may hold anything", site)
+        if self.refusal is not None:
+            return None
+        trace = self.trace
+        trace.template, outputs = Template.of(result)
+        if trace.template.obstacle:
+            self.refuse(trace.template.obstacle, site)
         if self._ambiguous:
             self.refuse("gets two tensors of one array, of which one requires a gradient", site)
         if any(x.data is not array or x._node is not node for x, array, node in self._given):
@@ -312,8 +315,6 @@ class Tracer(Recorder):
                 self._keep_fresh(value)
         self._sort_out_strangers({self._bases.get(x, x) for x, _ in trace.outputs}, arrays, site)
         self._check_inspected()
-        blank = wrap(np.empty(()))
-        trace.template = map_tensors(result, lambda _: blank)
         return trace if self.refusal is None else None
 
     def _check_inspected(self) -> None:

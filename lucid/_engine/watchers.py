@@ -13,6 +13,9 @@ __all__ = ["Watcher", "watching"]
 class Watcher:
     """Sees each op as it passes `apply`, and each read of a tensor's values outside the ops."""
 
+    # Whether it must also see a write that is meant to be hidden from backward.
+    follows_all_writes = True
+
     def around(self, op: Op, rule: Rule) -> Rule:
         """Return a rule that does what `rule` does for this one call of `op`."""
         return rule

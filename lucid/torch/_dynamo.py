@@ -1,5 +1,6 @@
 """The older names of what is in `compiler`."""
 
+from lucid.torch._compile import OptimizedModule
 from lucid.torch._errors import missing_from
 from lucid.torch._namespaces import constant, placeholders, submodule
 from lucid.torch.compiler import (
@@ -13,7 +14,6 @@ from lucid.torch.compiler import (
 __all__ = ["allow_in_graph", "assume_constant_result", "disable", "is_compiling", "reset"]
 
 graph_break = mark_dynamic = maybe_mark_dynamic = mark_static = mark_static_address = constant(None)
-OptimizedModule = placeholders("torch._dynamo", "OptimizedModule")["OptimizedModule"]
 submodule(__name__, "eval_frame", OptimizedModule)
 submodule(__name__, "config", suppress_errors=False, cache_size_limit=8, recompile_limit=8)
 _INDEXING = placeholders("torch._dynamo", "TransformGetItemToIndex")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import lucid
 from lucid._base.arrays import Array
 from lucid._base.sparse import SparseGradient, densified
-from lucid._engine import Node, apply, backward_order, run_backward
+from lucid._engine import Node, apply, backward_order, outside_ops, run_backward
 from lucid._engine import wrap as around
 from lucid._ops import unary
 from lucid.autograd._recorded_pass import run_recorded
@@ -103,6 +103,7 @@ class _Hook:
 
 def add_hook(node: Node, field: str, hook: Any) -> RemovableHandle:
     """Add one of a node's `hooks`, which gets tensors, or one of its `listeners`."""
+    outside_ops("registers a hook")
     entry = _Hook(hook) if field == "hooks" else hook
     setattr(node, field, (*getattr(node, field), entry))
     return CallingHandle(

@@ -11,7 +11,7 @@ from lucid import Tensor
 from lucid._base.arrays import Array
 from lucid._base.devices import DeviceArray, placed
 from lucid._base.modes import grad_enabled, modes
-from lucid._engine import apply, attached, wrap
+from lucid._engine import apply, attached, outside_ops, wrap
 from lucid._ops import aliasing, unary
 from lucid._tensor.moving import moved
 from lucid.torch._errors import unsupported
@@ -85,7 +85,8 @@ def detached(x: Tensor) -> Tensor:
 
 def untracked(x: Tensor) -> Tensor:
     """Like `detached`, under another owner, so that backward does not notice a write."""
-    if modes.watchers or not x.size or x.is_gpu():
+    outside_ops("takes a tensor's .data; use detach() or no_grad")
+    if any(each.follows_all_writes for each in modes.watchers) or not x.size or x.is_gpu():
         return detached(x)
     return _following(x, wrap(np.asarray(x._pinned().data)))
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import lucid
 from lucid._base.arrays import Array
+from lucid._engine import outside_ops
 from lucid.nn._hooked_call import _GradientWatch
 from lucid.torch._bridge import unwrap, wrap
 from lucid.torch._hooks import RemovableHandle
@@ -109,6 +110,7 @@ class Hooked:
         return self.register_full_backward_hook(hook)
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
+        outside_ops("calls a module that has a hook")
         output = None
         after = [
             (owner, *item) for owner in (GLOBAL, self) for item in owner._forward_hooks.items()

@@ -21,6 +21,7 @@ from lucid.torch.nn.modules._hooks import (
     add_hook,
     add_missing_tables,
     global_call_hooks,
+    has_call_hooks,
     replaced_by_hooks,
 )
 from lucid.torch.nn.modules._state import EXTRA_STATE, State, Stateful, _IncompatibleKeys
@@ -130,7 +131,7 @@ class Module(Stateful):
     forward: Callable[..., Any] = _no_forward
     call_super_init = False
     dump_patches = False
-    _compiled_call_impl = None
+    _compiled_call_impl: Callable[..., Any] | None = None
     _is_full_backward_hook = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -148,6 +149,8 @@ class Module(Stateful):
             super().__init__(*args, **kwargs)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._compiled_call_impl is not None:
+            return self._compiled_call_impl(*args, **kwargs)
         if (
             self._forward_pre_hooks
             or self._forward_hooks
@@ -160,6 +163,9 @@ class Module(Stateful):
         return self.forward(*args, **kwargs)
 
     _wrapped_call_impl = __call__
+
+    def _uncompiled_call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return (self._call_impl if has_call_hooks(self) else self.forward)(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         own = self.__dict__
@@ -201,7 +207,7 @@ class Module(Stateful):
         return sorted(name for name in names if not name[0].isdigit())
 
     def __getstate__(self) -> State:
-        return self.__dict__.copy()
+        return {k: x for k, x in vars(self).items() if k != "_compiled_call_impl"}
 
     def __setstate__(self, state: State) -> None:
         self.__dict__.update(state)
@@ -428,8 +434,11 @@ class Module(Stateful):
         """Not supported: other processes would train copies."""
         unsupported("Module.share_memory")
 
-    def compile(self, *args: Any, **kwargs: Any) -> None:
-        """Do nothing, which changes no result."""
+    def compile(self, **options: Any) -> None:
+        """Compile this module's calls in place, with the options of `torch.compile`."""
+        from lucid.torch._compiled_function import compiled_function  # It is slow to import.
+
+        self._compiled_call_impl = compiled_function(self._uncompiled_call, **options)
 
     def _get_name(self) -> str:
         return self.__class__.__name__
