@@ -8,8 +8,6 @@
 
 /* Values per thread. Each is some microseconds of work, several times the cost of a hand-over. */
 enum { SCAN_GRAIN = 32768, UPDATE_GRAIN = 12288 };
-/* How much of a table's scattered rows is on its way from memory while one is updated. */
-enum { FETCHED_BYTES = 2048 };
 
 typedef struct {
     double *norms;
@@ -77,31 +75,31 @@ Status list_clip(const void *arguments) {
 }
 
 /* Updates the weights at `target` from the gradients at `piece`. */
-static void update_at(const SpanUpdate *update, Piece piece, Piece target, ptrdiff_t ahead_bytes) {
+static void update_at(const SpanUpdate *update, Piece piece, Piece target, const int64_t *rows,
+                      ptrdiff_t row_count) {
     UpdateRun run = {.formula = &update->formula,
                      .weights = piece_within(piece.span->data, target),
                      .grads = piece_within(update->grads, piece),
+                     .rows = rows,
                      .count = piece.size,
-                     .ahead_bytes = ahead_bytes,
+                     .row_count = row_count,
+                     .width = rows ? update->width : 0,
                      .clip = clip_of_unit(update->clips, piece.unit)};
     for (int j = 0; j < UPDATE_BUFFERS; j++)
         run.buffers[j] = piece_within(update->buffers[j], target);
     update_run_kernel(piece.span->precision)(&run);
 }
 
+/* A piece is the end of a row, whole rows, and the start of another. */
 static void update_rows(const SpanUpdate *update, Piece piece) {
     const ptrdiff_t width = update->width, end = piece.offset + piece.size;
-    const ptrdiff_t last = piece.span->units * piece.span->unit_size / width - 1;
-    const ptrdiff_t row_bytes = width * (piece.span->precision == FLOAT32 ? 4 : 8);
-    const ptrdiff_t rows_ahead = min_size(divide_up(FETCHED_BYTES, row_bytes), 16);
-    ptrdiff_t column = piece.offset % width;
-    for (ptrdiff_t i = piece.offset / width; piece.offset < end; i++, column = 0) {
+    while (piece.offset < end) {
         Piece target = piece;
-        target.offset = update->rows[i] * width + column;
-        piece.size = min_size(width - column, end - piece.offset);
-        ptrdiff_t later = update->rows[min_size(i + rows_ahead, last)];
-        update_at(update, piece, target, (later - update->rows[i]) * row_bytes);
-        piece.offset += piece.size;
+        target.offset = piece.offset % width;
+        piece.size = min_size(width - target.offset, end - piece.offset);
+        ptrdiff_t row_count = piece.size == width ? (end - piece.offset) / width : 1;
+        update_at(update, piece, target, update->rows + piece.offset / width, row_count);
+        piece.offset += row_count * piece.size;
     }
 }
 
@@ -111,7 +109,7 @@ static void update_piece(const void *context, Piece piece) {
     if (update->rows)
         update_rows(update, piece);
     else
-        update_at(update, piece, piece, 0);
+        update_at(update, piece, piece, NULL, 0);
 }
 
 Status list_update(const void *arguments) {

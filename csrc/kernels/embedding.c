@@ -6,6 +6,9 @@
 
 /* Values that take about two microseconds to move. */
 enum { THREAD_GRAIN = 8192 };
+/* Each thread adds rows from all over the gradient, which lie in the other cores' caches. Two
+ * threads took twice as long as one for 330,000 values. */
+enum { SUM_GRAIN = 262144 };
 /* How many lookups before its turn a row is asked for. */
 enum { ROWS_AHEAD = 8 };
 
@@ -69,5 +72,5 @@ Status KERNEL(embedding_grad)(const void *arguments) {
     if (job->width == 0)
         return STATUS_OK;
     double work = (double)(job->table_rows + job->count) * (double)job->width;
-    return pool_run(threads_for(work, 2 * THREAD_GRAIN), add_own_rows, job);
+    return pool_run(threads_for(work, SUM_GRAIN), add_own_rows, job);
 }

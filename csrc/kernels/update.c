@@ -1,6 +1,7 @@
 #include "kernels/update.h"
 
 #include "kernels/stream.h"
+#include "runtime/sizes.h"
 
 /* Each rule takes the gradient, its buffers and its coefficients, updates the buffers and returns
  * the new weight. What depends on the step count is folded into the coefficients. */
@@ -82,33 +83,46 @@ INLINE vec load_and_fetch(const real *from, ptrdiff_t count, ptrdiff_t ahead_byt
     return vec_load_part(from, count);
 }
 
+/* How much of a table's scattered rows is on its way from memory while one is updated. */
+enum { FETCHED_BYTES = 2048 };
+
 INLINE void run_rule(VecRule rule, int buffer_count, const UpdateRun *shared) {
     const UpdateRun run = *shared;
     const VecClip clip = vec_clip_of(run.clip);
     const real decay = (real)run.formula->decay, keep = (real)run.formula->keep;
     const real gain = (real)run.formula->gain;
-    const ptrdiff_t ahead = run.ahead_bytes ? run.ahead_bytes : STREAM_AHEAD_BYTES;
+    const ptrdiff_t row_bytes = run.width * (ptrdiff_t)sizeof(real);
+    const ptrdiff_t last = run.rows ? run.row_count - 1 : 0;
+    const ptrdiff_t rows_ahead = run.rows ? min_size(divide_up(FETCHED_BYTES, row_bytes), 16) : 0;
     vec k[UPDATE_COEFFICIENTS];
     UNROLLED for (int j = 0; j < UPDATE_COEFFICIENTS; j++) {
         k[j] = vec_splat((real)run.formula->coefficients[j]);
     }
-    for (ptrdiff_t i = 0; i < run.count; i += LANES) {
-        ptrdiff_t left = run.count - i;
-        vec weight = load_and_fetch((real *)run.weights + i, left, ahead);
-        vec grad = vec_clipped(stream_load((const real *)run.grads + i, left), &clip);
-        if (gain != 1)
-            grad *= gain;
-        if (decay != 0) /* Zero times an infinite weight would be NaN. */
-            grad += decay * weight;
-        vec buffers[UPDATE_BUFFERS];
-        UNROLLED for (int j = 0; j < buffer_count; j++) {
-            real *buffer = run.buffers[j];
-            buffers[j] = buffer ? load_and_fetch(buffer + i, left, ahead) : vec_zero();
+    for (ptrdiff_t row = 0; row <= last; row++) {
+        const real *grads = (const real *)run.grads + row * run.count;
+        ptrdiff_t start = 0, ahead = STREAM_AHEAD_BYTES;
+        if (run.rows) {
+            start = run.rows[row] * run.width;
+            ahead = (run.rows[min_size(row + rows_ahead, last)] - run.rows[row]) * row_bytes;
         }
-        vec_store_part((real *)run.weights + i, rule(keep * weight, grad, buffers, k), left);
-        UNROLLED for (int j = 0; j < buffer_count; j++) {
-            if (run.buffers[j])
-                vec_store_part((real *)run.buffers[j] + i, buffers[j], left);
+        for (ptrdiff_t i = 0; i < run.count; i += LANES) {
+            ptrdiff_t left = run.count - i, at = start + i;
+            vec weight = load_and_fetch((real *)run.weights + at, left, ahead);
+            vec grad = vec_clipped(stream_load(grads + i, left), &clip);
+            if (gain != 1)
+                grad *= gain;
+            if (decay != 0) /* Zero times an infinite weight would be NaN. */
+                grad += decay * weight;
+            vec buffers[UPDATE_BUFFERS];
+            UNROLLED for (int j = 0; j < buffer_count; j++) {
+                real *buffer = run.buffers[j];
+                buffers[j] = buffer ? load_and_fetch(buffer + at, left, ahead) : vec_zero();
+            }
+            vec_store_part((real *)run.weights + at, rule(keep * weight, grad, buffers, k), left);
+            UNROLLED for (int j = 0; j < buffer_count; j++) {
+                if (run.buffers[j])
+                    vec_store_part((real *)run.buffers[j] + at, buffers[j], left);
+            }
         }
     }
 }

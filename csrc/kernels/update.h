@@ -26,14 +26,16 @@ typedef struct {
 } UpdateFormula;
 
 /* Updates `count` weights and the buffers in place, and only reads the gradients.
- * A buffer that is NULL reads as zero and is not stored. Unless `ahead_bytes` is 0, the weights
- * and buffers of a later run lie that much further on, and are fetched meanwhile. */
+ * A buffer that is NULL reads as zero and is not stored. Unless `rows` is NULL, the gradients are
+ * `row_count` runs of `count`, and run i is for the weights and buffers from `rows[i] * width` on.
+ */
 typedef struct {
     const UpdateFormula *formula;
     void *weights;
     const void *grads;
     void *buffers[UPDATE_BUFFERS];
-    ptrdiff_t count, ahead_bytes;
+    const int64_t *rows;
+    ptrdiff_t count, row_count, width;
     Clip clip;
 } UpdateRun;
 DECLARE_KERNEL(update_run)

@@ -42,10 +42,14 @@ class SparseGradient:
         """The dtype of the values."""
         return self.values.dtype
 
+    @staticmethod
+    def _unchecked(rows: Array, values: Array, shape: tuple[int, ...]) -> SparseGradient:
+        made = object.__new__(SparseGradient)
+        made.rows, made.values, made.shape = rows, values, shape
+        return made
+
     def _with(self, values: Array) -> SparseGradient:
-        twin = object.__new__(SparseGradient)  # The rows need no second check.
-        twin.rows, twin.values, twin.shape = self.rows, values, self.shape
-        return twin
+        return self._unchecked(self.rows, values, self.shape)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> SparseGradient:
         """Return it with values of another dtype."""

@@ -54,7 +54,18 @@ def _sparse_sum_by_row(
     values = _sum_by_row(terms, places, len(used), -1, sources, scales)
     if skipped >= 0 and not (kept := used != skipped).all():
         used, values = used[kept], values[kept]
-    return SparseGradient(used, values, (rows, values.shape[1]))
+    return SparseGradient._unchecked(used, values, (rows, values.shape[1]))
+
+
+def _distinct_terms(grad: Array) -> tuple[Array, Array | None]:
+    """The gradient of pooled rows is broadcast. This reads it in place, through `sources`."""
+    if 0 not in grad.strides[:-1] or not grad.size:
+        return grad, None
+    terms = grad[tuple([slice(None if stride else 1) for stride in grad.strides[:-1]])]
+    count = terms.size // grad.shape[-1]
+    sources = np.empty(grad.shape[:-1], np.int64)
+    sources[...] = np.arange(count).reshape(terms.shape[:-1])
+    return terms.reshape(count, -1), sources
 
 
 def _suits_kernels(table: Array) -> bool:
@@ -74,7 +85,12 @@ def embedding(
     table_rows, skipped = len(table), -1 if padding_idx is None else padding_idx
 
     summed = _sparse_sum_by_row if sparse else _sum_by_row
-    return out, lambda grad: (summed(grad, indices, table_rows, skipped), None), (indices,)
+
+    def vjp(grad: Array) -> Grads:
+        terms, sources = _distinct_terms(grad)
+        return summed(terms, indices, table_rows, skipped, sources), None
+
+    return out, vjp, (indices,)
 
 
 def _bag_cost(out: Array, table: Array, indices: Array, *rest: object, **options: object) -> int:

@@ -240,3 +240,31 @@ def test_rows_that_do_not_fit_are_refused():
     with pytest.raises(IndexError, match="from 0 to 9, got 11"):
         optim.SGD(layer).step()
     assert_close(layer.weight, noise(0, 10, 4), 0)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("axes", [(0,), (1,), (0, 1), (1, 2), (0, 1, 2)])
+def test_the_gradient_of_pooled_rows(axes, sparse):
+    numbers = np.random.default_rng(0)
+    words = numbers.integers(9, size=(4, 5))
+    table = lucid.nn.Parameter(numbers.standard_normal((9, 3)))
+    pooled = lucid.nn.functional.embedding(lucid.tensor(words), table, 2, sparse=sparse).sum(axes)
+    grad = numbers.standard_normal(pooled.shape)
+    pooled.backward(gradient=lucid.Tensor(np.asarray(grad)))
+    expected = np.zeros((9, 3))
+    np.add.at(expected, words, np.broadcast_to(np.expand_dims(grad, axes), (4, 5, 3)))
+    expected[2] = 0
+    np.testing.assert_allclose(np.asarray(table.grad), expected, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("width", [1, 7, 100, 20_011])
+def test_a_step_reaches_rows_that_threads_share(width):
+    numbers, count = np.random.default_rng(0), 120_000 // width
+    rows = np.sort(numbers.choice(2 * count, count, replace=False))
+    grad = SparseGradient(rows, numbers.random((count, width), "f"), (2 * count, width))
+    table = lucid.nn.Parameter(np.zeros(grad.shape, "f"))
+    optimizer = lucid.optim.Adagrad([table], lr=1, eps=1)
+    table.grad = grad
+    optimizer.step()
+    dense = np.asarray(grad)
+    np.testing.assert_allclose(table.data, -dense / (dense + 1), 1e-5)
