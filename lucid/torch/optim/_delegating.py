@@ -22,6 +22,7 @@ from lucid.torch.optim.optimizer import Group, Optimizer
 __all__ = ["Delegating", "plain_options", "with_decoupling"]
 
 _State = dict[str, Any]
+_NUMBERS = (float, int, bool)
 
 
 def with_decoupling(base: type[FusedOptimizer]) -> type[FusedOptimizer]:
@@ -49,12 +50,12 @@ def _plain(value: Any) -> Any:
 
 def plain_options(group: Group, defaults: Group) -> Group:
     """The group's value for each option of `defaults`, with numbers in place of tensors."""
-    options = {}
+    options = dict(defaults)  # lucid checks only the values that are not its default itself.
     for name, default in defaults.items():
-        value = group.get(name, default)
-        # lucid checks only the values that are not its default itself.
-        value = value if type(value) is float else _plain(value)
-        options[name] = default if value == default else value
+        if (value := group.get(name, default)) is not default:
+            value = value if type(value) in _NUMBERS else _plain(value)
+            if value != default:
+                options[name] = value
     return options
 
 
@@ -103,7 +104,7 @@ class Delegating(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        stepper = self._stepper
+        stepper, states = self._stepper, self.state
         stepper.param_groups, stepper.state, stepped = [], defaultdict(dict), []
         for group in self.param_groups:
             options = plain_options(group, stepper.defaults)
@@ -112,19 +113,25 @@ class Delegating(Optimizer):
                 member = parameter._lucid
                 if member.grad is None:
                     continue
-                if is_complex := member.data.dtype.kind == "c":
+                lent, counters = self._lent_state(states.get(parameter))
+                if member.data.dtype.kind == "c":
                     member = _real_stand_in(member)
-                state = stepper.state[member] = self._lent_state(parameter, is_complex)
+                    lent = {k: _as_real(x) if type(x) is np.ndarray else x for k, x in lent.items()}
+                stepper.state[member] = lent
                 members.append(member)
-                stepped.append((parameter, state, is_complex))
+                stepped.append((parameter, lent, len(lent), counters))
             stepper.param_groups.append(options)
         try:
             stepper.step()
         except (TypeError, ValueError) as error:
             raise RuntimeError(str(error)) from None
-        for parameter, state, is_complex in stepped:
-            if state:
-                self._take_back(self.state[parameter], state, parameter, is_complex)
+        for parameter, lent, size, counters in stepped:
+            is_in_place = len(lent) == size and type(parameter._lucid.data) is np.ndarray
+            if is_in_place and counters is not None:
+                for key, array in counters:
+                    array[()] = lent[key]
+            elif lent:
+                self._take_back(states[parameter], lent, parameter)
         return loss
 
     @functools.cached_property
@@ -134,21 +141,28 @@ class Delegating(Optimizer):
         theirs = {ours: name for name, ours in kind._torch_keys.items()}
         return {key: theirs.get(key, key) for key in (*kind._counters, *kind._buffer_keys)}
 
-    def _lent_state(self, parameter: Tensor, is_complex: bool) -> _State:
+    def _lent_state(self, state: _State | None) -> tuple[_State, list[tuple[str, Array]] | None]:
+        """The state in lucid's terms, and its counters' memory if all is in tensors on the CPU."""
         lent: _State = {}
-        if state := self.state.get(parameter):
-            counters = self._stepper_class._counters
-            for key, name in self._keys.items():
-                if (value := state.get(name)) is None:
-                    continue
-                if key in counters:
-                    number = value._lucid.data.item() if isinstance(value, Tensor) else value
-                    lent[key] = int(number) if key == "step" else number
-                else:
-                    lent[key] = _as_real(value._lucid.data) if is_complex else value._lucid.data
-        return lent
+        if not state:
+            return lent, None
+        counters, arrays, is_usual = self._stepper_class._counters, [], True
+        for key, name in self._keys.items():
+            if (value := state.get(name)) is None:
+                continue
+            if key not in counters:
+                lent[key] = array = value._lucid.data
+                is_usual &= type(array) is np.ndarray
+                continue
+            if isinstance(value, Tensor):
+                arrays.append((key, array := value._lucid.data))
+                value = array.item()
+            else:
+                is_usual = False
+            lent[key] = int(value) if key == "step" else value
+        return lent, arrays if is_usual else None
 
-    def _take_back(self, state: _State, lent: _State, parameter: Tensor, is_complex: bool) -> None:
+    def _take_back(self, state: _State, lent: _State, parameter: Tensor) -> None:
         keys, counters = self._keys, self._stepper_class._counters
         for key, value in lent.items():
             kept = state.get(keys[key])
@@ -157,6 +171,6 @@ class Delegating(Optimizer):
             elif key in counters:
                 state[keys[key]] = wrap(lucid.tensor(float(value)))
             elif kept is None or type(kept._lucid.data) is not type(value):  # It has moved.
-                if is_complex:
+                if parameter.is_complex():
                     value = value.view(parameter._lucid.data.dtype)[..., 0]
                 state[keys[key]] = wrap(tensor_around(value))

@@ -66,6 +66,13 @@ def _with_hooks(step: _Hook) -> _Hook:
     @functools.wraps(step)
     def hooked(*args: Any, **kwargs: Any) -> Any:
         self = args[0]
+        if not (
+            _global_optimizer_pre_hooks
+            or _global_optimizer_post_hooks
+            or self._optimizer_step_pre_hooks
+            or self._optimizer_step_post_hooks
+        ):
+            return step(*args, **kwargs)
         for hook in (
             *_global_optimizer_pre_hooks.values(),
             *self._optimizer_step_pre_hooks.values(),

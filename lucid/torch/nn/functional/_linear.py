@@ -1,6 +1,8 @@
 """Linear maps, convolutions and embeddings."""
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from lucid._tensor import apply
 from lucid.nn import functional as L
 from lucid.nn.functional._conv import convolve, convolve_transposed
 from lucid.nn.functional._windows import check_sizes
-from lucid.torch._bridge import translated
+from lucid.torch._bridge import PLAIN_TENSORS, translated, wrap
 from lucid.torch._errors import refuse
 
 __all__ = [
@@ -47,12 +49,26 @@ def check_indices(name: str, indices: Tensor) -> Tensor:
     return indices
 
 
+def _with_usual_call(general: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(general)
+    def linear(input: Any, weight: Any, bias: Any = None) -> Any:
+        if type(input) in PLAIN_TENSORS and type(weight) in PLAIN_TENSORS:
+            x, w = input._lucid, weight._lucid
+            b = bias._lucid if type(bias) in PLAIN_TENSORS else None
+            if (
+                x.data.dtype is w.data.dtype is FLOAT32
+                and (shape := w.data.shape)[1:] == x.data.shape[-1:] != ()
+                and (bias is None or (b is not None and b.data.shape == shape[:1]))
+            ):
+                return wrap(apply(linear_op, x, w, b))
+        return general(input, weight, bias)
+
+    return linear
+
+
+@_with_usual_call
 @translated
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    x, w = input.data, weight.data
-    fits = x.dtype is w.dtype is FLOAT32 and w.ndim == 2 and x.shape[-1:] == w.shape[1:]
-    if fits and (bias is None or bias.shape == w.shape[:1]):
-        return apply(linear_op, input, weight, bias)  # The usual call, with no more checks.
     check_same_dtype(input, weight)
     if weight.ndim != 2 or weight.data.dtype.kind != "f":
         out = input @ (weight if weight.ndim == 1 else weight.mT)

@@ -170,7 +170,7 @@ class Module(Stateful):
     def __getattr__(self, name: str) -> Any:
         own = self.__dict__
         for store in _STORES:
-            if name in (members := own.get(store, ())):
+            if store in own and name in (members := own[store]):
                 return members[name]
         raise AttributeError(
             f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self
