@@ -11,10 +11,10 @@ from lucid._ops.ranges import SAFE_SQUARE, norm_factors, only_used_rows, rescale
 from lucid._ops.record import Grads, Needs, Result, op
 from lucid._ops.staging import computable, stored_as
 
-__all__ = ["layer_norm", "normalize"]
+__all__ = ["SAFE_SCALES", "layer_norm", "normalize"]
 
 # By item size, the bounds within which the kernel's `1 / sqrt(variance + eps)` can be trusted.
-_SAFE_SCALES = {size: (bound**-0.5, bound**0.5) for size, bound in SAFE_SQUARE.items()}
+SAFE_SCALES = {size: (bound**-0.5, bound**0.5) for size, bound in SAFE_SQUARE.items()}
 
 
 @op(cost=lambda out, *arrays, centered, **options: (7 if centered else 4) * out.size, ignores=(2,))
@@ -36,7 +36,7 @@ def layer_norm(
     if axes != 1:
         weight, bias = (None if array is None else array.reshape(-1) for array in (weight, bias))
     out, moments = _kernels.layer_norm(rows, weight, bias, eps, centered)
-    values, unit, (low, high) = rows, None, _SAFE_SCALES[rows.itemsize]
+    values, unit, (low, high) = rows, None, SAFE_SCALES[rows.itemsize]
     if rows.size and not within(moments[:, 2], low, high):
         if centered:  # In a constant row `eps` counts, however large the values are.
             first = rows[:, :1]

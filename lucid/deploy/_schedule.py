@@ -14,6 +14,7 @@ from lucid._capture.sizes import Condition, Size, evaluated
 from lucid._capture.tracer import sizes_in
 from lucid._ops.record import Op
 from lucid.deploy._plan import Layer, Node, Plan, axes_in
+from lucid.deploy._shortcuts import SHORTCUTS
 from lucid.deploy._weights import Weight
 
 __all__ = ["Schedule"]
@@ -42,7 +43,10 @@ def _rule_call(op: Op, count: int, options: dict[str, Any] | None, several: bool
             return as_array(out)
         return tuple(map(as_array, out)) if several else as_array(out[0])
 
-    return with_options if options is None else functools.partial(with_options, options)
+    if options is None:
+        return with_options
+    call = functools.partial(with_options, options)
+    return SHORTCUTS[op](call, **options) if op in SHORTCUTS else call
 
 
 def _note_shape(number: int, conditions: list[Condition], shapes: _Shapes, x: Array) -> None:

@@ -329,3 +329,17 @@ def test_padding_rows_stay_zero_in_int8():
     result = freeze(table, ids(1, 3), weights="int8")(ids(1, 3))
     assert not result.data[0, 0].any()
     assert_near(result, table(ids(1, 3)), "int8")
+
+
+@pytest.mark.parametrize("scale", [1, 1e-25, 1e25])
+def test_norms_and_attention_keep_their_range(scale):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, layer_norm_eps=0.0).eval()
+    hidden, x = lucid.ones(5, 5, dtype=bool).triu(1), values(3, 5, 8) * scale
+
+    def run(x, mask):
+        return layer.norm1(x), layer.self_attn(x, x, x, attn_mask=mask)
+
+    for mask in hidden, hidden * -1e9:
+        result = freeze(run, values(2, 5, 8), mask)(x, mask)
+        assert all(np.isfinite(each).all() for each in arrays_of(result))
+        assert_same(result, run(x, mask))
