@@ -5,25 +5,8 @@
 /* Weights that are worth a thread. */
 enum { THREAD_GRAIN = 1 << 14 };
 
-/* Between four plain values and their packed form, either way. Without the dot product, the even
- * bytes are the first two inputs. */
-static inline uint32_t recoded(uint32_t quad, bool by_dot) {
-    if (!by_dot)
-        quad = (quad & 0xff0000ff) | (quad & 0xff00) << 8 | (quad >> 8 & 0xff00);
-    return quad ^ WEIGHT_BIAS * 0x01010101u;
-}
-
-/* Moves one term of `size` plain bytes. */
-static inline void move_term(const FrozenMatrix *matrix, char *packed, char *plain, size_t size,
-                             bool packs) {
-    if (matrix->format != WEIGHTS_INT8) {
-        memcpy(packs ? packed : plain, packs ? plain : packed, size);
-        return;
-    }
-    uint32_t quad = 0;
-    memcpy(&quad, packs ? plain : packed, packs ? size : sizeof quad);
-    quad = recoded(quad, matrix->by_dot);
-    memcpy(packs ? packed : plain, &quad, packs ? sizeof quad : size);
+static inline void move_term(char *packed, char *plain, size_t size, bool packs) {
+    memcpy(packs ? packed : plain, packs ? plain : packed, size);
 }
 
 static inline __attribute__((always_inline)) void move_row(FrozenMatrix matrix, ptrdiff_t output,
@@ -37,14 +20,14 @@ static inline __attribute__((always_inline)) void move_row(FrozenMatrix matrix, 
         char *packed = strip + (first * FROZEN_STRIP + (col - in_panel) * depth + in_panel) * size;
         for (ptrdiff_t k = left_over > 0; k < depth; k++) {
             if (size == 2)
-                move_term(&matrix, packed, plain, 2, packs);
+                move_term(packed, plain, 2, packs);
             else
-                move_term(&matrix, packed, plain, 4, packs);
+                move_term(packed, plain, 4, packs);
             packed += matrix.panel_cols * size;
             plain += size;
         }
         if (left_over)
-            move_term(&matrix, packed, plain, (size_t)left_over, packs);
+            move_term(packed, plain, (size_t)left_over, packs);
     }
 }
 
@@ -74,6 +57,18 @@ static void unpack_rows(const void *context, ptrdiff_t begin, ptrdiff_t end) {
     const FrozenRows *rows = context;
     for (ptrdiff_t row = begin; row < end; row++)
         move_row(*rows->matrix, rows->outputs[row], plain_row(rows, row), false);
+}
+
+bool are_int8_rows_bounded(const FrozenRows *rows) {
+    const ptrdiff_t inputs = rows->matrix->inputs;
+    bool exceeds = false;
+    for (ptrdiff_t row = 0; row < rows->count; row++) {
+        const int8_t *values = (const int8_t *)plain_row(rows, row);
+        for (ptrdiff_t k = 0; k + 1 < inputs; k += 2)
+            exceeds |= (unsigned)(values[k] + values[k + 1] + 128) > 256;
+        exceeds |= memchr(values, 0x80, (size_t)inputs) != NULL;
+    }
+    return !exceeds;
 }
 
 Status pack_frozen_rows(const void *arguments) {

@@ -9,18 +9,10 @@
 
 typedef enum { WEIGHTS_FLOAT32, WEIGHTS_BFLOAT16, WEIGHTS_FLOAT16, WEIGHTS_INT8 } WeightFormat;
 
-enum {
-    FROZEN_STRIP = 64,
-    FROZEN_BLOCK_TERMS = 512,
-/* What is added to each int8 weight, since VNNI wants one of its operands unsigned. */
-#if defined(__x86_64__)
-    WEIGHT_BIAS = 128,
-#else
-    WEIGHT_BIAS = 0,
-#endif
-};
+enum { FROZEN_STRIP = 64, FROZEN_BLOCK_TERMS = 512 };
 
-/* An int8 weight stands for centers[input] + input_scales[input] * scales[output] * value. */
+/* An int8 weight stands for centers[input] + input_scales[input] * scales[output] * value. Values
+ * are above -128, and those of inputs 2k and 2k + 1 have a sum within +-128. */
 typedef struct {
     WeightFormat format;
     bool by_dot; /* Whether int8 products use the instruction of runtime/byte_dot.h. */
@@ -68,6 +60,9 @@ typedef struct {
     const int64_t *outputs; /* Which rows of the matrix they are. Packing takes all, in order. */
     void *values;
 } FrozenRows;
+
+/* Whether plain int8 rows keep the bounds that a matrix asks. */
+bool are_int8_rows_bounded(const FrozenRows *rows);
 
 /* Fills `panels`, which start as zeros, and `totals`. */
 Status pack_frozen_rows(const void *rows);

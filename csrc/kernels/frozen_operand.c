@@ -74,30 +74,21 @@ static RowCode choose_code(Survey row, ptrdiff_t inputs, bool *has_outliers) {
     *has_outliers = high - low > 255;
     /* The bytes cover what lies nearest to zero. */
     const int32_t first = (int32_t)max_size(low, min_size(-128, high - 255));
-    return (RowCode){.step = step, .offset = first + 128, .shift = row.shift};
+    return (RowCode){.step = step, .offset = first + 128 - FACTOR_BIAS, .shift = row.shift};
 }
 
-INLINE uint32_t store_integers(void *to, ptrdiff_t high_gap, const real *scaled, ptrdiff_t count,
-                               RowCode code, bool by_dot, bool with_high) {
+INLINE void store_integers(int8_t *to, ptrdiff_t high_gap, const real *scaled, ptrdiff_t count,
+                           RowCode code, bool with_high) {
     /* A row with a NaN or an infinity gets its NaN from the step, whatever the integers are. */
     const real inverse = code.step > 0 ? 1 / code.step : 0;
-    uvec totals = {0};
     for (ptrdiff_t k = 0; k < count; k += LANES) {
         const uvec integers =
             (uvec)nearest_integers(vec_load(scaled + k) * inverse) - (uint32_t)code.offset;
-        totals += integers;
-        if (!by_dot)
-            store_words((int16_t *)to + k, (ivec)integers);
-        else
-            store_low_bytes((int8_t *)to + k, (ivec)integers);
+        store_low_bytes(to + k, (ivec)integers);
         if (with_high)
-            store_low_bytes((int8_t *)to + 4 * high_gap + k, (ivec)((integers + 128) >> 8));
+            store_low_bytes(to + 4 * high_gap + k,
+                            (ivec)(((integers + 128 - FACTOR_BIAS) >> 8) + FACTOR_BIAS));
     }
-    uint32_t total = 0;
-    UNROLLED for (int lane = 0; lane < LANES; lane++) {
-        total += totals[lane];
-    }
-    return total;
 }
 
 /* Lists the terms in which any of a tile's rows has a high byte. */
@@ -107,7 +98,7 @@ static ptrdiff_t list_outliers(int32_t *list, const real *const *rows, int count
     for (ptrdiff_t k = 0; k < terms; k += LANES) {
         uvec any = {0};
         for (int i = 0; i < count; i++)
-            any |= (uvec)vec_load(rows[i] + gap + k);
+            any |= (uvec)vec_load(rows[i] + gap + k) ^ FACTOR_BIAS * 0x01010101u;
         for (int lane = 0; lane < min_size(LANES, terms - k); lane++) {
             list[found] = (int32_t)(k + lane);
             found += any[lane] != 0;
@@ -116,7 +107,7 @@ static ptrdiff_t list_outliers(int32_t *list, const real *const *rows, int count
     return found;
 }
 
-/* The values of `real` that a row's bytes take, or either half of its 16-bit integers. */
+/* The values of `real` that a row's low or high bytes take. */
 static ptrdiff_t half_row(const FrozenMatrix *matrix) {
     return scratch_stride(round_up(matrix->inputs, SUM_LANES) / 4);
 }
@@ -145,22 +136,18 @@ void encode_operand(Operand *operand, const FrozenMatrix *matrix, real *room) {
         for (ptrdiff_t i = 0; i < height; i++) {
             real *to = integers + (first + i) * stride;
             const Survey row = survey(matrix, operand->rows[first + i], scaled);
-            RowCode code = choose_code(row, matrix->inputs, has_high + i);
-            if (!matrix->by_dot)
-                code.total = store_integers(to, gap, scaled, padded, code, false, false);
-            else if (has_high[i])
-                code.total = store_integers(to, gap, scaled, padded, code, true, true);
+            const RowCode code = choose_code(row, matrix->inputs, has_high + i);
+            if (has_high[i])
+                store_integers((int8_t *)to, gap, scaled, padded, code, true);
             else
-                code.total = store_integers(to, gap, scaled, padded, code, true, false);
-            /* The product stops at the last term. */
-            code.total += (uint32_t)(padded - 4 * terms) * (uint32_t)code.offset;
-            any_high |= matrix->by_dot && has_high[i];
+                store_integers((int8_t *)to, gap, scaled, padded, code, false);
+            any_high |= has_high[i];
             operand->rows[first + i] = to;
             operand->codes[first + i] = code;
         }
         for (ptrdiff_t i = 0; any_high && i < height; i++)
             if (!has_high[i])
-                memset(integers + (first + i) * stride + gap, 0, (size_t)padded);
+                memset(integers + (first + i) * stride + gap, FACTOR_BIAS, (size_t)padded);
         int32_t *list = (int32_t *)(lists + tile * gap);
         operand->outliers[tile] = list;
         operand->outlier_counts[tile] =

@@ -7,16 +7,15 @@
 
 enum { OPERAND_TILES = 16, OPERAND_ROWS = OPERAND_TILES * TILE_ROWS };
 
-/* For int8, a row is `step` times (its integers + `offset`). */
+/* For int8, a row is `step` times (its stored integers + `offset`). */
 typedef struct {
     float step;
     int32_t offset;
-    uint32_t total; /* Of the integers. */
-    float shift;    /* The row's product with the matrix's centers. */
+    float shift; /* The row's product with the matrix's centers. */
 } RowCode;
 
-/* For int8, `rows` point to integers: 16 bits each, or with `by_dot` their low bytes. Their high
- * bytes then lie `high_gap` terms further on, and each tile lists the terms that have any. */
+/* For int8, `rows` point to the low bytes of integers. Their high bytes lie `high_gap` terms
+ * further on, and each tile lists the terms that have any. Both have simd/quads.h's FACTOR_BIAS. */
 typedef struct {
     ptrdiff_t count;
     const real *rows[OPERAND_ROWS];

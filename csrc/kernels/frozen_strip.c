@@ -7,9 +7,12 @@
 #include "simd/quads.h"
 
 /* A format, with int8 in its two ways. */
-typedef enum { BY_FLOAT32, BY_BFLOAT16, BY_FLOAT16, BY_WORDS, BY_DOT, METHODS } Method;
+typedef enum { BY_FLOAT32, BY_BFLOAT16, BY_FLOAT16, BY_PAIRS, BY_DOT, METHODS } Method;
 
 enum { STRIP_VECS = FROZEN_STRIP / LANES, WIDEST_VECS = STRIP_VECS < 8 ? STRIP_VECS : 8 };
+
+/* In bytes. On Zen 3, 2 to 32 KiB do equally well. */
+enum { FETCH_DISTANCE = 4096 };
 
 typedef vec Sums[TILE_ROWS][WIDEST_VECS];
 
@@ -32,34 +35,35 @@ INLINE ptrdiff_t panel_row_bytes(Method method) {
     return TILE_COLS * (method == BY_BFLOAT16 || method == BY_FLOAT16 ? 2 : 4);
 }
 
-INLINE vec load_weights(Method method, const char *b, int v, bool odd) {
+INLINE vec load_weights(Method method, const char *b, int v) {
     if (method == BY_BFLOAT16)
         return widen_bfloat16((const half_lanes *)b + v);
     if (method == BY_FLOAT16)
         return widen_halves((const half_lanes *)b + v);
-    const vec weights = vec_load((const real *)b + v * LANES);
-    return method == BY_WORDS ? widen_quads(weights, odd) : weights;
+    return vec_load((const real *)b + v * LANES);
+}
+
+INLINE vec accumulate(Method method, vec sum, vec factor, vec weights) {
+    if (method == BY_PAIRS)
+        return quads_accumulate_by_pairs(sum, factor, weights);
+    return method == BY_DOT ? quads_accumulate(sum, factor, weights)
+                            : vec_accumulate(sum, factor, weights);
 }
 
 /* Adds a[i][k] times the weights at `b`. Beyond TILE_VECS vectors, those are of further panels. */
 INLINE void add_term(Sums sums, Method method, int rows, int vecs, const real *const *a,
-                     ptrdiff_t k, const char *b, ptrdiff_t panel_step, bool odd) {
+                     ptrdiff_t k, const char *b, ptrdiff_t panel_step) {
     const int width = vecs < TILE_VECS ? vecs : TILE_VECS;
     UNROLLED for (int first = 0; first < vecs; first += TILE_VECS) {
         vec weights[TILE_VECS];
         UNROLLED for (int v = 0; v < width; v++) {
-            weights[v] = load_weights(method, b + first / TILE_VECS * panel_step, v, odd);
+            weights[v] = load_weights(method, b + first / TILE_VECS * panel_step, v);
         }
         UNROLLED for (int i = 0; i < rows; i++) {
             const vec factor = vec_splat(a[i][k]);
             vec *own = sums[i] + first;
-            if (method == BY_WORDS) {
-                words_accumulate_row(own, factor, weights, width);
-                continue;
-            }
             UNROLLED for (int v = 0; v < width; v++) {
-                own[v] = method == BY_DOT ? quads_accumulate(own[v], factor, weights[v])
-                                          : vec_accumulate(own[v], factor, weights[v]);
+                own[v] = accumulate(method, own[v], factor, weights[v]);
             }
         }
     }
@@ -72,6 +76,27 @@ INLINE void add_term(Sums sums, Method method, int rows, int vecs, const real *c
         }                                                                                          \
     }
 
+/* Sets sums of zero to the products of the high bytes. */
+INLINE void start_with_outliers(Sums sums, const FrozenTile *tile, Method method, int rows,
+                                int vecs, const real *const *a) {
+    const ptrdiff_t b_step = panel_row_bytes(method), panel_step = tile->depth * b_step;
+    if (FACTOR_BIAS != 0) {
+        const union {
+            uint32_t bytes;
+            real factor;
+        } zeros = {FACTOR_BIAS * 0x01010101u};
+        for (ptrdiff_t n = 0; n < tile->outlier_count; n++)
+            add_term(sums, method, 1, vecs, (const real *[]){&zeros.factor}, 0,
+                     tile->b + tile->outliers[n] * b_step, panel_step);
+        FOR_EACH_SUM(sums[i][v] = i == 0 ? (vec)(-(uvec)sums[0][v]) : sums[0][v])
+    }
+    for (ptrdiff_t n = 0; n < tile->outlier_count; n++) {
+        const ptrdiff_t k = tile->outliers[n];
+        add_term(sums, method, rows, vecs, a, tile->high_gap + k, tile->b + k * b_step, panel_step);
+    }
+    FOR_EACH_SUM(sums[i][v] = (vec)((uvec)sums[i][v] << 8))
+}
+
 /* All but `tile` are constants, so the sums live in registers. */
 INLINE void multiply(FrozenTile *tile, Method method, int rows, int vecs) {
     const ptrdiff_t b_step = panel_row_bytes(method), depth = tile->depth;
@@ -81,37 +106,25 @@ INLINE void multiply(FrozenTile *tile, Method method, int rows, int vecs) {
     Sums sums;
     FOR_EACH_SUM(a[i] = tile->a[i] + tile->first)
     FOR_EACH_SUM(sums[i][v] = vec_zero())
-    if (method < BY_WORDS && tile->first > 0)
+    if (method < BY_PAIRS && tile->first > 0)
         FOR_EACH_SUM(sums[i][v] = vec_load(tile->sums + i * FROZEN_STRIP + v * LANES))
-    if (method == BY_DOT && tile->outlier_count > 0) {
-        for (ptrdiff_t n = 0; n < tile->outlier_count; n++) {
-            const ptrdiff_t k = tile->outliers[n];
-            add_term(sums, method, rows, vecs, a, tile->high_gap + k, b + k * b_step, panel_step,
-                     false);
-        }
-        FOR_EACH_SUM(sums[i][v] = (vec)((uvec)sums[i][v] << 8))
-    }
+    if (method >= BY_PAIRS && tile->outlier_count > 0)
+        start_with_outliers(sums, tile, method, rows, vecs, a);
 
     /* Narrow vectors leave few cycles for the loop's own instructions. */
-    const int group = LANES == 8 && rows > 3 && method != BY_WORDS ? 4 : 1;
+    const int group = LANES == 8 && rows > 3 ? 4 : 1;
     uintptr_t next = tile->fetch.next, until = tile->fetch.until;
     const uintptr_t fetch_step = tile->fetch.step * group;
     ptrdiff_t k = 0;
     for (; k + group <= depth; k += group) {
         UNROLLED for (int term = 0; term < group; term++, b += b_step) {
-            if (method == BY_WORDS) {
-                add_term(sums, method, rows, vecs, a, 2 * k, b, panel_step, false);
-                __asm__("" : "+r"(b)); /* Loads again: no register is free to keep the weights. */
-                add_term(sums, method, rows, vecs, a, 2 * k + 1, b, panel_step, true);
-            } else {
-                add_term(sums, method, rows, vecs, a, k + term, b, panel_step, false);
-            }
+            add_term(sums, method, rows, vecs, a, k + term, b, panel_step);
         }
         for (until += fetch_step; next < until; next += CACHE_LINE)
             prefetch_far((const void *)next);
     }
     for (; group > 1 && k < depth; k++, b += b_step)
-        add_term(sums, method, rows, vecs, a, k, b, panel_step, false);
+        add_term(sums, method, rows, vecs, a, k, b, panel_step);
     tile->fetch.next = next;
     tile->fetch.until = until;
     real *c = tile->sums;
@@ -134,7 +147,7 @@ INLINE int vecs_for(int rows) {
 #endif
 #define EACH_TILE(f)                                                                               \
     EACH_HEIGHT(f, BY_FLOAT32)                                                                     \
-    EACH_HEIGHT(f, BY_BFLOAT16) EACH_HEIGHT(f, BY_FLOAT16) EACH_HEIGHT(f, BY_WORDS) DOT_TILES(f)
+    EACH_HEIGHT(f, BY_BFLOAT16) EACH_HEIGHT(f, BY_FLOAT16) EACH_HEIGHT(f, BY_PAIRS) DOT_TILES(f)
 
 #define DEFINE_TILE(method, rows)                                                                  \
     static void tile_##method##_##rows(FrozenTile *tile, ptrdiff_t cols) {                         \
@@ -167,8 +180,7 @@ INLINE void finish_rows(const Strip *strip, real *sums, ptrdiff_t first, int hei
             const ptrdiff_t count = cols == FROZEN_STRIP ? LANES : cols - j;
             vec y = vec_load(row + j);
             if (is_int8) {
-                const uvec whole = (uvec)y - WEIGHT_BIAS * code.total +
-                                   (uvec)vec_load(totals + j) * (uint32_t)code.offset;
+                const uvec whole = (uvec)y + (uvec)vec_load(totals + j) * (uint32_t)code.offset;
                 y = integer_sums_as_reals((vec)whole) * vec_load(scales + j);
                 y = vec_unfused(y * code.step) + code.shift;
             }
@@ -219,7 +231,8 @@ void multiply_strip(const Strip *strip) {
     const ptrdiff_t terms = term_count(matrix), block = block_terms(matrix), rows = operand->count;
     const ptrdiff_t cols = min_size(FROZEN_STRIP, matrix->outputs - strip->strip * FROZEN_STRIP);
     const ptrdiff_t size = term_bytes(matrix->format);
-    /* The first tiles share the fetching of the next block. */
+    /* The first tiles share the fetching of the next block. A lone one fetches a little ahead of
+     * itself, unless it reads several panels at once, which the processor follows better alone. */
     const int fetchers = (int)min_size(divide_up(rows, TILE_ROWS), 8);
     const bool keeps_sums = terms > block || !strip->finish.out;
     const char *weights = (const char *)matrix->panels + strip->strip * strip_bytes(matrix);
@@ -228,16 +241,17 @@ void multiply_strip(const Strip *strip) {
         tile.depth = min_size(block, terms - tile.first);
         const bool is_last = tile.first + tile.depth == terms;
         const char *end = weights + tile.depth * FROZEN_STRIP * size;
-        tile.fetch = (Fetch){(uintptr_t)end, (uintptr_t)end, 0};
+        const uintptr_t ahead = fetchers > 1 ? (uintptr_t)end : (uintptr_t)weights + FETCH_DISTANCE;
+        tile.fetch = (Fetch){ahead, ahead, 0};
         for (int first = 0, number = 0, height; first < rows; first += height, number++) {
             height = next_tile_rows(rows - first);
             const int width = vecs_for(height) * LANES;
             const bool fetches =
-                number < fetchers && (!is_last || strip->fetch_next) && fetchers > 1;
+                fetchers > 1 ? number < fetchers && (!is_last || strip->fetch_next) : height > 2;
             tile.fetch.step =
                 fetches ? (uintptr_t)((int)(width * size + fetchers - 1) / fetchers) : 0;
             tile.a = operand->rows + first;
-            if (method == BY_DOT) {
+            if (method >= BY_PAIRS) {
                 tile.outliers = operand->outliers[number];
                 tile.outlier_count = operand->outlier_counts[number];
             }

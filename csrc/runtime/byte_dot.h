@@ -4,7 +4,7 @@
 #include "runtime/cpu.h"
 
 /* Assemblers as old as earlier compilers do not know VNNI's 256-bit form. */
-#if __GNUC__ >= 11 || __clang_major__ >= 13
+#if defined(__clang__) ? __clang_major__ >= 13 : __GNUC__ >= 11
 #define BUILDS_AVX_VNNI 1
 #else
 #define BUILDS_AVX_VNNI 0

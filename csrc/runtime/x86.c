@@ -9,7 +9,7 @@ const X86 *x86(void) {
 #if defined(__x86_64__)
 #include <cpuid.h>
 
-enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6, ZEN3_FAMILY = 0x19 };
+enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6, ZEN3_FAMILY = 0x19, AVX_VNNI = 1 << 4 };
 
 typedef struct {
     unsigned a, b, c, d;
@@ -36,6 +36,7 @@ __attribute__((constructor)) static void ask_processor(void) {
                  (extended.b & bit_AVX2);
     found.avx512 = found.avx2 && has_all(saved, SAVES_ZMM) &&
                    has_all(extended.b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+    found.avx_vnni = found.avx2 && extended.a >= 1 && (leaf(7, 1).a & AVX_VNNI);
     found.avx512_vnni = found.avx512 && (extended.c & bit_AVX512VNNI);
     found.avx512_bf16 = found.avx512 && extended.a >= 1 && (leaf(7, 1).a & bit_AVX512BF16);
     found.is_amd = maker.b == signature_AMD_ebx;

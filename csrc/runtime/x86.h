@@ -7,7 +7,7 @@
 typedef struct {
     bool avx2;   /* With FMA and F16C. */
     bool avx512; /* F, DQ, BW and VL. */
-    bool avx512_vnni, avx512_bf16;
+    bool avx_vnni, avx512_vnni, avx512_bf16;
     bool is_amd;
     bool is_since_skylake_or_zen3;
 } X86;

@@ -1,7 +1,8 @@
-/* Vectors whose lanes each hold four 8-bit weights, and their exact products.
+/* Vectors whose lanes each hold four bytes, and their exact products.
  *
  * As in pairs.h they have the type `vec`, sums are 32-bit integers that wrap around, and only
- * float32 variants make use of them. runtime/byte_dot.h says when `quads_accumulate` may run. */
+ * float32 variants make use of them. Weights are signed. Their factors are unsigned on x86, whose
+ * instructions want it so, and signed elsewhere. */
 #pragma once
 
 #include "runtime/byte_dot.h"
@@ -14,58 +15,63 @@
 #define HAS_QUAD_PRODUCT 0
 #endif
 
-typedef int16_t short_vec __attribute__((vector_size(VEC_BITS / 8)));
-typedef uint16_t ushort_vec __attribute__((vector_size(VEC_BITS / 8)));
+/* What is added to a signed factor to store it. */
+#if defined(__x86_64__)
+enum { FACTOR_BIAS = 128 };
+#else
+enum { FACTOR_BIAS = 0 };
+#endif
 
-/* Adds the four products of each lane's signed bytes in `a` and `weights`, which on x86 are
- * unsigned. */
-INLINE vec quads_accumulate(vec sum, vec a, vec weights) {
-#if defined(__aarch64__)
+/* Adds the four products of each lane. runtime/byte_dot.h says when it may run. */
+INLINE vec quads_accumulate(vec sum, vec factors, vec weights) {
+#if defined(__ARM_FEATURE_DOTPROD)
+    sum = (vec)vdotq_s32((int32x4_t)sum, (int8x16_t)weights, (int8x16_t)factors);
+#elif defined(__aarch64__)
     __asm__ volatile(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
                      : "+w"(sum)
-                     : "w"(weights), "w"(a));
+                     : "w"(weights), "w"(factors));
 #elif VEC_BITS == 512
-    __asm__ volatile("vpdpbusd %1, %2, %0" : "+v"(sum) : "v"(a), "v"(weights));
+    __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(factors), "v"(weights));
 #elif HAS_QUAD_PRODUCT
-    __asm__ volatile("%{vex%} vpdpbusd %1, %2, %0" : "+x"(sum) : "x"(a), "x"(weights));
+    __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(factors), "x"(weights));
 #else
-    (void)a, (void)weights;
+    (void)factors, (void)weights;
 #endif
     return sum;
 }
 
-/* The even or the odd bytes as pairs of 16-bit numbers, in which no product can saturate. */
-INLINE vec widen_quads(vec weights, bool odd) {
-#if defined(__x86_64__)
-    /* A constant would be kept in a register, which the sums need. */
-    static const volatile uvec even_bytes = {EACH_LANE(LANE_SAME, 0x00ff00ff)};
-    return odd ? (vec)((ushort_vec)weights >> 8) : (vec)((uvec)weights & even_bytes);
-#else
-    return (vec)((odd ? (short_vec)weights : (short_vec)((ushort_vec)weights << 8)) >> 8);
-#endif
-}
-
-/* `pairs_accumulate_row` for integers, with no instruction beyond the variant's own. */
-INLINE void words_accumulate_row(vec *sums, vec a, const vec *b, int count) {
-    if (PAIRS_ON_AVX2) {
-        pairs_accumulate_row(NARROW_INT16, sums, a, b, count);
-        return;
-    }
-    UNROLLED for (int v = 0; v < count; v++) {
+/* The same with no instruction beyond the variant's own. It adds two products in 16 bits, so each
+ * half of a lane must hold weights above -128 whose sum is within +-128. */
+INLINE vec quads_accumulate_by_pairs(vec sum, vec factors, vec weights) {
 #if VEC_BITS == 512
-        vec product = (vec)_mm512_madd_epi16((__m512i)a, (__m512i)b[v]);
-        __asm__ volatile("vpaddd %1, %0, %0" : "+v"(sums[v]) : "v"(product));
-#elif defined(__x86_64__) && VEC_BITS == 128
-        sums[v] = (vec)((uvec)sums[v] + (uvec)_mm_madd_epi16((__m128i)a, (__m128i)b[v]));
+    const __m512i pairs = _mm512_maddubs_epi16((__m512i)factors, (__m512i)weights);
+    const __m512i quads = _mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
+    __asm__ volatile("vpaddd %1, %0, %0" : "+v"(sum) : "v"(quads));
+#elif VEC_BITS == 256
+    /* A full tile leaves no register for the ones. */
+    static const ivec ones = {EACH_LANE(LANE_SAME, 0x10001)};
+    vec quads;
+    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+                     : "+x"(sum), "=&x"(quads)
+                     : "x"(factors), "x"(weights), "m"(ones));
+#elif defined(__x86_64__)
+    const __m128i a = (__m128i)factors, b = (__m128i)weights;
+    const __m128i even = _mm_madd_epi16(_mm_and_si128(a, _mm_set1_epi16(0xff)),
+                                        _mm_srai_epi16(_mm_slli_epi16(b, 8), 8));
+    const __m128i odd = _mm_madd_epi16(_mm_srli_epi16(a, 8), _mm_srai_epi16(b, 8));
+    sum = (vec)((uvec)sum + (uvec)even + (uvec)odd);
 #elif defined(__aarch64__)
-        const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b[v];
-        sums[v] =
-            (vec)((uvec)sums[v] + (uvec)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)),
-                                                   vmull_high_s16(x, y)));
+    const int8x16_t a = (int8x16_t)factors, b = (int8x16_t)weights;
+    sum = (vec)vpadalq_s16(
+        (int32x4_t)sum, vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
 #else
-        sums[v] = (vec)((uvec)sums[v] + (uvec)pairs_accumulate(NARROW_INT16, vec_zero(), a, b[v]));
-#endif
+    UNROLLED for (int shift = 0; shift < 32; shift += 8) {
+        const ivec a = (ivec)((uvec)factors << shift) >> 24,
+                   b = (ivec)((uvec)weights << shift) >> 24;
+        sum = (vec)((uvec)sum + (uvec)(a * b));
     }
+#endif
+    return sum;
 }
 
 /* `x` as it stands, so that a product is rounded before the next sum with or without FMA. */
@@ -86,24 +92,12 @@ INLINE ivec nearest_integers(vec x) {
     return (ivec)(vec_unfused(x) + rounder) - (ivec)rounder;
 }
 
-/* Stores numbers that fit 16 bits. */
-INLINE void store_words(int16_t *to, ivec x) {
-#if PAIRS_ON_AVX2
-    const __m256i all = (__m256i)x;
-    _mm_storeu_si128((__m128i *)to, _mm_packs_epi32(_mm256_castsi256_si128(all),
-                                                    _mm256_extracti128_si256(all, 1)));
-#else
-    *(half_lanes *)to = __builtin_convertvector(x, half_lanes);
-#endif
-}
-
 /* Stores the lowest byte of each number. */
 INLINE void store_low_bytes(int8_t *to, ivec x) {
 #if PAIRS_ON_AVX2
-    _Alignas(16) int16_t words[LANES];
-    store_words(words, x & 0xff);
-    const __m128i all = _mm_load_si128((const __m128i *)words);
-    _mm_storel_epi64((__m128i *)to, _mm_packus_epi16(all, all));
+    const __m256i fours = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
+    _mm_storel_epi64((__m128i *)to, _mm_unpacklo_epi32(_mm256_castsi256_si128(fours),
+                                                       _mm256_extracti128_si256(fours, 1)));
 #else
     *(byte_lanes *)to = __builtin_convertvector(x, byte_lanes);
 #endif

@@ -62,6 +62,7 @@ cdef extern from "kernels/frozen.h" nogil:
     ptrdiff_t panel_cols_on(Isa)
     ptrdiff_t strip_bytes(const FrozenMatrix *)
     ptrdiff_t unit_group(Cell)
+    bint are_int8_rows_bounded(const FrozenRows *)
     Status pack_frozen_rows(const void *) noexcept
     Status unpack_frozen_rows(const void *) noexcept
     Kernel frozen_product_kernel(Isa)
@@ -86,7 +87,8 @@ cdef class PackedMatrix:
 
     The dtype is the format: float32, float16, uint16 for the bits of bfloat16, or int8. An int8
     value stands for `centers[input] + input_scales[input] * scales[output] * value`, where the
-    first two may both be None. Without `may_dot`, it runs as on a processor that lacks VNNI.
+    first two may both be None; csrc/generic/frozen_matrix.h has their bounds. Without `may_dot`, it
+    runs as on a processor that lacks VNNI.
     """
 
     cdef FrozenMatrix matrix
@@ -127,6 +129,10 @@ cdef class PackedMatrix:
         matrix.scales, matrix.totals = address(scales), address(totals)
         matrix.input_scales, matrix.centers = address(input_scales), address(centers)
         cdef FrozenRows rows = FrozenRows(matrix, matrix.outputs, NULL, address(values))
+        if matrix.format == WEIGHTS_INT8 and not are_int8_rows_bounded(&rows):
+            raise ValueError(
+                "int8 values must be above -128, and each pair of inputs' sum within -128 to 128"
+            )
         launch(pack_frozen_rows, &rows, cnp.PyArray_SIZE(values))
 
     def rows(self, cnp.ndarray indices not None):

@@ -22,6 +22,7 @@ __all__ = ["plan_of"]
 # A filter with fewer values, such as a depthwise one, saves little in int8 and loses the most.
 _SHORTEST_INT8_FILTER = 32
 _SMALLEST_TABLE = 4096
+_PRODUCTS = (LINEAR, RECURRENT, CELL)
 _FOLDERS = re.compile(r"(?<=since ).*[/\\](?=[^/\\]+:\d+ )")
 
 
@@ -76,7 +77,8 @@ class _Constants:
             is_short = is_filter and values[0].size < _SHORTEST_INT8_FILTER
             own_format = "float32" if is_short and self._format == "int8" else self._format
             row_axes = 1 if is_filter else values.ndim - 1
-            weight = Weight.of(f"the weight of {node.place}", values, own_format, row_axes)
+            name = f"the weight of {node.place}"
+            weight = Weight.of(name, values, own_format, row_axes, node.op in _PRODUCTS)
             self._weights[key] = weight, values
         return self._weights[key][0]
 
@@ -103,7 +105,8 @@ def plan_of(trace: Trace, weight_format: str) -> Plan:
             if type(x) is Value:
                 readers.setdefault(x, []).append(node)
     constants = _Constants(weight_format)
-    for node in nodes:
+    # Products go first, since they ask more of a weight that is tied to a table.
+    for node in sorted(nodes, key=lambda node: node.op not in _PRODUCTS):
         for at in _weight_places(node, readers):
             node.operands[at] = constants.weight(node.operands[at], node)
 

@@ -55,14 +55,23 @@ def _column_statistics(matrix: Array) -> tuple[Array, Array] | None:
     return scales.astype(_FLOAT32), centers.astype(_FLOAT32)
 
 
-def _quantized(name: str, values: Array, row_axes: int) -> Weight:
+def _largest_sizes(matrix: Array) -> Array:
+    return np.maximum(matrix.max(1, initial=0), -matrix.min(1, initial=0))
+
+
+def _quantized(name: str, values: Array, row_axes: int, in_products: bool) -> Weight:
     matrix = values.reshape(math.prod(values.shape[:row_axes]), -1)
     if not np.isfinite(matrix).all():
         raise ValueError(f"{name} must be finite for int8, got {matrix[~np.isfinite(matrix)][0]}")
     columns = _column_statistics(matrix)
     if columns is not None:
         matrix = (matrix - columns[1]) / columns[0]
-    scales = np.maximum(matrix.max(1), -matrix.min(1)) / 127
+    scales = _largest_sizes(matrix) / 127
+    if in_products:
+        # With a pair's sum in range too, AVX2 adds its two products in 16 bits and cannot saturate.
+        halves = matrix[:, :-1:2] / 2
+        halves += matrix[:, 1::2] / 2
+        scales = np.maximum(scales, _largest_sizes(halves) / 63.5)
     integers = matrix / np.maximum(scales, np.finfo(_FLOAT32).tiny)[:, None]
     integers = np.rint(integers, integers).astype(np.int8)
     return Weight(
@@ -106,10 +115,17 @@ class Weight:
         self._copy: tuple[PackedMatrix, Array | None] | None = None
 
     @classmethod
-    def of(cls, name: str, values: Array, weight_format: str, row_axes: int = 1) -> Weight:
-        """A copy of the values, rounded to the format."""
+    def of(
+        cls,
+        name: str,
+        values: Array,
+        weight_format: str,
+        row_axes: int = 1,
+        in_products: bool = True,
+    ) -> Weight:
+        """A copy of the values, rounded to the format. Only one `in_products` can be `packed`."""
         if weight_format == "int8":
-            return _quantized(name, np.ascontiguousarray(values, _FLOAT32), row_axes)
+            return _quantized(name, np.ascontiguousarray(values, _FLOAT32), row_axes, in_products)
         if weight_format == "bfloat16":
             return cls(_bfloat16_bits(np.ascontiguousarray(values, _FLOAT32)))
         with np.errstate(over="ignore"):

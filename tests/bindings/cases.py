@@ -37,7 +37,13 @@ def settings(s):
         k.set_dynamic_teams(k.get_dynamic_teams())
         k.empty_cache()
         found += k.team_size_for(threads), k.count_quota_cores(b"/none"), len(k.runtime_counts())
-        return *found, len(k.used_bytes()), k.count_usable_cores(), k.run_peak(1) > 0, k.installed_memory()
+        return (
+            *found,
+            len(k.used_bytes()),
+            k.count_usable_cores(),
+            k.run_peak(1) > 0,
+            k.installed_memory(),
+        )
 
     return call, s.choice(k.supported_isas()), s.randint(1, min(4, k.max_threads())), s.size()
 
@@ -565,7 +571,7 @@ def recurrent(s):
 
 def packed_matrix(values, form, scales=None):
     if form == "int8":
-        return k.PackedMatrix(np.rint(values.real * 16).astype(form), scales)
+        return k.PackedMatrix(np.rint(values.real * 16).clip(-64, 64).astype(form), scales)
     return k.PackedMatrix(values.astype(form))
 
 

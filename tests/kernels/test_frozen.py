@@ -89,11 +89,18 @@ def test_activations(isa, name):
 
 @pytest.mark.parametrize("inputs", [4, 63, 4096, 200_000])
 def test_extreme_int8_products_do_not_saturate(inputs):
-    signs = np.stack([np.ones(inputs), -np.ones(inputs), np.resize([1, 1, -1, -1], inputs)])
-    weight = Weight((signs * 127.5 - 0.5).astype("int8"), np.ones(3, "float32"))
+    pairs = [[64, 64], [-64, -64], [127, 1], [-1, -127], [127, -127], [-127, 127]]
+    values = np.stack([np.resize(pair, inputs) for pair in pairs]).astype("int8")
+    weight, signs = Weight(values, np.ones(6, "float32")), np.sign(values)
     x = np.concatenate([signs, signs.clip(0), signs.clip(None, 0)]).astype("float32")
     result = in_every_way(lambda may_dot: layer_of(weight, may_dot=may_dot).linear(x))
     assert_close(result, x @ weight.stored().T.astype("float64"), 1e-6)
+
+
+@pytest.mark.parametrize("row", [[64, 65], [0, 0, -2, -127], [-128, 5], [1, 1, -128]], ids=str)
+def test_int8_values_that_could_saturate_are_refused(row):
+    with pytest.raises(ValueError, match="each pair of inputs' sum within"):
+        PackedMatrix(np.array([[0] * len(row), row], "int8"), np.ones(2, "float32"))
 
 
 @pytest.mark.parametrize("inputs", [61, 768])
@@ -101,7 +108,7 @@ def test_int8_outliers_keep_the_other_inputs_fine(inputs):
     values, x = floats(1, 80, inputs), floats(2, 15, inputs)
     values[:, [7, 40]] = 0
     x[::2, 7], x[::3, 40] = inputs / 4, -inputs / 3
-    weight = Weight(np.rint(values * 127).astype("int8"), np.ones(80, "float32"))
+    weight = Weight.of("weight", values, "int8")
     result = in_every_way(lambda may_dot: layer_of(weight, may_dot=may_dot).linear(x))
     assert error_by_row(result, x @ weight.widened().T.astype("float64")).max() < 0.03
 
