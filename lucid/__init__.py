@@ -6,7 +6,7 @@ import typing as _typing
 from math import inf, pi
 
 from lucid._base import spelling as _spelling
-from lucid._base.devices import UnknownDeviceError
+from lucid._base.devices import MetalNotSupportedWarning, UnknownDeviceError
 from lucid._base.dtypes import (
     Char,
     Complex,
@@ -209,6 +209,7 @@ __all__ = [
     "Int32",
     "Int64",
     "Long",
+    "MetalNotSupportedWarning",
     "Numeric",
     "Short",
     "Tensor",

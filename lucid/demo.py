@@ -47,13 +47,13 @@ class CharacterModel(nn.Module):
         return self.score(output.data), final_state
 
 
-def batches(lines: Sequence[Tensor]) -> Iterator[tuple[rnn.PackedSequence, Tensor]]:
+def batches(lines: Sequence[Tensor], device: str) -> Iterator[tuple[rnn.PackedSequence, Tensor]]:
     """Yield a pack of characters, and the character that follows each of its rows."""
     for start in range(0, len(lines), BATCH_SIZE):
         batch = lines[start : start + BATCH_SIZE]
         inputs = rnn.pack_sequence([line[:-1] for line in batch], enforce_sorted=False)
         targets = rnn.pack_sequence([line[1:] for line in batch], enforce_sorted=False)
-        yield inputs, targets.data
+        yield inputs.to(device), targets.data.to(device)
 
 
 def train(model: CharacterModel, lines: Sequence[Tensor], epochs: int) -> None:
@@ -62,7 +62,7 @@ def train(model: CharacterModel, lines: Sequence[Tensor], epochs: int) -> None:
     for epoch in range(1, epochs + 1):
         shuffled = [lines[i] for i in lucid.random.permutation(len(lines)).tolist()]
         characters, nats, started = 0, 0.0, time.perf_counter()
-        for step, (inputs, targets) in enumerate(batches(shuffled), start=1):
+        for step, (inputs, targets) in enumerate(batches(shuffled, model.device), start=1):
             scores, _ = model(inputs)
             loss = F.cross_entropy(scores, targets)
             optimizer.zero_grad()
@@ -83,7 +83,7 @@ def train(model: CharacterModel, lines: Sequence[Tensor], epochs: int) -> None:
 @lucid.no_grad()
 def bits_per_character(model: CharacterModel, lines: Sequence[Tensor]) -> float:
     characters, nats = 0, 0.0
-    for inputs, targets in batches(lines):
+    for inputs, targets in batches(lines, model.device):
         characters += len(targets)
         nats += F.cross_entropy(model(inputs)[0], targets, reduction="sum").item()
     return nats / characters / math.log(2)
@@ -94,7 +94,7 @@ def write_line(model: CharacterModel, alphabet: str, temperature: float = 0.6) -
     """Draw one character at a time, feeding each back in with the state."""
     line, last, state = "", NEWLINE, None
     while len(line) < 100:
-        scores, state = model(rnn.pack_sequence([lucid.tensor([last])]), state)
+        scores, state = model(rnn.pack_sequence([lucid.tensor([last], device=model.device)]), state)
         last = int(lucid.random.multinomial(F.softmax(scores[0] / temperature)).item())
         if last == NEWLINE:
             break
@@ -145,12 +145,17 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--epochs", type=int, default=3, help="default: 3")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
     parser.add_argument("--save", type=Path, metavar="FILE.safetensors", help="write the weights")
+    parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu", help="default: cpu")
     options = parser.parse_args(arguments)
     for name in ("epochs", "seed"):
         if getattr(options, name) < 0:
             parser.error(f"--{name} must be 0 or more, got {getattr(options, name)}")
     if options.save and (options.save.is_dir() or not options.save.parent.is_dir()):
         sys.exit(f"error: --save must name a file in a folder that exists, got {options.save}")
+    try:
+        lucid.zeros(1, device=options.device)
+    except lucid.UnknownDeviceError as error:
+        sys.exit(f"error: {error}")
     return options
 
 
@@ -175,7 +180,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         f"{lucid.get_num_threads()} threads"
     )
 
-    model = CharacterModel(len(alphabet))
+    model = CharacterModel(len(alphabet)).to(options.device)
     train(model, lines[held_out:], options.epochs)
     sample = "\n".join(f"  {write_line(model, alphabet)}" for _ in range(6))
     encoding = sys.stdout.encoding or "utf-8"

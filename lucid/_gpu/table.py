@@ -26,6 +26,7 @@ from lucid._ops import (
     aliasing,
     arithmetic,
     attention,
+    borders,
     conv,
     cumulative,
     draws,
@@ -52,6 +53,8 @@ from lucid._ops.record import Op
 Function = Callable[..., Any]
 
 _INT64, _FLOAT32 = np.dtype(np.int64), np.dtype(np.float32)
+# Metal transforms up to 2**24 points, and pads a length that is no power of two to twice that.
+_LONGEST_FFT = 2**23
 
 
 def _map(function: Function, kinds: str = "biufc", whole: bool = True) -> Function:
@@ -168,8 +171,10 @@ def _sortable(x: mx.array) -> mx.array:
 
 def _extreme_place(function: Function) -> Function:
     def place(x: mx.array, *, axis: int | None, keepdims: bool) -> Any:
-        if x.dtype == mx.complex64 or not x.ndim:
+        if x.dtype == mx.complex64:
             return NotImplemented
+        if not x.ndim:
+            return mx.array(0, mx.int64)
         found = function(_sortable(x), axis, keepdims)
         if _is_float(x):  # MLX passes over NaN.
             is_nan = mx.isnan(x)
@@ -226,13 +231,21 @@ def _complex(real: Operand, imag: Operand) -> tuple[mx.array]:
     return (mx.view(mx.stack(parts, -1), mx.complex64).squeeze(-1),)
 
 
-def _fft(x: mx.array, *, axis: int, inverse: bool, scale: float) -> mx.array:
+def _fft(x: mx.array, *, axis: int, inverse: bool, scale: float) -> Any:
+    if x.shape[axis] > _LONGEST_FFT:
+        return NotImplemented
     if inverse:
         return mx.fft.ifft(x, axis=axis) * (scale * x.shape[axis])
     return mx.fft.fft(x, axis=axis) * scale
 
 
+def _rfft(x: mx.array, *, axis: int, size: int, scale: float) -> Any:
+    return NotImplemented if size > _LONGEST_FFT else (mx.fft.rfft(x, size, axis) * scale,)
+
+
 def _irfft(x: mx.array, *, axis: int, size: int, scale: float) -> Any:
+    if size > _LONGEST_FFT:
+        return NotImplemented
     # The bins that are their own mirror images count as real.
     is_real = lift(fourier.mirrored(size, axis, x.ndim, _FLOAT32) == 1)
     x = mx.where(is_real, mx.real(x), x)
@@ -250,6 +263,19 @@ def _frames(x: mx.array, *, size: int, hop: int) -> mx.array:
 def _overlap_add(x: mx.array, *, hop: int, length: int) -> Any:
     places, index = _frame_places(*x.shape[-2:], hop), (..., indexing_ops.OPERAND)
     return indexing.index_sum(x, places, index=index, shape=(*x.shape[:-2], length))
+
+
+def _fold(x: mx.array, *, size: Shape, padding: Shape, **geometry: Shape) -> Any:
+    padded = tuple([length + 2 * width for length, width in zip(size, padding, strict=True)])
+    views = borders.patch_places(padded, **geometry)[1]
+    pixels, leading = indexing.numbered(padded), (len(x), x.shape[1] // len(views))
+    places = mx.stack([pixels[view] for view in views]).flatten()
+    shape, index = (*leading, pixels.size), (..., indexing_ops.OPERAND)
+    total = indexing.index_sum(x.reshape(*leading, -1), places, index=index, shape=shape)
+    if total is NotImplemented:
+        return total
+    inner = [slice(width, width + length) for length, width in zip(size, padding, strict=True)]
+    return total.reshape(*leading, *padded)[(..., *inner)]
 
 
 def _normal(mean: Operand, std: Operand, *, shape: Shape, dtype: DType) -> mx.array:
@@ -336,13 +362,14 @@ FUNCTIONS: dict[Op, Function] = {
     aliasing.write: _write,
     aliasing.write_view: _write_view,
     fourier.fft: _fft,
-    fourier.rfft: lambda x, axis, size, scale: (mx.fft.rfft(x, size, axis) * scale,),
+    fourier.rfft: _rfft,
     fourier.irfft: _irfft,
     fourier.join_complex: _complex,
     fourier.split_complex: lambda x: (mx.real(x), mx.imag(x)),
     fourier.angle: lambda x: mx.arctan2(mx.imag(x), mx.real(x)),
     fourier.frames: _frames,
     fourier.overlap_add: _overlap_add,
+    borders.fold: _fold,
     draws.normal: _normal,
     draws.bernoulli: _bernoulli,
     matmul.matmul: layers.matmul,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lucid import _kernels
+from lucid._base.dtypes import DTypeLike
 from lucid._functions.joining import stack
 from lucid._kernels import Packing
 from lucid._tensor import Tensor, check_tensor, wrap
@@ -86,6 +87,10 @@ class PackedSequence(_Fields):
                 f"function must keep the {self.data.shape[0]} rows of data, got shape {data.shape}"
             )
         return self._replace(data=data)
+
+    def to(self, device_or_dtype: DTypeLike) -> PackedSequence:
+        """Return the pack with its data moved or cast. The other fields stay on the CPU."""
+        return self._replace(data=self.data.to(device_or_dtype))
 
 
 def new_pack(

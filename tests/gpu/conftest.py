@@ -1,19 +1,32 @@
 """Every test here runs under Metal's limits, whichever device MLX has."""
 
 import importlib.util
+import re
 import warnings
 
 import pytest
 
 import lucid
+from tests.support import ROOT
 
 collect_ignore_glob = [] if importlib.util.find_spec("mlx") else ["test_*.py"]
 
 # Those whose `eval_gpu` only raises, or that `mlx.linalg` refuses on a GPU stream.
 ONLY_ON_THE_CPU = {"QRF", "SVD", "Inverse", "Cholesky", "Eig", "Eigh", "LUF"}
-# Metal has no kernel of these for complex numbers, or none in every release.
-ONLY_REAL = {"Erf", "ErfInv", "Expm1", "Sigmoid", "Floor", "Ceil", "Softmax", "Convolution"}
-ONLY_REAL |= {"ArgReduce", "Sort", "ArgSort", "LogSumExp"}
+# The kinds of dtype for which there are kernels, by the names in mlx.metallib of mlx-metal 0.32.5.
+KERNELS = {
+    "float": """ArcCosh ArcSinh ArcTanh ArcTan2 Erf ErfInv Expm1 Sigmoid Softmax LogSumExp
+        Convolution""",
+    "float complex": """ArcCos ArcSin ArcTan Cos Cosh Sin Sinh Tan Tanh Exp Log Log1p LogAddExp
+        Round Sqrt Matmul AddMM""",
+    "float int uint bool": "Floor Ceil ArgReduce",
+    "int uint bool": "BitwiseBinary",
+    "int uint": "BitwiseInvert",
+    "bool": "LogicalAnd LogicalOr LogicalNot",
+    # Earlier releases lack the others.
+    "float int uint": "Arange Sort ArgSort Partition ArgPartition",
+}
+KINDS = {name: tuple(kinds.split()) for kinds, names in KERNELS.items() for name in names.split()}
 
 
 def metal_refuses(name, dtypes):
@@ -23,8 +36,7 @@ def metal_refuses(name, dtypes):
         name in ONLY_ON_THE_CPU
         or "float64" in names
         or (name.startswith("Scatter") and dtypes[-1].size == 8)
-        or (name in ("Sort", "ArgSort", "Partition", "ArgPartition") and names[0] == "bool")
-        or (name in ONLY_REAL and "complex64" in names)
+        or not names[0].startswith(KINDS.get(name, ""))
     )
 
 
@@ -56,6 +68,29 @@ def primitives(monkeypatch):
     yield seen
     runtime.synchronize()
     assert not refused
+
+
+MANUAL = (ROOT / "docs" / "gpu.md").read_text(encoding="utf-8")
+LISTED = set(re.findall(r"`(\w+)`", MANUAL.partition("## What goes through")[2].partition("##")[0]))
+
+
+@pytest.fixture(autouse=True)
+def only_listed_ops_go_through_the_cpu(monkeypatch):
+    from lucid._gpu import dispatch
+
+    names, through_cpu = set(), dispatch._through_cpu
+
+    def noted(op, needs, operands, options):
+        arrays = [x for x in operands if hasattr(x, "shape")]
+        kinds = {x.dtype.kind for x in arrays}
+        is_rare = "c" in kinds or ("f" not in kinds and op in dispatch.FUNCTIONS)
+        if not is_rare and all(x.size for x in arrays):
+            names.add(op.name)
+        return through_cpu(op, needs, operands, options)
+
+    monkeypatch.setattr(dispatch, "_through_cpu", noted)
+    yield
+    assert not names - LISTED
 
 
 @pytest.fixture

@@ -9,13 +9,22 @@ import lucid
 from lucid._base.devices import composing
 from lucid._engine import apply
 from lucid._gpu.checks import HOST_INDICES
+from lucid._gpu.dispatch import _through_cpu as through_cpu
 from lucid._ops import pooling
 from lucid.autograd import grad
 from tests.composed.calls import EVERY_ROW, calls_of, listed, run
 from tests.support import as_array, noise
 
-each_row = pytest.mark.parametrize("row", EVERY_ROW, ids=lambda row: row.name)
+# These methods run the ops of the function of their name.
+METHOD_TWINS = {f"Tensor.{row.name}" for row in EVERY_ROW}
 NARROWER = {np.dtype("float64"): np.dtype("float32"), np.dtype("complex128"): np.dtype("complex64")}
+
+
+def each_of(rows, is_slow):
+    cases = [
+        pytest.param(row, id=row.name, marks=[pytest.mark.slow] * is_slow(row)) for row in rows
+    ]
+    return pytest.mark.parametrize("row", cases)
 
 
 def narrow(dtype):
@@ -79,14 +88,13 @@ def calls_for_the_device(row):
     return calls
 
 
-@each_row
+@each_of(EVERY_ROW, lambda row: row.name in METHOD_TWINS or row.name.startswith("slopes of"))
 def test_each_op_agrees_with_the_cpu(row):
     for call in calls_for_the_device(row):
         assert_agree(outcome(call, "gpu", False), outcome(call, "cpu", False), call.op.name)
 
 
-@pytest.mark.slow
-@each_row
+@each_of(EVERY_ROW, lambda row: True)
 def test_second_derivatives_agree_with_the_cpu(row):
     for call in calls_for_the_device(row):
         assert_agree(outcome(call, "gpu", True), outcome(call, "cpu", True), call.op.name, 2e-3)
@@ -102,8 +110,9 @@ BRING_CONSTANTS = (
 DIFFER = ("norm {", "BatchNorm1d", "dropout", "alpha_dropout")
 
 
-@pytest.mark.parametrize(
-    "row", [row for row in EVERY_ROW if not row.name.startswith(DIFFER)], ids=lambda row: row.name
+@each_of(
+    [row for row in EVERY_ROW if not row.name.startswith(DIFFER)],
+    lambda row: row.name in METHOD_TWINS or row.name.startswith("slopes of"),
 )
 def test_each_function_agrees_with_the_cpu(row):
     def results(device):
@@ -113,3 +122,14 @@ def test_each_function_agrees_with_the_cpu(row):
 
     with composing() if row.name.startswith(BRING_CONSTANTS) else nullcontext():
         assert_agree(results("gpu"), results("cpu"), row.name)
+
+
+def test_a_transform_that_is_too_long_for_metal_goes_through_the_cpu(monkeypatch, primitives):
+    monkeypatch.setattr("lucid._gpu.table._LONGEST_FFT", 4)
+    # The check of listed ops would take this for an ordinary operand.
+    monkeypatch.setattr("lucid._gpu.dispatch._through_cpu", through_cpu)
+    x = lucid.tensor(noise(0, 6, dtype="float32"), True, device="gpu")
+    back = lucid.fft.irfft(lucid.fft.rfft(x)) + lucid.real(lucid.fft.ifft(lucid.fft.fft(x)))
+    back.sum().backward()
+    assert_agree([back, x.grad], [2 * x.numpy(), np.full(6, 2.0)], "round trips")
+    assert back.is_gpu() and "FFT" not in primitives

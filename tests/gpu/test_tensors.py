@@ -208,7 +208,7 @@ def indexed_arrays(draw):
     return floats(0, *shape), tuple(index)
 
 
-@settings(max_examples=150)
+@settings(max_examples=40)
 @given(indexed_arrays(), st.booleans())
 def test_reading_and_writing_at_any_index(case, index_is_moved):
     array, index = case

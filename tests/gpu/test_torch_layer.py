@@ -212,3 +212,29 @@ def test_functions_hooks_lazy_layers_averages_and_distributions():
         return drawn, x.grad.to(device), *average.module.parameters(), *average.module.buffers()
 
     same_on_both(program)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_every_module():
+    pytest.importorskip("torch")  # The rows are those of the comparison with it.
+    from tests.parity.test_torch_nn import ROWS, Run, flattened
+
+    def program(device):
+        run = Run(torch)
+        with torch.device(device):
+            module = run.evaluate(made if made.startswith("nn.") else f"nn.{made}")
+            outputs = flattened(run.evaluate(f"module({arguments})", module=module))
+        outputs = [x for x in outputs if x.is_floating_point()]
+        if terms := [x.sin().sum() for x in outputs if x.requires_grad]:
+            sum(terms).backward()
+        grads = [x.grad for x in (*run.leaves, *module.parameters()) if x.grad is not None]
+        return [*outputs, *[x.to_dense() for x in grads], *module.buffers()]
+
+    failures = {}
+    for made, arguments in ROWS:
+        try:
+            same_on_both(program, 1e-3)
+        except Exception as error:
+            failures[made, arguments] = repr(error)[:200]
+    assert not failures, "\n".join(map(str, failures.items()))

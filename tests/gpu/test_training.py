@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 import lucid
-from lucid import data, models, nn, optim
+from lucid import data, demo, models, nn, optim
 from lucid.nn import functional as F
 from lucid.nn.utils import GradientClipping, rnn
 from lucid.optim import swa_utils
 from tests.gpu.test_models import on_both
 from tests.gpu.test_ops import assert_agree
 from tests.gpu.test_tensors import computed, floats, gpu
+from tests.support import ROOT
 
 TOKENS = np.random.default_rng(0).integers(0, 9, (4, 6))
 
@@ -312,3 +313,44 @@ def test_a_data_set_on_the_gpu_and_a_summary(capsys):
         models.utils.summarize(model.to(device), (2, 3))
         printed.append(capsys.readouterr().out)
     assert printed[0] == printed[1]
+
+
+def test_the_manuals_example_runs():
+    page = (ROOT / "docs" / "gpu.md").read_text(encoding="utf-8")
+    exec(page.partition("```python no-run\n")[2].partition("```")[0], names := {})
+    assert names["model"].device == "gpu"
+
+
+def test_the_demo_gives_the_same_loss_on_either_device(tmp_path, capsys, primitives):
+    (path := tmp_path / "text.txt").write_text("ab\nba\naa\nb\nbb\n")
+    losses = []
+    for device in "gpu", "cpu":
+        demo.main(["--text", str(path), "--epochs", "2", "--device", device])
+        losses.append(capsys.readouterr().out.splitlines()[-1])
+    assert losses[0] == losses[1] and "AddMM" in primitives
+
+
+def test_idle_buffers_do_not_pile_up_when_sizes_keep_changing(monkeypatch):
+    from lucid._gpu import runtime
+
+    monkeypatch.setattr(runtime, "_IDLE_BYTES", 0)
+    lucid.empty_cache()
+    assert mx.get_cache_memory() == 0
+    mx.reset_peak_memory()
+    start, idle = lucid.ones(1, device="gpu"), []
+    for size in range(500_000, 1_500_000, 50_000):
+        (start.broadcast_to((size,)) + lucid.ones(size, device="gpu")).eval()
+        idle.append(mx.get_cache_memory())
+    assert 0 < max(idle) <= 3 * mx.get_peak_memory()
+
+
+@pytest.mark.slow
+def test_thousands_of_steps_hold_flat_memory():
+    model, sizes = nn.Linear(16, 4).to("gpu"), []
+    optimizer, draws = optim.Adam(model), np.random.default_rng(0)
+    for _ in range(3000):
+        optimizer.zero_grad()
+        model(gpu(floats(0, draws.integers(1, 65), 16))).square().mean().backward()
+        optimizer.step()
+        sizes.append(mx.get_active_memory())
+    assert max(sizes[100:]) <= max(sizes[:100]) + 4096
