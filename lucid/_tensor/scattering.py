@@ -52,8 +52,10 @@ class Scattering(Ranking[TensorT]):
             return start._scatter(scattering.scatter_prod, axis, index, src)
         if reduce == "sum":
             return start.scatter_add(axis, index, src)
+        # The GPU scatters floats alone.
+        tally = np.float32 if self.is_gpu() and self.data.dtype.kind == "f" else np.int64
         counts = (
-            beside(np.full(self.shape, own, np.int64), self).scatter_add(axis, index, 1).maximum(1)
+            beside(np.full(self.shape, own, tally), self).scatter_add(axis, index, 1).maximum(1)
         )
         # The sum alone might not fit a narrow dtype.
         wide = np.promote_types(self.data.dtype, "f4" if self.data.dtype.kind in "fc" else "i8")

@@ -81,12 +81,13 @@ def only_listed_ops_go_through_the_cpu(monkeypatch):
     names, through_cpu = set(), dispatch._through_cpu
 
     def noted(op, needs, operands, options):
+        result = through_cpu(op, needs, operands, options)  # It may only refuse the operands.
         arrays = [x for x in operands if hasattr(x, "shape")]
         kinds = {x.dtype.kind for x in arrays}
         is_rare = "c" in kinds or ("f" not in kinds and op in dispatch.FUNCTIONS)
         if not is_rare and all(x.size for x in arrays):
             names.add(op.name)
-        return through_cpu(op, needs, operands, options)
+        return result
 
     monkeypatch.setattr(dispatch, "_through_cpu", noted)
     yield

@@ -15,7 +15,7 @@ from tests.models.zoo import MEMBERS
 from tests.signals.families import FAMILIES, Parameters
 from tests.support import noise
 
-IN_CI = {"LeNet", "DDPM", "VAE", "SwinTransformer", "yolo_v2", "fast_rcnn"}
+IN_CI = {"LeNet", "GPT2", "VAE", "SwinTransformer", "yolo_v2", "fast_rcnn"}
 
 
 def cases(names):
@@ -96,7 +96,7 @@ GENERATORS = {
 }
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("name", cases(GENERATORS))
 def test_generator_draws(name):
     assert_agree(*on_both(*GENERATORS[name]()), name, 1e-3)
 
