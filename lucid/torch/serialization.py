@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import io
 import math
 import os
@@ -21,13 +22,16 @@ from lucid.serialization import _torch as reader
 from lucid.serialization._atomic import replacing
 from lucid.serialization._files import _SIGNS_OF_DAMAGE
 from lucid.serialization._source import FormatError, Source, check_shape
-from lucid.serialization._unpickler import Composite
+from lucid.serialization._unpickler import Composite, Name
 from lucid.torch._bridge import wrap
 from lucid.torch._errors import missing_from, refuse, unsupported
 from lucid.torch._tensor import Tensor
 from lucid.torch._types import CONSTANTS, Size, check_device, device, dtype, layout, memory_format
 from lucid.torch.nn import Module, Parameter, functional
+from lucid.torch.nn.utils.prune import BasePruningMethod
+from lucid.torch.nn.utils.weight_norm import WeightHook
 from lucid.torch.torch_version import TorchVersion
+from lucid.torch.utils.data import Dataset
 
 __all__ = ["add_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]
 
@@ -173,10 +177,46 @@ def _parameter(data: Tensor, requires_grad: object) -> Parameter:
     return Parameter(data, requires_grad is True)
 
 
-def _module_classes(base: type) -> Iterator[type]:
-    yield base
-    for cls in type.__subclasses__(base):
-        yield from _module_classes(cls)
+def _restorable_classes() -> list[type]:
+    """The imported classes whose instances are no more than their attributes, the newest first."""
+    found, pending = dict[int, type](), [object]
+    while pending:
+        new = [cls for cls in type.__subclasses__(pending.pop()) if id(cls) not in found]
+        found |= {id(cls): cls for cls in new}
+        pending += new
+    return [
+        cls
+        for cls in reversed(found.values())
+        if (type.__subclasscheck__(Module, cls) or _is_record(cls))
+        and not any("__del__" in vars(base) for base in cls.__mro__)
+    ]
+
+
+def _is_record(cls: type) -> bool:
+    kinds = Dataset, WeightHook, BasePruningMethod
+    return "__dataclass_fields__" in vars(cls) or any(type.__subclasscheck__(x, cls) for x in kinds)
+
+
+@functools.lru_cache(64)
+def _filled_as(base: type, final: type, option: Any) -> type:
+    """A list or dict that the reader fills, and then makes anew of its items, as a `final`."""
+
+    def finished(cls: type, items: Iterable[Any]) -> Any:
+        return final(option, items) if base is dict else final(items, option)
+
+    return type(base.__name__, (base,), {"__new__": finished})
+
+
+def _deque(items: Iterable[Any] = (), maxlen: int | None = None) -> list[Any]:
+    pending: list[Any] = list.__new__(_filled_as(list, collections.deque, maxlen))
+    pending.extend(items)
+    return pending
+
+
+def _defaultdict(factory: Any = None) -> dict[Any, Any]:
+    name = factory.make() if type(factory) is Name else None
+    known = {kind.__name__: kind for kind in (bool, int, float, str, list, tuple, dict)}
+    return dict.__new__(_filled_as(dict, collections.defaultdict, known.get(name or "")))
 
 
 def _builders(takes_modules: bool, place: str | None, plain: dict[str, Any]) -> dict[str, Any]:
@@ -204,11 +244,14 @@ def _builders(takes_modules: bool, place: str | None, plain: dict[str, Any]) -> 
         "torch._tensor._rebuild_from_type_v2": with_attributes,
         "torch.Size": lambda sizes: Composite(Size, check_shape(sizes)),
         "torch.device": partial(Composite, device),
+        "collections.deque": _deque,
+        "collections.defaultdict": _defaultdict,
+        f"{Path.__module__}.{type(Path()).__name__}": partial(Composite, Path),
         "collections.Counter": partial(Composite, collections.Counter),
         "torch.torch_version.TorchVersion": partial(Composite, TorchVersion),
     }
-    for cls in (*_safe_classes, *(_module_classes(Module) if takes_modules else ())):
-        for module in (cls.__module__, cls.__module__.removeprefix("lucid.")):
+    for cls in (*_safe_classes, *(_restorable_classes() if takes_modules else ())):
+        for module in (cls.__module__, str(cls.__module__).removeprefix("lucid.")):
             builders.setdefault(f"{module}.{cls.__qualname__}", partial(_Instance, cls))
     for name, function in vars(functional).items() if takes_modules else ():
         if name in functional.__all__:
@@ -229,7 +272,8 @@ def load(
 
     Tensors come to the CPU, unless `map_location` is "mps".
     No code from the file runs, whatever `weights_only` says. If it is False, the file may also hold
-    modules whose classes are imported already. They only get their attributes back.
+    modules, data sets and dataclasses whose classes are imported already. They only get their
+    attributes back.
     """
     refuse("load", pickle_module=pickle_module not in (None, pickle))
     place = check_device(map_location) if isinstance(map_location, str | device) else None

@@ -137,6 +137,15 @@ FAMILIES = [
     lambda t, D, a, b: D.HalfNormal(b),
     lambda t, D, a, b: D.HalfCauchy(b),
     lambda t, D, a, b: D.Weibull(a, b + 1),
+    lambda t, D, a, b: D.Pareto(a / 9, b * 4),
+    lambda t, D, a, b: D.InverseGamma(a * 4, b),
+    lambda t, D, a, b: D.Kumaraswamy(a + 1, b + 1),
+    lambda t, D, a, b: D.LogisticNormal(a[:, 1:], b[:, 1:]),
+    lambda t, D, a, b: D.LowRankMultivariateNormal(a, b.T, a + b),
+    lambda t, D, a, b: D.VonMises(a, b),
+    lambda t, D, a, b: D.TransformedDistribution(
+        D.Normal(a, 1), D.CumulativeDistributionTransform(D.Normal(0, b))
+    ),
     lambda t, D, a, b: D.RelaxedBernoulli(b[0, 0], logits=a),
     lambda t, D, a, b: D.RelaxedOneHotCategorical(b[0, 0], a),
     lambda t, D, a, b: D.TransformedDistribution(

@@ -13,8 +13,7 @@ from lucid.torch.distributions.transforms import *  # noqa: F403
 _CLASSES = STOCK | {name: getattr(_derived, name) for name in _derived.__all__}
 _LACKING = placeholders(
     "torch.distributions",
-    "ContinuousBernoulli FisherSnedecor GeneralizedPareto InverseGamma Kumaraswamy LKJCholesky "
-    "LogisticNormal LowRankMultivariateNormal Pareto VonMises Wishart",
+    "ContinuousBernoulli FisherSnedecor GeneralizedPareto LKJCholesky Wishart",
 )
 _MODULE_NAMES = {
     "Chi2": "chi2",

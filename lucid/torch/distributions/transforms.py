@@ -11,7 +11,7 @@ from lucid.torch._tensor import Tensor
 from lucid.torch.distributions import constraints
 from lucid.torch.distributions._mirror import Adapter, Mirror, lowered, mirror_class, raised
 
-__all__ = list(plain.__all__)
+__all__ = [*plain.__all__, "CumulativeDistributionTransform"]
 
 _Shape = tuple[int, ...]
 
@@ -210,6 +210,28 @@ TanhTransform = _mirrored(plain.TanhTransform)
 identity_transform = ComposeTransform([])
 
 
+class CumulativeDistributionTransform(Transform):
+    """A distribution's cdf."""
+
+    bijective, codomain = True, constraints.unit_interval
+    domain = property(lambda self: self.distribution.support)  # type: ignore[assignment]
+    sign = property(lambda self: 1)
+
+    def __init__(self, distribution: Any, cache_size: int = 0) -> None:
+        super().__init__(cache_size)
+        self.distribution = distribution
+
+    def _call(self, x: Tensor) -> Tensor:
+        return self.distribution.cdf(x)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return self.distribution.icdf(y)
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        """Return the logarithm of the density."""
+        return self.distribution.log_prob(x)
+
+
 def biject_to(constraint: constraints.Constraint) -> Transform:
     """Return a bijection from unconstrained numbers onto the set, with its Jacobian."""
     return raised(plain.biject_to(lowered(constraint)))
@@ -222,8 +244,7 @@ def transform_to(constraint: constraints.Constraint) -> Transform:
 
 LACKING = placeholders(
     "torch.distributions",
-    "CatTransform CorrCholeskyTransform CumulativeDistributionTransform PositiveDefiniteTransform "
-    "StackTransform",
+    "CatTransform CorrCholeskyTransform PositiveDefiniteTransform StackTransform",
 )
 globals().update(LACKING)
 __getattr__ = missing_from("torch.distributions.transforms")

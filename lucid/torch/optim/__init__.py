@@ -3,6 +3,7 @@
 from lucid.torch._errors import missing_from
 from lucid.torch._namespaces import submodule
 from lucid.torch.optim import lr_scheduler, swa_utils
+from lucid.torch.optim._adafactor import Adafactor
 from lucid.torch.optim._lbfgs import LBFGS
 from lucid.torch.optim._stock import (
     ASGD,
@@ -25,6 +26,7 @@ __all__ = [
     "LBFGS",
     "SGD",
     "Adadelta",
+    "Adafactor",
     "Adagrad",
     "Adam",
     "AdamW",

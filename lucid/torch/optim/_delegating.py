@@ -9,7 +9,7 @@ import numpy as np
 
 import lucid
 from lucid._base.arrays import Array
-from lucid._base.checks import check_flag
+from lucid._base.checks import check_flag, check_number
 from lucid._base.modes import enable_grad
 from lucid._engine import stamp
 from lucid._engine import wrap as tensor_around
@@ -82,6 +82,8 @@ class Delegating(Optimizer):
         """The constructor, given the `locals()` of a subclass's, whose options are the defaults."""
         defaults = {k: v for k, v in arguments.items() if k not in ("self", "params")}
         refuse(type(self).__name__, differentiable=defaults.get("differentiable"))
+        if "betas" in defaults:
+            defaults["betas"] = tuple(defaults["betas"])
         self.defaults = defaults
         self._stepper  # noqa: B018  Making it checks the options.
         super().__init__(arguments["params"], defaults)
@@ -93,6 +95,8 @@ class Delegating(Optimizer):
         options |= {name: bool(x) for name, x in options.items() if checks[name] is check_flag}
         stepper = stepper_class([lucid.zeros(1)], **options)  # type: ignore[call-arg]
         stepper.defaults["decoupled_weight_decay"] = False
+        if "lr" in checks:  # A schedule may overshoot zero, which PyTorch follows.
+            vars(stepper)["_checks"] = {**checks, "lr": check_number}
         return stepper
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:

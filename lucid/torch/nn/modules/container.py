@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from lucid.torch._tensor import Tensor
@@ -204,11 +204,13 @@ class ModuleDict(_Keyed):
         del self._modules[key]
 
 
-def _described(items: Iterable[tuple[object, object]]) -> list[str]:
+def _described(
+    items: Iterable[tuple[object, object]], kind: Callable[[Tensor], object]
+) -> list[str]:
     return [
-        f"({key}): Parameter of size {tuple(x.shape)}"
+        f"  ({key}): Parameter containing: [{kind(x)} of size {'x'.join(map(str, x.shape))}]"
         if isinstance(x, Tensor)
-        else f"({key}): {x!r}"
+        else f"  ({key}): Object of type: {type(x).__name__}"
         for key, x in items
     ]
 
@@ -250,13 +252,33 @@ class ParameterDict(_Keyed):
         """Another dict of the same parameters."""
         return ParameterDict(self.items())
 
+    def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        """Another dict, with `default` for each key."""
+        return ParameterDict([(key, default) for key in keys])
+
+    def popitem(self) -> tuple[str, Any]:
+        """Remove the last item, and return it."""
+        if not self._keys:
+            raise KeyError("the ParameterDict is empty")
+        return (key := next(reversed(self))), self.pop(key)
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._keys)
+
+    def __ior__(self, other: Any) -> Self:
+        self.update(other)
+        return self
+
+    def __or__(self, other: Any) -> ParameterDict:
+        return self.copy().__ior__(other)
+
     def update(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]], /) -> None:
         # As in PyTorch, an ordinary dict is sorted, which fixes the order of `parameters()`.
         is_plain = isinstance(items, Mapping) and not isinstance(items, OrderedDict)
         super().update(sorted(_pairs(items), key=operator.itemgetter(0)) if is_plain else items)
 
     def _repr_child_lines(self) -> list[str]:
-        return _described(self.items())
+        return _described(self.items(), Tensor.type)
 
 
 class ParameterList(Module):
@@ -299,4 +321,4 @@ class ParameterList(Module):
         return self
 
     def _repr_child_lines(self) -> list[str]:
-        return _described(enumerate(self))
+        return _described(enumerate(self), lambda x: x.dtype)

@@ -16,6 +16,7 @@ __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "R
 
 # An LSTM's state is the pair (h, c).
 State = Tensor | tuple[Tensor, Tensor]
+_Shape = tuple[int, ...]
 
 
 def _elman_mode(nonlinearity: str) -> str:
@@ -96,6 +97,48 @@ class RNNBase(Layer):
         for name, weight in zip(self._flat_weights_names, weights, strict=True):
             if weight is not getattr(self, name, None):
                 vars(self)[name] = weight
+
+    # Subclasses with a `forward` of their own call the next six.
+    def check_input(self, input: Tensor, batch_sizes: Tensor | None) -> None:
+        """Raise unless the input is a batch, or a pack's data, of `input_size` features."""
+        axes = 3 if batch_sizes is None else 2
+        if input.ndim != axes or input.shape[-1] != self.input_size:
+            raise RuntimeError(
+                f"input must have {axes} axes and {self.input_size} features, got {input.shape}"
+            )
+
+    def get_expected_cell_size(self, input: Tensor, batch_sizes: Tensor | None) -> _Shape:
+        """Return the shape of an LSTM's cell state."""
+        batch = input.shape[not self.batch_first] if batch_sizes is None else int(batch_sizes[0])
+        return self.num_layers * (1 + bool(self.bidirectional)), batch, self.hidden_size
+
+    def get_expected_hidden_size(self, input: Tensor, batch_sizes: Tensor | None) -> _Shape:
+        """Return the shape of the hidden state."""
+        *leading, size = self.get_expected_cell_size(input, batch_sizes)
+        return *leading, self.proj_size or size
+
+    def check_hidden_size(
+        self, hx: Tensor, expected_hidden_size: _Shape, msg: str = "hx must have shape {}, got {}"
+    ) -> None:
+        """Raise unless a state has that shape."""
+        if hx.shape != expected_hidden_size:
+            raise RuntimeError(msg.format(expected_hidden_size, tuple(hx.shape)))
+
+    def check_forward_args(self, input: Tensor, hidden: Any, batch_sizes: Tensor | None) -> None:
+        """Raise unless the input and the state fit."""
+        self.check_input(input, batch_sizes)
+        if self.mode == "LSTM":
+            hidden, cell = hidden
+            self.check_hidden_size(cell, self.get_expected_cell_size(input, batch_sizes))
+        self.check_hidden_size(hidden, self.get_expected_hidden_size(input, batch_sizes))
+
+    def permute_hidden(self, hx: Any, permutation: Tensor | None) -> State:
+        """Return the state with its batch in another order."""
+        if permutation is None:
+            return hx
+        if isinstance(hx, Tensor):
+            return hx[:, permutation]
+        return hx[0][:, permutation], hx[1][:, permutation]
 
     def forward(self, input: Tensor | PackedSequence, hx: State | None = None) -> tuple[Any, Any]:
         """Return the last layer's output at every step, and the final state."""

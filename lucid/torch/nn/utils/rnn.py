@@ -63,6 +63,10 @@ class PackedSequence(PackedSequence_):
         """Convert the data to float64."""
         return self.to(self.data.double())
 
+    def half(self) -> Self:
+        """Convert the data to float16."""
+        return self.to(self.data.half())
+
     def long(self) -> Self:
         """Convert the data to int64."""
         return self.to(self.data.long())
