@@ -45,6 +45,8 @@ def check_fit(
     """
     if dtype.kind == "b" or (overflows and dtype.kind in "fc" and type(values) in (int, float)):
         return
+    if type(values) is np.ndarray and values.dtype is dtype:
+        return
     if isinstance(values, DeviceArray) and _always_fits(values.dtype, dtype, overflows):
         return
     misfits = _misfits(np.asarray(values), dtype, rounds, overflows)

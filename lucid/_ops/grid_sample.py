@@ -33,8 +33,9 @@ def _folded(positions: Array, size: int, padding: str, align_corners: bool) -> t
     slopes = np.ones_like(positions)
     low, span = (0, size - 1) if align_corners else (-0.5, size)
     if padding == "reflection" and span:
-        phase = (positions - low) % (2 * span)
-        slopes[phase > span] = -1
+        # The remainder of a negative number would be rounded.
+        phase = abs(positions - low) % (2 * span)
+        slopes[(phase > span) != (positions < low)] = -1
         positions = np.minimum(phase, 2 * span - phase) + low
     if padding != "zeros":
         slopes *= (positions > 0) & (positions < size - 1)

@@ -151,7 +151,8 @@ def setitem(
     """`x`, or a `copy` of it, with `values` at the index."""
     if any(needs):
         arrays = tuple([array.copy() for array in arrays])
-    out, where, value_axes = copy_of(x) if copy else x, _filled(index, arrays), np.ndim(values)
+    out, where = copy_of(x) if copy else x, _filled(index, arrays)
+    value_axes = getattr(values, "ndim", 0)
     out[where] = values
 
     def vjp(grad: Array) -> Grads:

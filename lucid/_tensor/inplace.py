@@ -209,9 +209,11 @@ class InPlace(Scattering[TensorT]):
 
     def _check_write(self, *operands: object) -> bool:
         """Refuse a write that cannot be made, and return whether it would be recorded."""
-        records = grad_enabled() and any(
-            isinstance(x, TensorBase) and x.requires_grad for x in (self, *operands)
-        )
+        records = False
+        if grad_enabled():
+            records = self.requires_grad
+            for x in operands:
+                records = records or (isinstance(x, TensorBase) and x.requires_grad)
         if records and self._shares_a_leaf():
             raise RuntimeError(
                 "cannot record a write to a leaf that requires a gradient, or to a view of one; "

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from lucid._base.axes import plain_shape, traced_shape
 from lucid._base.dtypes import compute_dtype, result_dtype
 from lucid._base.modes import modes
-from lucid._tensor import Tensor, as_tensor
+from lucid._ops import shapes
+from lucid._tensor import Tensor, apply, as_tensor
 from lucid.einops._patterns import check_pattern
 
 Names = tuple[str, ...]
@@ -119,25 +120,70 @@ def _summed(term: _Term, wanted: Collection[str]) -> _Term:
     return _Term(total, tuple([name for name in term.names if name in wanted]))
 
 
-def _contracted(a: _Term, b: _Term, wanted: set[str], sizes: dict[str, int]) -> _Term:
-    """The product of two terms, summed over the names that are not wanted."""
-    a, b = _summed(a, wanted.union(b.names)), _summed(b, wanted.union(a.names))
-    shared = [name for name in a.names if name in b.names]
+class _Pairing(NamedTuple):
+    """How two operands become stacks of matrices, and their product the result.
+
+    Each has an order of axes and a shape, of which None stands for no change.
+    """
+
+    orders: list[tuple[int, ...] | None]
+    shapes: list[tuple[int, ...] | None]
+    depth: int
+    is_dot: bool
+    names: Names
+
+
+def _pairing(a: Names, b: Names, wanted: Collection[str], sizes: dict[str, int]) -> _Pairing:
+    shared = [name for name in a if name in b]
     batch, depth = [x for x in shared if x in wanted], [x for x in shared if x not in wanted]
-    rows, columns = [[name for name in term.names if name not in shared] for term in (a, b)]
+    rows, columns = [[name for name in names if name not in shared] for names in (a, b)]
+    orders: list[tuple[int, ...] | None] = []
+    for names, arranged in ((a, batch + rows + depth), (b, batch + depth + columns)):
+        orders.append(None if list(names) == arranged else tuple(map(names.index, arranged)))
     m, k, n = [math.prod(sizes[name] for name in names) for names in (rows, depth, columns)]
-    stack = [sizes[name] for name in batch]
-    left = a.arranged(batch + rows + depth).reshape([*stack, m, k])
-    right = b.arranged(batch + depth + columns).reshape([*stack, k, n])
+    stack, names = [sizes[name] for name in batch], (*batch, *rows, *columns)
+    matrices = [
+        None if len(rows) == len(depth) == 1 else (*stack, m, k),
+        None if len(depth) == len(columns) == 1 else (*stack, k, n),
+        None if len(rows) == len(columns) == 1 else tuple([sizes[name] for name in names]),
+    ]
+    return _Pairing(orders, matrices, k, type(m) is type(n) is int and m == n == 1, names)
+
+
+def _multiplied(a: Tensor, b: Tensor, pairing: _Pairing) -> Tensor:
+    (order_a, order_b), (shape_a, shape_b, shape), k, is_dot, _ = pairing
+    a = a if order_a is None else apply(shapes.transpose, a, axes=order_a)
+    b = b if order_b is None else apply(shapes.transpose, b, axes=order_b)
+    left = a if shape_a is None else a.reshape(shape_a)
+    right = b if shape_b is None else b.reshape(shape_b)
     # Both shortcuts would tie a trace to these sizes.
     if type(k) is int and k == 1:
         product = left * right
-    elif type(m) is type(n) is int and m == n == 1:
-        product = (left * right.mT).sum(-1).astype(left.data.dtype)
+    elif is_dot:
+        product = (left * right.mT).sum(-1, True).astype(left.data.dtype)
     else:
         product = left @ right
-    names = (*batch, *rows, *columns)
-    return _Term(product.reshape([sizes[name] for name in names]), names)
+    return product if shape is None else product.reshape(shape)
+
+
+def _contracted(a: _Term, b: _Term, wanted: set[str], sizes: dict[str, int]) -> _Term:
+    """The product of two terms, summed over the names that are not wanted."""
+    a, b = _summed(a, wanted.union(b.names)), _summed(b, wanted.union(a.names))
+    pairing = _pairing(a.names, b.names, wanted, sizes)
+    return _Term(_multiplied(a.tensor, b.tensor, pairing), pairing.names)
+
+
+@functools.lru_cache(maxsize=1024)
+def _one_product(
+    pattern: str, shape_a: tuple[int, ...], shape_b: tuple[int, ...]
+) -> tuple[_Pairing, Names] | None:
+    """The plan and the result's names, if nothing repeats, broadcasts or is summed alone."""
+    a, b, output = _parse(pattern, (len(shape_a), len(shape_b)))
+    sizes = dict(zip(a + b, shape_a + shape_b, strict=True))
+    is_plain = len(set(a)) == len(a) and len(set(b)) == len(b) and set(a) ^ set(b) <= set(output)
+    if not is_plain or tuple([sizes[name] for name in a]) != shape_a:
+        return None
+    return _pairing(a, b, output, sizes), output
 
 
 def einsum(pattern: str, *tensors: Tensor) -> Tensor:
@@ -147,7 +193,14 @@ def einsum(pattern: str, *tensors: Tensor) -> Tensor:
     Of three or more tensors, the two with the smallest product are multiplied first.
     """
     operands = [as_tensor("each of tensors", tensor) for tensor in tensors]
-    *inputs, output = _parse(check_pattern(pattern), tuple([x.ndim for x in operands]))
+    pattern = check_pattern(pattern)
+    if len(operands) == 2 and not modes.watchers:
+        a, b = operands
+        is_wide = a.data.dtype is b.data.dtype and a.data.dtype.char in "fd"
+        if is_wide and (plan := _one_product(pattern, a.shape, b.shape)):
+            out = _Term(_multiplied(a, b, plan[0]), plan[0].names)
+            return out.tensor if out.names == plan[1] else out.arranged(plan[1])
+    *inputs, output = _parse(pattern, tuple([x.ndim for x in operands]))
     dtype = result_dtype([x.data for x in operands])
     # Products on the way may be beyond float16. A single operand stays a view where it can.
     wide = compute_dtype(dtype) if dtype.kind == "f" and len(operands) > 1 else dtype

@@ -53,6 +53,8 @@ overriding = ContextVar("overriding", default=True)
 
 _LEAVES = frozenset((int, float, bool, str, slice, NoneType, EllipsisType, Size, dtype, device))
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+# PyTorch takes several of these names for the first argument.
+_FIRST_NAMES = ("input", "A")
 _LucidTensor, _new = lucid.Tensor, object.__new__
 _modules = sys.modules
 _tensor_class: Any = TensorBase
@@ -162,6 +164,12 @@ def overridden(
     raise TypeError(f"no __torch_function__ of {types} implements {function.__name__}")
 
 
+def _is_about_an_argument(error: AttributeError, arguments: list[Any]) -> bool:
+    """Whether something else was given where the function took a tensor for granted."""
+    others = [x for x in arguments if type(x) is not _LucidTensor]
+    return error.name is not None and any(x is error.obj for x in others)
+
+
 def translated(function: Callable[..., Any], name: str | None = None) -> Callable[..., Any]:
     """Make a function of lucid's tensors one of this layer's.
 
@@ -170,6 +178,8 @@ def translated(function: Callable[..., Any], name: str | None = None) -> Callabl
     `keepdims` for `dim` and `keepdim`. It raises PyTorch's types of exception, and honours
     `__torch_function__`.
     """
+    code = getattr(function, "__code__", None)
+    first = code.co_varnames[0] if code and code.co_argcount else None
 
     def call(*args: Any, **kwargs: Any) -> Any:
         operands: list[Any] = []
@@ -188,6 +198,8 @@ def translated(function: Callable[..., Any], name: str | None = None) -> Callabl
                     key = _NUMPY_NAMES[key]
                 options[key] = x if type(x) in _LEAVES else _lowered(x, overriders)
             out = options.pop("out", None)
+            if not args and first in _FIRST_NAMES:
+                options = {first if key in _FIRST_NAMES else key: x for key, x in options.items()}
         if overriders:
             return overridden(call, overriders, args, kwargs)
         try:
@@ -201,6 +213,11 @@ def translated(function: Callable[..., Any], name: str | None = None) -> Callabl
                 return result._make(given) if hasattr(result, "_make") else given
         except LUCID_ERRORS as error:
             raise in_torch_terms(error) from None
+        except AttributeError as error:
+            if not _is_about_an_argument(error, [*operands, *options.values()]):
+                raise
+            found = type(error.obj).__name__
+            raise TypeError(f"{call.__name__} needs a tensor, got {found}") from None
         if operands and result is operands[0] and isinstance(args[0], TensorBase):
             return args[0]
         if type(result) in _LEAVES:

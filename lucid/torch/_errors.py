@@ -55,12 +55,13 @@ def in_torch_terms(error: Exception) -> Exception:
     while trace is not None and trace.tb_next is not None:
         trace = trace.tb_next
     origin = "" if trace is None else trace.tb_frame.f_globals.get("__name__", "")
-    if origin.startswith("lucid.torch"):
+    if origin.startswith("lucid.torch") and not isinstance(error, ZeroDivisionError):
         return error
     text = str(error)
     if isinstance(error, TypeError):
         is_about_a_dtype = any(word in text for word in (" needs ", "dtype", "float", "ufunc"))
         is_about_a_dtype &= not text.startswith("device ")
+        is_about_a_dtype |= "numpy boolean" in text
         if not is_about_a_dtype or "must be an integer" in text or "operand type" in text:
             return error
     kind: type[Exception] = RuntimeError
@@ -68,4 +69,7 @@ def in_torch_terms(error: Exception) -> Exception:
         kind = IndexError
     elif isinstance(error, np.linalg.LinAlgError):
         kind = LinAlgError
+    elif "read-only" in text:
+        # PyTorch writes to single elements of some views that lucid makes read-only.
+        kind, text = NotImplementedError, f"{text} (such writes are not supported by lucid.torch)"
     return kind(text).with_traceback(error.__traceback__)

@@ -8,6 +8,7 @@ import numpy as np
 from lucid._ops import arithmetic, unary
 from lucid._ops.record import Op
 from lucid.torch._bridge import TensorBase, translated
+from lucid.torch._errors import missing_from
 from lucid.torch._fast import FAST_METHODS, fast_binary, fast_matmul, fast_unary
 from lucid.torch._ops import METHODS
 
@@ -44,6 +45,18 @@ def _operators(word: str, method: str, op: Op | None = None) -> tuple[Call, Call
     )
 
 
+def _lacking(name: str) -> property:
+    # A `__getattr__` would slow down every other attribute.
+    return property(lambda self: missing_from("torch.Tensor")(name))
+
+
+_LACKING = """
+    _version as_strided_ as_strided_scatter dequantize grad_dtype hash_tensor int_repr map2_ map_
+    module_load output_nr q_scale q_zero_point qscheme record_stream resize resize_as smm
+    sparse_mask sspaddmm storage_type to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr
+    to_sparse_coo to_sparse_csc to_sparse_csr
+"""
+
 if TYPE_CHECKING:
 
     class _Methods(TensorBase):
@@ -51,7 +64,8 @@ if TYPE_CHECKING:
         def __getitem__(self, index: Any) -> Any: ...
         def __setitem__(self, index: Any, value: Any) -> None: ...
 else:
-    _Methods = type("_Methods", (TensorBase,), {"__slots__": (), **FAST_METHODS})
+    _members = {name: _lacking(name) for name in _LACKING.split()} | FAST_METHODS
+    _Methods = type("_Methods", (TensorBase,), {"__slots__": (), **_members})
 
 
 class Operators(_Methods):

@@ -31,7 +31,7 @@ from lucid.torch._ops import creation, pointwise
 from lucid.torch._printing import shown
 from lucid.torch._reshaping import Reshaping
 from lucid.torch._types import CONSTANTS, CPU, MPS, TENSOR_TYPES, Size, dtype_of, to_numpy_dtype
-from lucid.torch._writes import anchored, replace_data, untracked
+from lucid.torch._writes import anchored, assign, overwrite, replace_data, untracked
 
 __all__ = ["TYPED_TENSORS", "Tensor"]
 
@@ -47,7 +47,16 @@ def _computed(rule: Callable[[lucid.Tensor], lucid.Tensor], name: str) -> proper
 def _part(rule: Callable[[lucid.Tensor], lucid.Tensor]) -> property:
     """`real` or `imag`, which can be assigned to."""
     read = translated(rule)
-    return property(read, lambda self, values: read(self).copy_(values))
+
+    def write(x: lucid.Tensor, values: Any) -> None:
+        if x.data.dtype.kind != "c":
+            assign(rule(x), ..., values)
+            return
+        parts = [lucid.real(x), lucid.imag(x)]
+        assign(parts[rule is pointwise.imag], ..., values)
+        overwrite(x, lucid.complex(*parts))
+
+    return property(read, translated(write))
 
 
 class Tensor(Reshaping):
@@ -259,6 +268,9 @@ class Tensor(Reshaping):
                     hook(tensor)
 
         return _passes.add_hook(node, "listeners", call)
+
+    def _is_view(self) -> builtins.bool:
+        return self._lucid._holder is not self._lucid
 
     def to_sparse(self, sparse_dim: builtins.int | None = None) -> Any:
         """Return the non-zero elements, or slices, as a sparse tensor in coordinate form."""

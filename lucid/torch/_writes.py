@@ -25,19 +25,23 @@ __all__ = [
     "converted",
     "detached",
     "fit_leaf",
+    "in_memory_of",
     "in_place",
     "overwrite",
+    "read_only",
     "replace_data",
     "untracked",
     "write_out",
 ]
 
 _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+_NUMBERS = (int, float, complex)
 
 
 # A recorded write gives a lucid tensor new memory, where PyTorch's keeps its own. These attributes
 # of a base name what else is in that memory, outside its graph.
 _FOLLOWERS, _ANCHORED, _GRAD_OF = "_followers", "_is_anchored", "_is_gradient_of"
+_PART_OF = "_is_part_of"
 
 
 class _Weak(list[ref[Tensor]]):
@@ -91,6 +95,25 @@ def untracked(x: Tensor) -> Tensor:
     return _following(x, wrap(np.asarray(x._pinned().data)))
 
 
+def in_memory_of(
+    x: Tensor, view_of: Callable[[Array], Array], computed: Callable[[], Tensor]
+) -> Tensor:
+    """A view of `x` that lucid's own cannot express, with the graph of the copy `computed()`."""
+    if modes.watchers or x.is_gpu():
+        return computed()
+    view = view_of(anchored(x)._pinned())
+    out = computed() if x.requires_grad and grad_enabled() else wrap(view)
+    out.data = view
+    vars(out)[_PART_OF] = _Weak([ref(x._holder)])
+    return out
+
+
+def read_only(copy: Tensor) -> Tensor:
+    """Refuse writes to a copy that stands for a view, since they would be lost."""
+    copy.data.flags.writeable = False
+    return copy
+
+
 def as_gradient_of(owner: Tensor, grad: Tensor) -> Tensor:
     """Make `grad` the `.grad` of `owner`, now and when it gets other data."""
     owner.grad = grad._pinned()
@@ -102,6 +125,8 @@ def _recorded(x: Tensor, write: Callable[[], None]) -> None:
     """Make a recorded write, and keep together what shared the memory."""
     holder: Any = x._holder
     notes, old = vars(holder), holder.data
+    if _PART_OF in notes and any(each() is not None for each in notes[_PART_OF]):
+        unsupported("a write with a gradient through real, imag, view_as_real or view_as_complex")
     others = [twin for each in notes.get(_FOLLOWERS, ()) if (twin := each()) is not None]
     if not others and _ANCHORED not in notes:
         return write()
@@ -152,12 +177,16 @@ def assign(x: Tensor, index: Any, value: Tensor | complex) -> Tensor:
     if isinstance(value, Tensor):
         is_beside = type(value.data) is type(x.data)
         value = value.astype(dtype) if is_beside else converted(value, dtype, x.device)
-    elif not isinstance(value, int | float | complex):
+        fits = value.data.shape == x.data.shape and not modes.watchers
+    elif not isinstance(value, _NUMBERS):
         raise TypeError(f"a tensor can be given a tensor or a number, got {type(value).__name__}")
-    elif dtype.kind in "iu":
-        value = int(value.real)
-    if grad_enabled() and (x.requires_grad or getattr(value, "requires_grad", False)):
+    else:
+        fits = dtype.kind == "f" and not isinstance(value, complex)
+        value = int(value.real) if dtype.kind in "iu" else value
+    if x._check_write(value):
         _recorded(x, lambda: x.__setitem__(index, value))
+    elif fits and index is ...:
+        apply(aliasing.write, x, value)
     else:
         x[index] = value
     return x

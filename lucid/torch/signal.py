@@ -15,6 +15,8 @@ __all__ = ["windows"]
 
 def _window(name: str) -> Callable[..., Any]:
     def window(M: int, **given: Any) -> Tensor:
+        if M < 0:
+            raise ValueError(f"M must be at least 0, got {M}")
         options: Any = {key: given.pop(key) for key in Options.__optional_keys__ & given.keys()}
         return finished(getattr(_own, name)(M, dtype=chosen(options), **given), options)
 

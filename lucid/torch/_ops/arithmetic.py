@@ -18,12 +18,15 @@ from lucid.torch._ops.table import METHODS, Number, Operand, both, function, met
 from lucid.torch._types import DType
 from lucid.torch._writes import in_place
 
-_NUMBERS = (int, float, complex)
+_PLAIN = frozenset((Tensor, int, float, bool))
+_OPERANDS = (Tensor, int, float, complex, np.ndarray, np.generic)
 
 
 def operand(value: object) -> Any:
     """A tensor or a Python number."""
-    if not isinstance(value, (Tensor, *_NUMBERS, np.ndarray, np.generic)):
+    if type(value) in _PLAIN:
+        return value
+    if not isinstance(value, _OPERANDS):
         raise TypeError(f"an operand must be a tensor or a number, got {type(value).__name__}")
     return as_operand("an operand", value)
 
@@ -58,6 +61,12 @@ def _binary(op: Op, input: Operand, other: Operand) -> Tensor:
     return apply(op, operand(input), operand(other))
 
 
+def _are_like_floats(a: Operand, b: Operand) -> bool:
+    if type(a) is not Tensor or type(b) is not Tensor:
+        return False
+    return (dtype := a.data.dtype) is b.data.dtype and dtype.kind == "f"
+
+
 def _scaled(input: Operand, other: Operand, old_form: tuple[Operand, ...], alpha: Any) -> Operand:
     """`other * alpha`, also from the older order of arguments, `(alpha, other)`."""
     if old_form:
@@ -66,6 +75,8 @@ def _scaled(input: Operand, other: Operand, old_form: tuple[Operand, ...], alpha
         alpha = alpha.item()
     if alpha == 1:
         return other
+    if _are_like_floats(input, other):
+        return other * alpha
     dtype = common_dtype(input, other)
     if isinstance(alpha, float) and dtype.kind in "biu":
         raise RuntimeError(f"alpha must be an integer for integer tensors, got {alpha}")
@@ -142,7 +153,7 @@ def fmod(input: Operand, other: Operand) -> Tensor:
 def _pow(input: Operand, exponent: Operand) -> Tensor:
     if isinstance(exponent, Tensor) and common_dtype(input, exponent).kind == "i":
         # The whole part of a negative power is zero, but for the bases 1 and -1.
-        base, is_negative = in_dtype(input, common_dtype(input, exponent)), exponent < 0
+        (base, exponent), is_negative = alike(input, exponent), exponent < 0
         out = base ** lucid.where(is_negative, exponent % 2, exponent)
         return out.masked_fill(is_negative & (abs(base) != 1), 0)
     return _binary(arithmetic.power, input, exponent)
@@ -177,22 +188,25 @@ _updating("div_ divide_", arithmetic.div, div)
 
 def _adding(name: str, combine: Callable[[Tensor, Tensor], Tensor]) -> None:
     def term(args: tuple[Any, ...], value: Operand, named: dict[str, Tensor]) -> Tensor:
-        *old_form, first, second = *args, *[named.pop(key) for key in sorted(named)]
-        product = combine(first, second)
-        if name == "addcdiv" and common_dtype(first, second).kind in "biu":
-            raise RuntimeError("addcdiv does not divide integers")
-        (value,) = old_form or [value]
+        if named:
+            args = (*args, *[named[key] for key in sorted(named)])
+        if len(args) not in (2, 3):
+            raise TypeError(f"{name} takes tensor1 and tensor2, got {len(args)} arguments")
+        # The older order of arguments has the value first.
+        value, first, second = args if len(args) == 3 else (value, *args)
         if isinstance(value, Tensor):
             value = value.item()
-        if product.data.dtype.kind in "iu":
+        if not _are_like_floats(first, second) and common_dtype(first, second).kind in "biu":
+            if name == "addcdiv":
+                raise RuntimeError("addcdiv does not divide integers")
             value = int(value.real)
-        return (
-            product
-            if value == 1
-            else product.mul_(value)
-            if not grad_enabled()
-            else product * value
-        )
+        product = combine(first, second)
+        if value == 1:
+            return product
+        if product.requires_grad or product.data.dtype.kind != "f":
+            return product * value
+        apply(aliasing.in_place[arithmetic.multiply], product, value)
+        return product
 
     @both(name)
     def fused(input: Tensor, *args: Any, value: Operand = 1, **named: Tensor) -> Tensor:
@@ -298,6 +312,8 @@ _comparison("ge greater_equal", logic.greater_equal)
 def _logic(word: str, op: Op) -> None:
     @both(f"bitwise_{word}", writes=True)
     def bitwise(input: Operand, other: Operand) -> Tensor:
+        if type(input) is type(other) is Tensor and input.data.dtype is other.data.dtype:
+            return apply(op, input, other)
         return apply(op, *alike(input, other))
 
     @both(f"logical_{word}", writes=True)
@@ -349,7 +365,9 @@ def allclose(
 def check_mask(name: str, mask: Tensor) -> Tensor:
     if not isinstance(mask, Tensor):
         raise TypeError(f"{name} must be a tensor, got {type(mask).__name__}")
-    if mask.data.dtype.char not in "?B":
+    if mask.data.dtype.char == "?":
+        return mask
+    if mask.data.dtype.char != "B":
         raise RuntimeError(f"{name} must hold booleans, got {mask.data.dtype}")
     return mask.bool()
 

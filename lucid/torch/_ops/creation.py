@@ -22,6 +22,7 @@ from lucid.torch._writes import address_of, anchored, assign, can_cast, converte
 from lucid.torch.storage import UntypedStorage
 
 INT64 = np.dtype(np.int64)
+_WITH_ITEM = (Tensor, np.generic, np.ndarray)
 _STRIDED, _PRESERVE = CONSTANTS["strided"], CONSTANTS["preserve_format"]
 _CHANNELS_LAST = {CONSTANTS["channels_last"]: 4, CONSTANTS["channels_last_3d"]: 5}
 
@@ -41,7 +42,8 @@ def chosen(options: Options, default: DType | None = None) -> DType:
     """Check the options, and return the dtype that they ask for."""
     if not options:
         return default_float() if default is None else default
-    if unknown := options.keys() - Options.__optional_keys__:
+    if not Options.__optional_keys__.issuperset(options):
+        unknown = options.keys() - Options.__optional_keys__
         refuse("a function that makes a tensor", names="names" in unknown)
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
     check_device(options.get("device"))
@@ -57,7 +59,8 @@ def finished(x: Tensor, options: Options) -> Tensor:
     """A new tensor, with the device, the memory format and the `requires_grad` of the options."""
     if options:
         x = moved_to(x, check_device(options.get("device")))
-        x = contiguous(x, memory_format=options.get("memory_format") or _PRESERVE)
+        if "memory_format" in options:
+            x = contiguous(x, options["memory_format"] or _PRESERVE)
         if options.get("requires_grad"):
             x.requires_grad = True
     return x
@@ -70,7 +73,7 @@ def shape_from(sizes: tuple[Sizes, ...], size: Sizes | None = None) -> tuple[int
 
 def number(value: Any) -> Any:
     """A Python number, from NumPy's or from a tensor of one element too."""
-    return value.item() if isinstance(value, Tensor | np.generic | np.ndarray) else value
+    return value.item() if isinstance(value, _WITH_ITEM) else value
 
 
 def cast(x: Tensor, dtype: types.dtype | None) -> Tensor:
@@ -146,19 +149,9 @@ def _cast_to(name: str) -> Callable[..., Tensor]:
     return convert
 
 
-for _name in [
-    "bool",
-    "short",
-    "int",
-    "long",
-    "half",
-    "float",
-    "double",
-    "cfloat",
-    "cdouble",
-    "chalf",
-    "bfloat16",
-]:
+for _name in ("bool", "short", "int", "long", "half", "float", "double", "bfloat16"):
+    method(_name)(_cast_to(_name))
+for _name in ("chalf", "cfloat", "cdouble"):
     method(_name)(_cast_to(_name))
 method("byte")(_cast_to("uint8"))
 method("char")(_cast_to("int8"))
@@ -247,17 +240,19 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
     return Tensor(np.from_dlpack(ext_tensor))
 
 
-def _filled(shape: Sizes, value: Operand, options: Options, default: DType | None) -> Tensor:
+def _filled(
+    shape: tuple[int, ...], value: Operand, options: Options, default: DType | None
+) -> Tensor:
     dtype = chosen(options, default)
     fill = number(value)
     if dtype.kind in "iu" and not isinstance(fill, TracedNumber):
         fill = np.array(fill, dtype)
-    return finished(apply(unary.full, fill, shape=check_shape(shape), dtype=dtype), options)
+    return finished(apply(unary.full, fill, shape=shape, dtype=dtype), options)
 
 
 @function()
 def full(size: Sizes, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
-    return _filled(size, fill_value, options, result_dtype([number(fill_value)]))
+    return _filled(check_shape(size), fill_value, options, result_dtype([number(fill_value)]))
 
 
 @function()

@@ -10,7 +10,7 @@ import numpy as np
 import lucid
 from lucid import Tensor
 from lucid._base.axes import Sizes, check_shape
-from lucid._base.modes import grad_enabled
+from lucid._base.modes import grad_enabled, modes
 from lucid._engine import apply
 from lucid._ops import indexing
 from lucid._tensor.indexing import parsed_index
@@ -43,9 +43,11 @@ def _part(part: Any) -> Any:
             return slice(_bound(part.start), _bound(part.stop), _bound(part.step))
         except AttributeError:
             raise TypeError(f"a slice's bounds must be integers or None, got {part}") from None
-    if part is None or part is ... or _is_integer(part):
+    if kind is not Tensor and (part is None or part is ... or _is_integer(part)):
         return part
     if not isinstance(part, Tensor):
+        if kind is str:
+            raise TypeError(f"an index must hold integers, slices or tensors, got {part!r}")
         array = np.array(part)
         if array.dtype.kind not in "biuf" or (array.dtype.kind == "f" and not array.ndim):
             raise IndexError(f"an index must hold integers, slices or tensors, got {part!r}")
@@ -63,6 +65,8 @@ def _axes_taken(part: Any) -> int:
 
 def _resolved(x: Tensor, index: Any) -> tuple[Tensor, tuple[Any, ...]]:
     """A view and an index that mean in NumPy what `x[index]` means in PyTorch."""
+    if type(index) is int or type(index) is Tensor:
+        return x, (_part(index),)
     if type(index) is list and len(index) < _MAX_AXES:
         nested = Tensor | list | tuple | slice | np.ndarray | NoneType | EllipsisType
         index = tuple(index) if any(isinstance(part, nested) for part in index) else index
@@ -82,9 +86,44 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     return view[parts]
 
 
+def _passing(values: Tensor) -> Tensor:
+    """Zeros with the gradient of `values`."""
+    return lucid.where(values.isfinite(), values - values.detach(), 0)
+
+
+def _add_at(x: Tensor, parts: tuple[Any, ...], values: Tensor) -> None:
+    index, arrays = parsed_index(parts)
+    total = apply(indexing.index_sum, values, *arrays, index=index, shape=x.shape)
+    overwrite(x, x + total)
+
+
+def _put(x: Tensor, parts: tuple[Any, ...], value: Operand) -> None:
+    if isinstance(value, Tensor) and value.requires_grad and grad_enabled():
+        index, operands = parsed_index(parts)
+        arrays = tuple([each.data for each in operands])
+        # In PyTorch a value that a later one replaces still gets a gradient.
+        if indexing.may_repeat(arrays) and not modes.watchers and not x.is_gpu():
+            survives = indexing.surviving_writes(x.shape, index, arrays)
+            if not survives.all():
+                extra = (0,) * (value.ndim - survives.ndim)
+                zeros = _passing(value[extra].astype(x.data.dtype)).broadcast_to(survives.shape)
+                return _add_at(assign(x, parts, value.detach()), parts, zeros)
+    assign(x, parts, value)
+
+
 @method("__setitem__")
 def setitem(input: Tensor, index: Any, value: Operand) -> None:
-    assign(*_resolved(input, index), value)
+    _put(*_resolved(input, index), value)
+
+
+def _in_range(rule: Callable[..., Tensor], *args: Any, **options: Any) -> Tensor:
+    """In gathers and scatters, a position out of range is a RuntimeError."""
+    try:
+        return rule(*args, **options)
+    except IndexError as error:
+        if isinstance(error, np.exceptions.AxisError):
+            raise
+        raise RuntimeError(str(error)) from None
 
 
 @both()
@@ -94,7 +133,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
         return input.ravel()[:0].reshape(index.shape)
     if input.ndim == 1 and not index.ndim:
         return input.gather(dim, index.ravel()).reshape(())
-    return input.gather(dim, index)
+    return _in_range(input.gather, dim, index)
 
 
 @both()
@@ -203,15 +242,14 @@ def scatter(
         return input.scatter_reduce(dim, index, given, "sum" if reduce == "add" else "prod")
     if isinstance(given, Tensor) and given.requires_grad and grad_enabled():
         # In PyTorch a value that a later one replaces still gets a gradient.
-        out = input.scatter(dim, index, given.detach())
-        passing = lucid.where(given.isfinite(), given - given.detach(), 0)
-        return out.scatter_add(dim, index, passing)
-    return input.scatter(dim, index, given)
+        out = _in_range(input.scatter, dim, index, given.detach())
+        return out.scatter_add(dim, index, _passing(given))
+    return _in_range(input.scatter, dim, index, given)
 
 
 @both(writes=True)
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    return input.scatter_add(dim, *_fitted(input, index, src))
+    return _in_range(input.scatter_add, dim, *_fitted(input, index, src))
 
 
 @both(writes=True)
@@ -237,7 +275,8 @@ def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
     scaled = source if alpha == 1 else (_source(input, source) * alpha).astype(source.data.dtype)
-    return scatter_add(input, *_spread(input, dim, index, scaled))
+    axis, picks, values = _spread(input, dim, index, scaled)
+    return input.scatter_add(axis, *_fitted(input, picks, values))
 
 
 @both(writes=True)
@@ -272,13 +311,10 @@ def index_put_(
     input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     view, parts = _resolved(input, tuple([_WHOLE if x is None else x for x in indices]))
-    if not accumulate:
-        assign(view, parts, _source(input, values))
-        return input
-    index, arrays = parsed_index(parts)
-    wide = values.broadcast_to(view[parts].shape)
-    total = apply(indexing.index_sum, _source(input, wide), *arrays, index=index, shape=view.shape)
-    overwrite(view, view + total)
+    if accumulate:
+        _add_at(view, parts, _source(input, values).broadcast_to(view[parts].shape))
+    else:
+        _put(view, parts, _source(input, values))
     return input
 
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 import lucid
 from lucid import Tensor, special
 from lucid._base.dtypes import floating
@@ -14,6 +16,7 @@ from lucid.torch import _types as types
 from lucid.torch._ops.arithmetic import truncated
 from lucid.torch._ops.creation import cast
 from lucid.torch._ops.table import Operand, axis_of, both, function, method
+from lucid.torch._writes import in_memory_of, read_only
 
 # The functions that are one op, by all their names.
 UNARY: dict[str, Op] = {
@@ -217,14 +220,16 @@ def xlogy(input: Operand, other: Operand) -> Tensor:
 
 @function()
 def real(input: Tensor) -> Tensor:
-    return lucid.real(input) if input.data.dtype.kind == "c" else input
+    if input.data.dtype.kind != "c":
+        return input
+    return in_memory_of(input, np.real, lambda: lucid.real(input))
 
 
 @function()
 def imag(input: Tensor) -> Tensor:
     if input.data.dtype.kind != "c":
         raise RuntimeError(f"imag needs a complex tensor, got {input.data.dtype}")
-    return lucid.imag(input)
+    return in_memory_of(input, np.imag, lambda: lucid.imag(input))
 
 
 @both("conj conj_physical", writes=True)
@@ -252,8 +257,24 @@ def polar(abs: Tensor, angle: Tensor) -> Tensor:
     return lucid.polar(abs, angle)
 
 
-function()(lucid.view_as_complex)
-function()(lucid.view_as_real)
+@function()
+def view_as_real(input: Tensor) -> Tensor:
+    if (array := input.data).dtype.kind != "c":
+        raise RuntimeError(f"view_as_real needs a complex tensor, got {array.dtype}")
+    code = array.dtype.char.lower()
+    return in_memory_of(input, lambda x: x[..., None].view(code), lambda: lucid.view_as_real(input))
+
+
+@function()
+def view_as_complex(input: Tensor) -> Tensor:
+    array = input.data
+    if array.dtype.char not in "fd" or array.shape[-1:] != (2,) or not array.size:
+        return lucid.view_as_complex(input)
+    if array.strides[-1] != array.itemsize:
+        # lucid picks its own layouts, so these pairs may be neighbours in PyTorch.
+        return read_only(lucid.view_as_complex(input))
+    code = array.dtype.char.upper()
+    return in_memory_of(input, lambda x: x.view(code)[..., 0], lambda: lucid.view_as_complex(input))
 
 
 @method()

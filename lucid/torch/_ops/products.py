@@ -1,5 +1,7 @@
 """Products of vectors and matrices."""
 
+import functools
+import re
 import string
 from collections.abc import Sequence
 from types import EllipsisType
@@ -7,7 +9,7 @@ from typing import Any
 
 import lucid
 from lucid import Tensor, einops
-from lucid._base.axes import check_axes
+from lucid._base.axes import broadcast_axes, check_axes
 from lucid.torch._ops.arithmetic import alike
 from lucid.torch._ops.creation import number
 from lucid.torch._ops.pointwise import conj
@@ -69,6 +71,9 @@ def vdot(input: Tensor, other: Tensor) -> Tensor:
 
 def _plus(input: Tensor, product: Tensor, beta: Operand, alpha: Operand) -> Tensor:
     """`beta * input + alpha * product`. With a `beta` of zero, not even a NaN in `input` counts."""
+    is_plain = type(beta) is type(alpha) is int and beta == alpha == 1
+    if is_plain and broadcast_axes(input.data.shape, product.data.shape) is not None:
+        return input + product
     dtype, start = product.data.dtype, expand(input, product.shape)
     beta, alpha = [dtype.type(number(x)).item() for x in (beta, alpha)]
     if beta == 0:
@@ -153,6 +158,12 @@ def _letters(subscripts: Sequence[int | EllipsisType]) -> str:
     return "".join(["..." if each is ... else letters[each] for each in subscripts])
 
 
+@functools.lru_cache(maxsize=256)
+def _spaced(equation: str) -> str:
+    """With spaces between the letters, which lucid could otherwise read as words."""
+    return " ".join(re.findall(r"\.\.\.|->|\S", equation))
+
+
 @function()
 def einsum(equation: Any, *operands: Any) -> Tensor:
     if isinstance(equation, Tensor):
@@ -162,7 +173,7 @@ def einsum(equation: Any, *operands: Any) -> Tensor:
         equation, operands = ",".join(map(_letters, given[1::2])) + result, tuple(given[::2])
     if len(operands) == 1 and isinstance(operands[0], list | tuple):
         operands = tuple(operands[0])
-    return einops.einsum(equation.replace(" ", ""), *operands)
+    return einops.einsum(_spaced(equation), *operands)
 
 
 @both()

@@ -7,7 +7,7 @@ from typing import Any
 import lucid
 from lucid import Tensor
 from lucid._engine import apply
-from lucid._ops import logic
+from lucid._ops import indexing, logic, shapes
 from lucid.torch import _types as types
 from lucid.torch._ops.creation import cast
 from lucid.torch._ops.pointwise import floated
@@ -100,10 +100,13 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 
 def picked(name: str, x: Tensor, dim: int, positions: Tensor, keepdim: bool) -> Any:
-    """The named result for positions that still have the axis `dim`."""
-    values = x.gather(dim, positions)
-    if not keepdim and x.ndim:
-        values, positions = values.squeeze(dim), positions.squeeze(dim)
+    """The named result for positions that still have the axis `dim`, counted from the front."""
+    if not x.ndim:
+        return named(name, values=x.clone(), indices=positions)
+    values = apply(indexing.gather, x, positions, axis=dim, repeats=False)
+    if not keepdim:
+        values = apply(shapes.squeeze, values, axes=(dim,))
+        positions = apply(shapes.squeeze, positions, axes=(dim,))
     return named(name, values=values, indices=positions)
 
 

@@ -9,19 +9,28 @@ import numpy as np
 
 import lucid
 from lucid import Tensor
-from lucid._base.axes import Sizes, broadcast_axes, check_axes, check_axis, check_ints, unpacked
+from lucid._base.axes import (
+    Sizes,
+    broadcast_axes,
+    check_axes,
+    check_axis,
+    check_ints,
+    check_shape,
+    unpacked,
+)
 from lucid._base.dtypes import result_dtype
 from lucid._base.modes import modes
 from lucid._engine import apply, wrap
 from lucid._kernels import owner_of
-from lucid._ops import shapes
+from lucid._ops import aliasing, shapes
 from lucid.torch import _types as types
 from lucid.torch._errors import refuse
 from lucid.torch._ops.creation import clone, contiguous, number, shape_from
 from lucid.torch._ops.table import Dims, axis_of, both, function, method
-from lucid.torch._writes import address_of, anchored
+from lucid.torch._writes import address_of, anchored, in_memory_of, read_only
 
 Tensors = Sequence[Tensor]
+_SEQUENCES = (list, tuple)
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
@@ -48,8 +57,7 @@ def view(input: Tensor, *sizes: Any, size: Sizes | None = None, dtype: Any = Non
     if not input._is_shared and array.flags.writeable and not input.is_leaf:
         input.data = out.data.reshape(array.shape)
         return input.reshape(out.shape)
-    out.data.flags.writeable = False  # A write to this copy would be lost.
-    return out
+    return read_only(out)
 
 
 @method()
@@ -64,6 +72,8 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
 
 @both()
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    if input.ndim and axis_of(input, start_dim) == axis_of(input, end_dim):
+        return input
     return input.flatten(start_dim, end_dim)
 
 
@@ -164,7 +174,7 @@ def sum_to_size(input: Tensor, *sizes: Sizes, size: Sizes | None = None) -> Tens
     shape = shape_from(sizes, size)
     if (axes := broadcast_axes(shape, input.shape)) is None:
         raise RuntimeError(f"size must broadcast to {input.shape}, got {shape}")
-    return input if shape == input.shape else input.sum(axes).reshape(shape)
+    return input if shape and shape == input.shape else input.sum(axes).reshape(shape)
 
 
 @method()
@@ -175,13 +185,13 @@ def repeat(input: Tensor, *counts: Sizes, repeats: Sizes | None = None) -> Tenso
     return tile(input, reps)
 
 
-def _unshared(out: Tensor, input: Tensor) -> Tensor:
+def unshared(out: Tensor, input: Tensor) -> Tensor:
     return out.clone() if input.is_gpu() or np.may_share_memory(out.data, input.data) else out
 
 
 @both()
 def tile(input: Tensor, *counts: Sizes, dims: Sizes | None = None) -> Tensor:
-    return _unshared(input.tile(shape_from(counts, dims)), input)
+    return unshared(input.tile(shape_from(counts, dims)), input)
 
 
 @both()
@@ -195,7 +205,7 @@ def repeat_interleave(
     if repeats is None:
         input, repeats = lucid.arange(len(input)), input
     counts = repeats.tolist() if isinstance(repeats, Tensor) else repeats
-    return _unshared(input.repeat(counts, dim if input.ndim else None), input)
+    return unshared(input.repeat(counts, dim if input.ndim else None), input)
 
 
 @both()
@@ -243,28 +253,48 @@ def storage_offset(input: Tensor) -> int:
     return (address_of(array) - address_of(input._holder.data)) // array.itemsize
 
 
-def _strided(size: Sizes, strides: Sizes, offset: int) -> Tensor:
+def _strided(size: Sequence[int], strides: Sequence[int], offset: int) -> Tensor:
     positions = lucid.full((), offset)
-    for count, step in zip(check_ints("size", size, 0), check_ints("stride", strides), strict=True):
+    for count, step in zip(size, strides, strict=True):
         positions = positions.unsqueeze(-1) + lucid.arange(count) * step
     return positions
+
+
+def _may_overlap(size: Sequence[int], strides: Sequence[int]) -> bool:
+    reach = 0
+    for step, count in sorted(zip(strides, size, strict=True)):
+        if count > 1 and step <= reach:
+            return True
+        reach += step * (count - 1)
+    return False
 
 
 @both()
 def as_strided(
     input: Tensor, size: Sizes, stride: Sizes, storage_offset: int | None = None
 ) -> Tensor:
-    """A read-only copy, where PyTorch gives a view."""
+    """A view, which is read-only if its elements may overlap."""
     base: Any = input._holder
-    own_offset = (address_of(input.data) - address_of(base.data)) // input.data.itemsize
-    storage_offset = own_offset if storage_offset is None else storage_offset
+    shape, steps, array = check_shape(size, "size"), check_shape(stride, "stride"), input.data
+    if storage_offset is None:
+        storage_offset = (address_of(array) - address_of(base.data)) // array.itemsize
     memory = base.transpose(np.argsort([-n for n in base.data.strides], stable=True).tolist())
     is_whole = memory.data.flags.c_contiguous and memory.size == owner_of(base.data).size
     refuse("as_strided", input=not is_whole)
-    positions = _strided(size, stride, storage_offset)
-    out = memory.ravel()[positions.ravel()].reshape(positions.shape)
-    out.data.flags.writeable = False
-    return out
+    line, strides = memory.ravel(), [step * array.itemsize for step in steps]
+    if not all(shape):
+        return line[:0].reshape(shape)
+
+    def copy() -> Tensor:
+        return line[_strided(shape, steps, storage_offset).ravel()].reshape(shape)
+
+    if input.is_gpu():
+        return read_only(copy())
+    view = np.ndarray(shape, array.dtype, line.data, storage_offset * array.itemsize, strides)
+    if not _may_overlap(shape, steps):
+        return apply(aliasing.read_view, line, window=aliasing.Window.between(line.data, view))
+    view.flags.writeable = False
+    return in_memory_of(line, lambda _: view, copy)
 
 
 @both("split unsafe_split")
@@ -319,8 +349,11 @@ _even_split("dsplit", 2, 3)
 
 
 def _listed(tensors: Tensors) -> Tensors:
-    if not isinstance(tensors, list | tuple) or not all(isinstance(x, Tensor) for x in tensors):
+    if not isinstance(tensors, _SEQUENCES):
         raise TypeError(f"tensors must be a list or tuple of tensors, got {type(tensors).__name__}")
+    for x in tensors:
+        if not isinstance(x, Tensor):
+            raise TypeError(f"tensors must hold tensors, got {type(x).__name__}")
     return tensors
 
 
@@ -328,8 +361,10 @@ def _listed(tensors: Tensors) -> Tensors:
 def cat(tensors: Tensors, dim: int = 0) -> Tensor:
     # An empty vector may be joined to anything.
     kept = [x for x in _listed(tensors) if x.shape != (0,)]
+    if not tensors:
+        raise ValueError("tensors must hold at least one tensor")
     if len(kept) == len(tensors):
-        return lucid.concatenate(tensors, dim)
+        return apply(shapes.concatenate, *tensors, axis=check_axis(dim, tensors[0].ndim, "dim"))
     dtype = result_dtype([x.data for x in tensors])
     return (lucid.concatenate(kept, dim) if kept else lucid.concatenate(tensors)).astype(dtype)
 
@@ -422,14 +457,16 @@ def flip(input: Tensor, *axes: Sizes, dims: Sizes | None = None) -> Tensor:
     return input.flip(unpacked(axes) if dims is None else dims)
 
 
-@both()
-def fliplr(input: Tensor) -> Tensor:
-    return input.flip(check_axis(1, input.ndim))
+def _flipping(name: str, axis: int) -> None:
+    @both(name)
+    def flipped(input: Tensor) -> Tensor:
+        if input.ndim <= axis:
+            raise RuntimeError(f"{name} needs more than {axis} axes, got shape {input.shape}")
+        return input.flip(axis)
 
 
-@both()
-def flipud(input: Tensor) -> Tensor:
-    return input.flip(check_axis(0, input.ndim))
+_flipping("flipud", 0)
+_flipping("fliplr", 1)
 
 
 @both()
@@ -439,6 +476,8 @@ def roll(input: Tensor, shifts: Sizes, dims: Dims = None) -> Tensor:
 
 @both()
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    if len(dims) != 2:
+        raise RuntimeError(f"dims must name two axes, got {dims}")
     first, second = check_axes(dims, input.ndim, "dims")
     turned = input.flip([(), (second,), (first, second), (first,)][k % 4])
     return turned.swapaxes(first, second) if k % 2 else turned

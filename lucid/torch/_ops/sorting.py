@@ -14,6 +14,7 @@ from lucid.torch._ops.reductions import check_inexact, filled_axes, picked
 from lucid.torch._ops.shapes import along, movedim
 from lucid.torch._ops.table import Operand, axis_of, both, function
 from lucid.torch._types import DType, named
+from lucid.torch._writes import detached
 
 
 @both()
@@ -255,6 +256,8 @@ def histogramdd(
     density: bool = False,
 ) -> Any:
     dtype, columns = input.data.dtype, input.detach().reshape(-1, input.shape[-1]).unbind(1)
+    if not isinstance(bins, int) and len(bins) != len(columns):
+        raise RuntimeError(f"bins must have {len(columns)} entries, got {len(bins)}")
     edges: list[Tensor] = []
     cells, inside, volume = lucid.tensor(0), lucid.tensor(True), lucid.ones((), dtype=dtype)
     for x, given in zip(
@@ -263,7 +266,7 @@ def histogramdd(
         if not isinstance(given, Tensor):
             bounds = range and range[2 * len(edges) : 2 * len(edges) + 2]
             given = _even_edges(*_extent(x, bounds, 0.5), given, dtype)
-        edges.append(given.detach())
+        edges.append(detached(given))
         places = (lucid.searchsorted(given, x, right=True) - 1).clip(0, given.size - 2)
         cells = cells * (given.size - 1) + places
         inside = inside & (x >= given[0]) & (x <= given[-1])
@@ -285,4 +288,4 @@ def histogram(
 ) -> Any:
     points = input.reshape(input.size, 1)
     hist, (edges,) = histogramdd(points, [bins], range=range, weight=weight, density=density)
-    return named("histogram", hist=hist, bin_edges=edges)
+    return named("histogram", hist=hist, bin_edges=edges.clone())

@@ -80,6 +80,6 @@ def axis_of(x: Tensor, dim: int) -> int:
 
 def axes_of(x: Tensor, dim: Dims) -> tuple[int, ...]:
     """The axes of a reduction. None and an empty sequence both mean all."""
-    if dim is None or (isinstance(dim, tuple | list) and not dim):
+    if dim is None or (isinstance(dim, (tuple, list)) and not dim):
         return tuple(range(x.ndim))
     return check_axes(dim, x.ndim or 1, "dim")[: x.ndim]

@@ -73,7 +73,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 
 @translated
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
-    return stored(input, L.relu6(input), inplace)
+    return stored(input, L.relu6(input).astype(input.data.dtype), inplace)
 
 
 @translated

@@ -11,6 +11,7 @@ from lucid.nn.functional._windows import batched, check_sizes
 from lucid.torch._bridge import translated
 from lucid.torch._errors import unsupported
 from lucid.torch._ops.creation import number
+from lucid.torch._ops.shapes import unshared
 from lucid.torch.nn.functional._linear import Sizes
 
 __all__ = [
@@ -127,12 +128,12 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
 
 @translated
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
-    return L.pixel_shuffle(input, upscale_factor)
+    return unshared(L.pixel_shuffle(input, upscale_factor), input)
 
 
 @translated
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
-    return L.pixel_unshuffle(input, downscale_factor)
+    return unshared(L.pixel_unshuffle(input, downscale_factor), input)
 
 
 @translated

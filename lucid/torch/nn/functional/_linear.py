@@ -81,6 +81,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 @translated
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    refuse("bilinear", integer_input=input1.data.dtype.kind in "biu")
     return L.bilinear(input1, input2, weight, bias)
 
 
@@ -95,7 +96,8 @@ def _conv(dims: int) -> Callable[..., object]:
         groups: int = 1,
     ) -> Tensor:
         check_same_dtype(input, weight)
-        refuse(f"conv{dims}d", complex_input=input.data.dtype.kind == "c")
+        kind = input.data.dtype.kind
+        refuse(f"conv{dims}d", complex_input=kind == "c", integer_input=kind in "biu")
         if (
             isinstance(padding, str)
             and padding == "same"
@@ -120,6 +122,7 @@ def _conv_transpose(dims: int) -> Callable[..., object]:
         dilation: Sizes = 1,
     ) -> Tensor:
         check_same_dtype(input, weight)
+        refuse(f"conv_transpose{dims}d", integer_input=input.data.dtype.kind in "biu")
         options = stride, padding, output_padding, dilation, groups
         return convolve_transposed(dims, input, weight, bias, *options)
 

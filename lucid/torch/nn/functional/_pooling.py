@@ -13,6 +13,7 @@ from lucid.nn import functional as L
 from lucid.nn.functional._pooling import OutputSize, check_window, mean_kind, pool, pool_adaptively
 from lucid.nn.functional._windows import check_sizes
 from lucid.torch._bridge import translated
+from lucid.torch._errors import refuse
 from lucid.torch.nn.functional._linear import Sizes
 
 __all__ = [
@@ -145,6 +146,7 @@ def _avg_pool(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
+    refuse(f"avg_pool{dims}d", integer_input=input.data.dtype.kind in "biu")
     window = check_window(dims, kernel_size, _stride(stride), padding)
     out = pool(dims, mean_kind(bool(count_include_pad)), input, *window, bool(ceil_mode))
     if divisor_override == 0:
