@@ -158,16 +158,20 @@ def _mlx_gradient(function: Function, needs: Needs, values: _Operands, options: 
     """The function is traced again, but MLX computes only what the gradients read."""
     values = [x.copy() if isinstance(x, np.ndarray) else x for x in values]
 
-    def of_needed(*needed: mx.array) -> mx.array:
-        remaining = iter(needed)
-        pairs = zip(values, needs, strict=True)
-        return function(*[next(remaining) if need else x for x, need in pairs], **options)
-
     @streamed
-    def vjp(grad: GpuArray) -> list[GpuArray | None]:
+    def vjp(grad: Any) -> list[GpuArray | None]:
+        grads = grad if isinstance(grad, list) else [grad]
+        seeds = {at: x.value for at, x in enumerate(grads) if x is not None and x.size}
+
+        def of_needed(*needed: mx.array) -> list[mx.array]:
+            remaining = iter(needed)
+            pairs = zip(values, needs, strict=True)
+            out = function(*[next(remaining) if need else x for x, need in pairs], **options)
+            return [out[at] for at in seeds] if isinstance(out, tuple) else [out]
+
         primals = [lift(x) for x, need in zip(values, needs, strict=True) if need]
-        if grad.size:
-            found = iter(mx.vjp(of_needed, primals, [grad.value])[1])
+        if seeds:
+            found = iter(mx.vjp(of_needed, primals, list(seeds.values()))[1])
         else:
             found = map(mx.zeros_like, primals)
         return [GpuArray(next(found)) if need else None for need in needs]

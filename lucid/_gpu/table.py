@@ -20,6 +20,7 @@ from lucid._base.generator import generator
 from lucid._gpu import indexing, layers
 from lucid._gpu.array import Window
 from lucid._gpu.indexing import Basic, Shape, Step, blank
+from lucid._gpu.recurrent import recurrent_stack
 from lucid._gpu.runtime import DType, Operand, common_dtype, dtype_of, lift
 from lucid._ops import (
     activation,
@@ -39,6 +40,7 @@ from lucid._ops import (
     logic,
     matmul,
     pooling,
+    recurrent,
     reductions,
     scattering,
     searching,
@@ -379,6 +381,7 @@ FUNCTIONS: dict[Op, Function] = {
     attention.attention: layers.attention,
     dropout.dropout_mask: layers.dropout_mask,
     embedding.limit_norms: layers.limit_norms,
+    recurrent.recurrent_stack: recurrent_stack,
     conv.conv: layers.conv,
     conv.conv_transpose: layers.conv_transpose,
     conv.conv_weight_grad: layers.conv_weight_grad,

@@ -160,7 +160,15 @@ class Tensor(Reshaping):
 
     def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
         """Return a name such as "torch.FloatTensor", or cast to such a type or to a dtype."""
-        return _TYPE_NAMES[self.dtype] if dtype is None else self.to(types.dtype_for_type(dtype))
+        if dtype is None:
+            return _TYPE_NAMES[self.dtype].replace(
+                "torch.", "torch.mps." if self.is_mps else "torch."
+            )
+        if isinstance(dtype, types.dtype):
+            return self.to(dtype)
+        # A class or its name also says where.
+        plain = dtype.replace(".mps.", ".") if isinstance(dtype, str) else dtype
+        return self.to(CPU if plain == dtype else MPS, types.dtype_for_type(plain))
 
     T = _computed(lambda x: x.T, "T")
     mT = _computed(lambda x: x.mT, "mT")

@@ -120,6 +120,10 @@ LAYERS = {
         nn.GRU(6, 5, 2, dropout=0.3, bidirectional=True),
         lambda layer, x: rnn.pad_packed_sequence(layer(packed(x))[0]),
     ),
+    "a cell of one's own": lambda: (
+        nn.Recurrent(nn.LSTMCell(6, 5), bidirectional=True),
+        lambda layer, x: [layer(packed(x))[0].data, layer(x)],
+    ),
     "MinGRU": lambda: (nn.MinGRU(6, 5), lambda layer, x: rnn.unpack_sequence(layer(packed(x))[0])),
     "Mamba": lambda: (nn.Mamba(6), lambda layer, x: layer(packed(x))[0].data),
     "CRF": lambda: (nn.CRF(6, batch_first=False), tagged),
@@ -151,6 +155,7 @@ LAYERS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:lucid.compile")
 @pytest.mark.parametrize("name", LAYERS)
 def test_layer(name):
     model, call = LAYERS[name]()
@@ -162,6 +167,40 @@ def test_layer(name):
             *[x.grad] * (x.grad is not None),
         ]
 
+    assert_agree(*on_both(model, compute), name)
+
+
+RECURRENT = {
+    "RNN": lambda **options: nn.RNN(6, 5, 2, "relu", bias=False, **options),
+    "GRU": lambda **options: nn.GRU(6, 5, 2, **options),
+    "LSTM": lambda **options: nn.LSTM(6, 5, 2, proj_size=4, **options),
+}
+FORMS = {
+    "dense": lambda x: x,
+    "one step": lambda x: x[:, :1],
+    "unsorted, with an empty sequence": lambda x: rnn.pack_padded_sequence(
+        x, [2, 0, 4], True, False
+    ),
+    "sorted": lambda x: rnn.pack_padded_sequence(x, [3, 3, 1], True),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", RECURRENT)
+def test_recurrent_layer_with_a_first_state(name, form, reads):
+    def compute(layer, device):
+        x, h, c = (
+            lucid.tensor(noise(0, *shape, dtype="float32"), True, device=device)
+            for shape in [(3, 4, 6), (4, 3, layer.proj_size or 5), (4, 3, 5)]
+        )
+        out, state = layer(FORMS[form](x), (h, c) if name == "LSTM" else h)
+        found = with_gradients(
+            layer, [out[0] if isinstance(out, tuple) else out, *tensors_in(state)]
+        )
+        assert not reads
+        return [*found, *[each.grad for each in (x, h, c) if each.grad is not None]]
+
+    model = RECURRENT[name](batch_first=True, bidirectional=True, dropout=0.3)
     assert_agree(*on_both(model, compute), name)
 
 

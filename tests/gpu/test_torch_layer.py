@@ -74,6 +74,7 @@ def test_what_is_made_from_a_tensor_stays_on_its_device():
     assert all(each.is_mps for each in (*made, pickle.loads(pickle.dumps(x))))
     assert x.to("mps") is x and x.to("cpu", torch.float64).dtype is torch.float64
     assert (repr(x), x.get_device()) == ("tensor([1., 1.], device='mps:0')", 0)
+    assert x.type(torch.LongTensor).is_cpu and torch.arange(2).type(x.type()).is_mps
     assert x.numpy(force=True).tolist() == x.tolist() == [1, 1]
 
 

@@ -13,6 +13,7 @@ from lucid._base.checks import check_flag
 from lucid._functions.elementwise import where
 from lucid._functions.joining import concatenate, stack
 from lucid._tensor import Tensor, check_tensor, wrap
+from lucid._tensor.moving import beside
 from lucid._tensor.nesting import map_tensors, nested_tensors
 from lucid.nn import functional as F
 from lucid.nn._module import Module, check_module
@@ -54,7 +55,7 @@ def _kept_where(running: Tensor, state: Any, old: Any) -> Any:
 
 def _rows(data: Tensor, rows: Array) -> Tensor:
     is_table = data.ndim == 2 and data.data.dtype.kind == "f"
-    return F.embedding(wrap(rows), data) if is_table else data[wrap(rows)]
+    return F.embedding(beside(rows, data), data) if is_table else data[wrap(rows)]
 
 
 class _Loop:
@@ -180,7 +181,9 @@ class Recurrent(Module):
         last = np.maximum(running.sum(0) - 1, 0)
         steps = np.minimum(np.arange(len(counts))[:, None], last)
         rows = (counts.cumsum() - counts)[last - steps if side else steps] + columns * running[0]
-        output, state = self._in_pieces(side, _rows(pack.data, rows), state, wrap(running))
+        output, state = self._in_pieces(
+            side, _rows(pack.data, rows), state, beside(running, pack.data)
+        )
         places = np.empty(packing.rows, np.int64)
         places[rows[running]] = np.flatnonzero(running)
         if order is not None:
