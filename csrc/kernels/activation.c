@@ -131,6 +131,11 @@ GRADIENT(mish) {
     return grad * share * (n + 4 * x * (e * (e + 1) * share));
 }
 
+/* A NaN at a place that nothing used, such as padding, passes nothing on. */
+INLINE vec where_used(vec grad, vec result) {
+    return vec_select(grad == 0, grad, result);
+}
+
 #define DEFINE_LOOP(name)                                                                          \
     static void name##_blocks(const void *context, ptrdiff_t begin, ptrdiff_t end) {               \
         const Activation *job = context;                                                           \
@@ -140,8 +145,12 @@ GRADIENT(mish) {
         end = min_size(end * BLOCK, job->count);                                                   \
         for (ptrdiff_t i = begin * BLOCK; i < end; i += LANES) {                                   \
             vec value = vec_load_part(x + i, end - i);                                             \
-            value =                                                                                \
-                grad ? name##_grad(value, vec_load_part(grad + i, end - i), p) : name(value, p);   \
+            if (grad) {                                                                            \
+                vec outer = vec_load_part(grad + i, end - i);                                      \
+                value = where_used(outer, name##_grad(value, outer, p));                           \
+            } else {                                                                               \
+                value = name(value, p);                                                            \
+            }                                                                                      \
             vec_store_part(out + i, value, end - i);                                               \
         }                                                                                          \
     }

@@ -64,8 +64,8 @@
     op(atan2_grad, 3, 4, atan2_slope(b, c) * a) \
     op(sin_grad, 2, 4, a * vec_cos(b)) \
     op(cos_grad, 2, 4, -a * vec_sin(b)) \
-    op(tanh_grad, 2, 1, a * ((real)1 - b * b)) \
-    op(sigmoid_grad, 2, 1, a * ((real)1 - b) * b) \
+    op(tanh_grad, 2, 1, vec_select(a == (real)0, a, a * ((real)1 - b * b))) \
+    op(sigmoid_grad, 2, 1, vec_select(a == (real)0, a, a * ((real)1 - b) * b)) \
     op(erf_grad, 2, 3, a * (real)1.1283791670955126 * vec_exp(-b * b))
 /* clang-format on */
 

@@ -210,8 +210,19 @@ def test_a_visible_nan_reaches_what_depends_on_it():
     assert np.isfinite(grad_v).all()
 
 
-def test_nan_in_padding_reaches_no_weight_of_a_transformer_layer():
-    layer = lucid.nn.TransformerEncoderLayer(8, 2, 16, 0.0)
+SMOOTH = [F.gelu, F.silu, F.mish, F.elu, F.selu, F.softplus, F.hardswish, F.tanh, F.sigmoid]
+
+
+@pytest.mark.parametrize("function", [*SMOOTH, lambda x: F.gelu(x, "tanh")])
+def test_an_activation_passes_nan_on_only_where_it_is_used(isa, dtype, function):
+    x = lucid.tensor(np.array([NAN, NAN, INF, -INF, 1] * 7, dtype), requires_grad=True)
+    function(x).backward(gradient=np.array([0, 1, 0, 0, 0] * 7, dtype))
+    np.testing.assert_array_equal(x.grad, [0, NAN, 0, 0, 0] * 7)
+
+
+@pytest.mark.parametrize("activation", [F.relu, F.gelu])
+def test_nan_in_padding_reaches_no_weight_of_a_transformer_layer(activation):
+    layer = lucid.nn.TransformerEncoderLayer(8, 2, 16, 0.0, activation)
     padding = np.arange(5) >= np.array([[5], [3]])
 
     def gradients(filler):
@@ -223,3 +234,8 @@ def test_nan_in_padding_reaches_no_weight_of_a_transformer_layer():
 
     for found, expected in zip(gradients(NAN), gradients(0), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4, equal_nan=False)
+
+
+def test_gaussian_likelihood_of_an_error_whose_square_overflows():
+    loss = F.gaussian_nll_loss(lucid.tensor([1e25]), lucid.zeros(1), 1e30)
+    assert loss.item() == pytest.approx(5e19)

@@ -47,7 +47,8 @@ def gaussian_nll_loss(
     if (var < 0).any():
         raise ValueError(f"gaussian_nll_loss: var must not be negative, got {var.min().item()}")
     var = where(var < eps, var - var.detach() + eps, var)
-    losses = (var.log() + (mean - target).square() / var) / 2
+    errors = mean - target
+    losses = (var.log() + errors * (errors / var)) / 2  # The square alone might overflow.
     if check_optional_flag("full", full):
         losses = losses + math.log(2 * math.pi) / 2
     return reduced(losses, reduction, dtype)
