@@ -107,8 +107,8 @@ def check_flag(name: str, value: object) -> bool:
     if value is True or value is False:
         return value
     is_number = hasattr(value, "__index__") or hasattr(value, "dtype")
-    is_single = all(size == 1 for size in getattr(value, "shape", ()))
-    if not (is_number and is_single and value in (0, 1)):
+    shape = None if isinstance(value, type) else getattr(value, "shape", ())
+    if not (is_number and shape is not None and math.prod(shape) == 1 and value in (0, 1)):
         raise TypeError(f"{name} must be True or False, got {value!r}")
     return bool(value)
 

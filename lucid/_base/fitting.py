@@ -1,5 +1,6 @@
 """Whether values keep their meaning in another dtype."""
 
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from lucid._base.arrays import Array
 from lucid._base.devices import DeviceArray
 
-__all__ = ["check_fit", "fitted"]
+__all__ = ["check_fill", "check_fit", "fitted"]
 
 
 def _always_fits(own: np.dtype[Any], dtype: np.dtype[Any], overflows: bool) -> bool:
@@ -16,7 +17,9 @@ def _always_fits(own: np.dtype[Any], dtype: np.dtype[Any], overflows: bool) -> b
     )
 
 
-def _misfits(array: Array, dtype: np.dtype[Any], rounds: bool, overflows: bool) -> Array:
+def _misfits(
+    array: Array, dtype: np.dtype[Any], rounds: bool = False, overflows: bool = False
+) -> Array:
     """The values that would change by more than a float's rounding."""
     if _always_fits(array.dtype, dtype, overflows):
         return np.empty(0)
@@ -54,9 +57,25 @@ def check_fit(
         raise ValueError(f"{name} must fit dtype {dtype}, got {misfits[0]}")
 
 
+def check_fill(name: str, value: Any, dtype: np.dtype[Any]) -> Any:
+    """Return `value`, if it is one number that `dtype` can hold. Only a float may be rounded."""
+    if type(value) in (int, float) and value in (0, 1):
+        return value
+    if not isinstance(value, Number | np.bool_):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    array = np.asarray(value)
+    try:
+        fits = not _misfits(array.astype(float) if array.dtype == object else array, dtype).size
+    except OverflowError:
+        fits = False
+    if not fits:
+        raise ValueError(f"{name} must be a number that {dtype} can hold, got {value!r}")
+    return value.real if array.dtype.kind == "c" != dtype.kind else value
+
+
 def fitted(array: Array, dtype: np.dtype[Any]) -> Array:
     """Return saved values in `dtype`. A float may be rounded; any other change is a ValueError."""
-    misfits = _misfits(array, dtype, False, False)
+    misfits = _misfits(array, dtype)
     if misfits.size:
         raise ValueError(f"must hold values that fit {dtype}, got {misfits[0]}")
     return (

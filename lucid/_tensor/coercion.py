@@ -19,13 +19,22 @@ _NUMBERS = frozenset((int, float, bool, complex))
 _PYTHON_TYPES = {"f": float, "c": complex}
 
 
-def _has_own_dtype(data: object) -> bool:
-    """Whether the data is an array, or nested lists that begin with one."""
-    if isinstance(data, np.generic):
-        return True
+def _first(data: object) -> object:
     while isinstance(data, list | tuple) and data:
         data = data[0]
-    return hasattr(data, "__array__") and not isinstance(data, np.generic)
+    return data
+
+
+def _exact_integers(name: str, data: object, rounded: Array) -> Array:
+    """NumPy makes floats of signed and unsigned 64-bit integers that meet, as in `[2**63, 1]`."""
+    items = np.array(data, object)
+    if not all(isinstance(item, int | np.integer) for item in items.flat):
+        return rounded
+    numbers = [int(item) for item in items.flat]
+    low, high = min(numbers), max(numbers)
+    if low < 0 and high >= 2**63:
+        raise ValueError(f"{name} must hold integers that fit one dtype, got {low} and {high}")
+    return np.array(numbers, np.int64 if high < 2**63 else np.uint64).reshape(items.shape)
 
 
 def to_array(
@@ -51,7 +60,13 @@ def to_array(
         raise TypeError(f"{name} must be a tensor, an array, a number or a list, got {found}")
     if array is not data and isinstance(data, np.ndarray) and np.any(getattr(data, "mask", False)):
         warn_user(f"a tensor has no mask, so the masked values of {name} count; use its .filled()")
-    if array is data or _has_own_dtype(data):
+    first = _first(data)
+    if kind == "f" and isinstance(first, int | np.integer) and array.size:
+        is_float = floats if dtype is None else numpy_dtype(dtype).kind in "fc"
+        if not is_float and (array := _exact_integers(name, data, array)).dtype.kind != "f":
+            data, first, kind = array.tolist(), None, array.dtype.kind
+    # An array keeps its dtype, also at the start of nested lists; a NumPy number only alone.
+    if hasattr(first, "__array__") and (first is data or not isinstance(first, np.generic)):
         if dtype is None and array.dtype.isbuiltin == 1 and array.dtype.char not in "gG":
             return array
         return cast(array, numpy_dtype(array.dtype if dtype is None else dtype, array.dtype))

@@ -156,6 +156,9 @@ class Elementwise(Operators[TensorT]):
             "posinf": largest if posinf is None else _replacement("posinf", posinf),
             "neginf": -largest if neginf is None else _replacement("neginf", neginf),
         }
+        for name, value in options.items() if is_float else ():
+            if largest < abs(value) < math.inf:
+                check_fit(name, value, self.data.dtype, overflows=False)
         return apply(guarded.nan_to_num, self, **options) if is_float else self.clone()
 
     def add(self, b: Operand, /) -> TensorT:

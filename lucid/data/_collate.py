@@ -74,7 +74,10 @@ def _stack(values: Sequence[Any], path: Path) -> Any:
                 f"{tensor.shape} at position {position}; for sequences of unequal length, use "
                 "collate_fn=pad_collate or pack_collate"
             )
-    return lucid.stack(tensors)
+    stacked = lucid.stack(tensors)
+    if stacked.data.dtype.kind == "f" and all(t.data.dtype.kind in "biu" for t in tensors):
+        return Tensor([tensor.tolist() for tensor in tensors])  # Signed integers met uint64.
+    return stacked
 
 
 def default_collate(batch: Sequence[Any]) -> Any:

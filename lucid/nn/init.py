@@ -16,11 +16,12 @@ from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_number
 from lucid._base.devices import DeviceArray
 from lucid._base.dtypes import compute_dtype
+from lucid._base.fitting import check_fill
 from lucid._base.generator import Generator, draw_from
 from lucid._base.generator import generator as _numbers
 from lucid._engine import stamp
-from lucid._tensor import Tensor, check_tensor
-from lucid.nn.functional._borders import check_fill
+from lucid._tensor import Tensor
+from lucid.nn._parameter import check_not_lazy
 
 __all__ = [
     "calculate_gain",
@@ -62,7 +63,7 @@ def _finite(name: str, value: float, minimum: float = -math.inf) -> float:
 
 
 def _float_array(tensor: Tensor, min_axes: int = 0) -> Array:
-    array = check_tensor("tensor", tensor).data
+    array = check_not_lazy("tensor", tensor).data
     if array.dtype.kind != "f":
         raise TypeError(f"tensor must have a floating-point dtype, got {array.dtype}")
     if array.ndim < min_axes:
@@ -99,7 +100,7 @@ def _fill(array: Array, draw: Callable[[Array], None]) -> None:
 
 def constant(tensor: Tensor, val: float) -> None:
     """Fill the tensor with `val`, which its dtype must be able to hold."""
-    array = check_tensor("tensor", tensor).data
+    array = check_not_lazy("tensor", tensor).data
     number = np.asarray(val.data if isinstance(val, Tensor) else val)
     if number.size != 1 or number.dtype.kind not in "biufc":
         raise TypeError(f"val must be a number, got {val!r}")

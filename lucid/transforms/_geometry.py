@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from lucid._base.checks import check_choice, check_int, check_number
+from lucid._base.fitting import check_fill
 from lucid._ops import images as rules
 from lucid._tensor import Tensor, apply
 from lucid.nn import functional as F
-from lucid.nn.functional._borders import PADDING_MODES, check_fill
+from lucid.nn.functional._borders import PADDING_MODES
 from lucid.nn.functional._image_checks import Sizes, ints_per_axis, listed, per_axis
 from lucid.nn.functional._resampling import SAMPLING_MODES, check_resizing_mode
 from lucid.transforms._base import ImageTransform, SometimesTransform

@@ -79,3 +79,11 @@ def test_packing_keeps_samples_and_labels_together():
     assert labels.tolist() == [2, 4, 1]
     for unpacked, original in zip(rnn.unpack_sequence(packed), sequences, strict=True):
         assert_close(unpacked, original)
+
+
+@pytest.mark.parametrize("kinds", [(int, int), (np.uint64, int), (np.uint64, np.int64)])
+def test_large_integers_such_as_hashes_keep_every_digit(kinds):
+    batch = default_collate([kinds[0](2**63 + 1), kinds[1](1)])
+    assert batch.data.dtype == np.uint64 and batch.tolist() == [2**63 + 1, 1]
+    with pytest.raises(ValueError, match=f"fit one dtype, got -1 and {2**63}"):
+        default_collate([kinds[0](2**63), kinds[1](-1)])

@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -61,3 +62,15 @@ def test_a_failed_call_or_load_leaves_it_lazy():
             call()
         assert type(model[0]) is nn.LazyConv1d and model[0].weight.size == 0
     assert model(lucid.ones(1, 6, 3)).shape == (1, 2, 1)
+
+
+@pytest.mark.parametrize("duplicate", [lambda layer: layer, copy.deepcopy])
+def test_initialising_is_refused_until_it_would_last(duplicate):
+    layer = duplicate(nn.LazyLinear(3))
+    with pytest.raises(ValueError, match="call or load the layer first"):
+        nn.init.xavier_uniform(layer.weight)
+    with pytest.raises(ValueError, match="call or load the layer first"):
+        nn.init.constant(layer.bias, 2)
+    layer(lucid.ones(4))
+    nn.init.constant(layer.bias, 2)
+    assert layer.bias.tolist() == [2, 2, 2]

@@ -125,3 +125,24 @@ def test_bfloat16_becomes_float32():
     for values in (torch.tensor([1.5]).bfloat16(), np.array([1.5], ml_dtypes.bfloat16)):
         x = lucid.tensor(values)
         assert x.tolist() == [1.5] and x.dtype == lucid.Float32
+
+
+def test_a_list_of_integers_never_becomes_floats_unasked():
+    for dtype in None, "uint64":
+        assert lucid.tensor([[1], [2**63 + 1]], dtype=dtype).tolist() == [[1], [2**63 + 1]]
+    assert lucid.tensor([np.uint64(2**53 + 1), -1]).tolist() == [2**53 + 1, -1]
+    assert lucid.tensor([2**63, -1], dtype="float64").tolist() == [2.0**63, -1]
+    assert lucid.tensor([2**63, 0.5]).dtype == lucid.Float32
+    with pytest.raises(OverflowError):
+        lucid.tensor([2**63, 1], dtype="int64")
+
+
+def test_a_dtype_in_the_place_of_a_flag_is_named():
+    with pytest.raises(TypeError, match=r"requires_grad must be True or False, got .*float32"):
+        lucid.tensor([1.0], np.float32)
+
+
+@pytest.mark.parametrize("name", ["nan", "posinf", "neginf"])
+def test_a_replacement_for_nan_must_fit(name):
+    with pytest.raises(ValueError, match=f"{name} must fit dtype float16, got 1000000000"):
+        lucid.ones(1, dtype="float16").nan_to_num(**{name: 1e9})

@@ -16,6 +16,7 @@ from lucid._tensor import Tensor, check_tensor
 from lucid.nn._layers import conv, image_norm
 from lucid.nn._layers.linear import Linear
 from lucid.nn._module import Module
+from lucid.nn._parameter import mark_unsized
 from lucid.nn.functional._image_checks import Sizes
 from lucid.nn.functional._windows import Padding
 
@@ -51,6 +52,7 @@ class _Lazy(Module):
     def _resize(self, size: int) -> None:
         for name, tensor in (*self._parameters.items(), *self._buffers.items()):
             if tensor is not None:
+                mark_unsized(tensor, not size)
                 shape = list(tensor.shape)
                 if name in self._growing:
                     shape[self._growing[name]] = size // self._size_per_entry()

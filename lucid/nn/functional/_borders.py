@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Number
-from typing import Any
-
-import numpy as np
 
 from lucid._base.checks import check_choice, check_int, check_room
+from lucid._base.fitting import check_fill
 from lucid._ops import borders as rules
 from lucid._ops.windows import sliding_windows
 from lucid._tensor import Tensor, apply, check_tensor
@@ -16,21 +13,6 @@ from lucid.nn.functional._image_checks import Sizes, check_images, ints_per_axis
 __all__ = ["fold", "pad", "unfold"]
 
 PADDING_MODES = ("constant", "reflect", "replicate", "circular")
-
-
-def check_fill(name: str, value: Any, dtype: np.dtype[Any]) -> Any:
-    """Return `value`, if it is a number that `dtype` can hold."""
-    if not isinstance(value, Number | np.bool_):
-        raise TypeError(f"{name} must be a number, got {value!r}")
-    try:
-        with np.errstate(all="raise", under="ignore"):
-            number = value.item() if isinstance(value, np.generic) else value
-            fits = dtype.type(number).item() == number or dtype.kind in "fc"
-    except (ArithmeticError, TypeError, ValueError):
-        fits = False
-    if not fits:
-        raise ValueError(f"{name} must be a number that {dtype} can hold, got {value!r}")
-    return value
 
 
 def _widest_border(size: int, before: int, after: int, mode: str) -> int | None:

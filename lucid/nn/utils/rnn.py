@@ -12,10 +12,10 @@ import numpy as np
 from lucid import _kernels
 from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_int, check_optional_flag
+from lucid._base.fitting import check_fill
 from lucid._ops import sequences as rules
 from lucid._tensor import Tensor, apply, check_tensor
 from lucid.nn._packed import PackedSequence, checked_fields, integer_operand, new_pack
-from lucid.nn.functional._borders import check_fill
 from lucid.nn.functional._indices import Integers
 
 __all__ = [
