@@ -23,7 +23,7 @@ BATCH_SIZE = 32
 LEARNING_RATE = 5e-3
 LONGEST_LINE = 500  # Longer lines are cut into pieces, which bounds the memory of a step.
 NEWLINE = 0  # The id that starts and ends every line.
-# Only one of the Latin code pages, since a text seldom tells them apart.
+# Only one of the Latin code pages, since a text seldom tells them apart; --encoding names others.
 ENCODINGS = [
     *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"),
     *("cp1252", "cp1251", "koi8_r", "cp1253", "cp1255", "cp1256", "cp874"),
@@ -110,23 +110,27 @@ def show_progress(text: str, final: bool) -> None:
         print(text, flush=True)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None) -> str:
     from charset_normalizer import from_path
 
+    if encoding is not None:
+        return path.read_text(encoding).removeprefix("\ufeff")
     match = from_path(path, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
     if match is None or "\0" in str(match):
-        raise ValueError("it is not text, or is in a rare encoding; save it as UTF-8")
+        raise ValueError("it is not text, or is in a rare encoding; name that with --encoding")
+    if not match.encoding.startswith("utf"):
+        print(f"reading {path} as {match.encoding}; if that is wrong, pass --encoding")
     return str(match)
 
 
-def read_lines(path: Path | None) -> list[str]:
+def read_lines(path: Path | None, encoding: str | None = None) -> list[str]:
     """The distinct lines of a file or of Python's manual, so that no held-out one is trained on."""
     if path is None:
         from pydoc_data.topics import topics
 
         text = "\n".join(topics.values())
     else:
-        text = read_text(path)
+        text = read_text(path, encoding)
     lines = dict.fromkeys(
         line[start : start + LONGEST_LINE]
         for line in map(str.strip, text.splitlines())
@@ -142,6 +146,7 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
         prog="python -m lucid.demo", description=__doc__.split("\n")[0]
     )
     parser.add_argument("--text", type=Path, metavar="FILE", help="default: Python's own manual")
+    parser.add_argument("--encoding", help="of the text, such as cp1250; default: detected")
     parser.add_argument("--epochs", type=int, default=3, help="default: 3")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
     parser.add_argument("--save", type=Path, metavar="FILE.safetensors", help="write the weights")
@@ -163,8 +168,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the demo with these command-line arguments, by default the process's own."""
     options = parse_options(arguments)
     try:
-        texts = read_lines(options.text)
-    except (OSError, ValueError) as error:
+        texts = read_lines(options.text, options.encoding)
+    except (OSError, LookupError, ValueError) as error:
         sys.exit(f"error: cannot read {options.text}: {getattr(error, 'strerror', None) or error}")
 
     lucid.random.seed(options.seed)

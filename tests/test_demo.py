@@ -74,6 +74,22 @@ def test_other_languages_keep_their_letters(tmp_path, encoding, text):
 
 
 @pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("cp1250", "Děti běží přes louku.\nVečer čtu."), ("cp1254", "Akşam oldu.\nYağmur yağıyor.")],
+)
+def test_a_guessed_code_page_is_named_and_can_be_overruled(tmp_path, capsys, encoding, text):
+    path, saved = tmp_path / "text.txt", tmp_path / "model.safetensors"
+    path.write_text(text, encoding)
+    demo.read_lines(path)
+    assert "if that is wrong, pass --encoding" in capsys.readouterr().out
+    demo.main(["--text", str(path), "--encoding", encoding, "--epochs", "0", "--save", str(saved)])
+    assert set(map(chr, lucid.load(saved)["alphabet"])) == set(text)
+    for wrong, reason in ("utf-8", "can't decode"), ("cp99999", "unknown encoding"):
+        with pytest.raises(SystemExit, match=reason):
+            demo.main(["--text", str(path), "--encoding", wrong])
+
+
+@pytest.mark.parametrize(
     ("content", "reason"),
     [
         (None, "No such file"),
