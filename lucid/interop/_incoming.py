@@ -1,7 +1,7 @@
 """Translating a state that PyTorch wrote into a model's own keys and layouts."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,15 @@ _RENAMES = {
     # torchvision's DenseNet files date from when a module's name could hold a dot.
     r"(features\.denseblock\d+\.denselayer\d+\.(?:norm|conv))\.": r"\1",
 }
+# How torch.nn.utils.parametrizations names the parts of a weight under a norm, and their suffixes.
+_PARAMETRIZED = re.compile(r"(.+\.|)parametrizations\.(\w+)\.(original[01]?|0\._[uv])")
+_NORM_PARTS = {
+    "original0": "_g",
+    "original1": "_v",
+    "original": "_orig",
+    "0._u": "_u",
+    "0._v": "_v",
+}
 # What DistributedDataParallel puts before every key, and torch.compile before a module's.
 _WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
 
@@ -49,11 +58,12 @@ def _unwrapped(state: dict[str, Array], own_keys: Collection[str]) -> dict[str, 
     return bare if len(bare) == len(state) else state
 
 
-def _own_name(key: str, own_keys: Collection[str]) -> str:
-    if key in own_keys:
-        return key
-    renamed = (re.sub(f"^{pattern}", new, key) for pattern, new in _RENAMES.items())
-    return next((name for name in renamed if name in own_keys), key)
+def _spellings(key: str, layout: TorchLayout) -> Iterator[str]:
+    yield key
+    if found := _PARAMETRIZED.fullmatch(key):
+        yield (key := found[1] + found[2] + _NORM_PARTS[found[3]])
+    yield layout.renamed.get(key, key)
+    yield from (re.sub(f"^{pattern}", new, key) for pattern, new in _RENAMES.items())
 
 
 class Translation:
@@ -85,7 +95,8 @@ class Translation:
                 )
                 self.state.update(zip(parts, pieces, strict=True))
             elif key in self.own or not key.endswith("num_batches_tracked"):
-                self.state[_own_name(key, self.own)] = value
+                known = (name for name in _spellings(key, layout) if name in self.own)
+                self.state[next(known, key)] = value
         for key, bias in layout.extra_biases.items():
             if key.removesuffix("bias") + "weight" in self.state:
                 self.state.setdefault(key, np.zeros(bias.shape))

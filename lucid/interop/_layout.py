@@ -9,6 +9,7 @@ from lucid import nn
 from lucid._tensor import Tensor
 from lucid.nn._state import prefixed_modules
 from lucid.nn._torch_names import TorchNamed
+from lucid.nn.utils._weight_norms import norm_suffixes
 
 __all__ = ["TorchLayout"]
 
@@ -19,6 +20,7 @@ class TorchLayout:
     """The differences for one model.
 
     - `joined`: PyTorch's key, and lucid's keys for its equal parts along the first axis;
+    - `renamed`: PyTorch's key for a part of a weight under a norm, and lucid's;
     - `counters`: PyTorch's `num_batches_tracked` key, and the norm that has it as an attribute;
     - `extra_biases`: lucid's key for a bias that PyTorch's layer lacks, and that bias.
     """
@@ -27,12 +29,17 @@ class TorchLayout:
         if not isinstance(model, nn.Module):
             raise TypeError(f"model must be a lucid Module, got {type(model).__qualname__}")
         self.joined: dict[str, list[str]] = {}
+        self.renamed: dict[str, str] = {}
         self.counters: dict[str, Any] = {}
         self.extra_biases: dict[str, Tensor] = {}
         for prefix, module in prefixed_modules(model):
             if isinstance(module, TorchNamed):
                 for theirs, parts in module._torch_names().items():
-                    if getattr(*module._place_of(parts[0]), None) is not None:
+                    owner, name = module._place_of(parts[0])
+                    if (suffixes := norm_suffixes(owner, name)) and len(parts) == 1:
+                        for suffix in suffixes:
+                            self.renamed[prefix + theirs + suffix] = prefix + parts[0] + suffix
+                    elif suffixes or getattr(owner, name, None) is not None:
                         self.joined[prefix + theirs] = [prefix + part for part in parts]
             elif isinstance(module, nn.Module) and _is_layer_without_bias(module):
                 self._add_norm_biases(prefix, module)

@@ -51,13 +51,14 @@ def torch_state(model: nn.Module) -> OrderedDict[str, Array]:
                 "place for it; set each norm's bias to None before training"
             )
     groups = {parts[0]: (theirs, parts) for theirs, parts in layout.joined.items()}
+    names = {own: theirs for theirs, own in layout.renamed.items()}
     state = {}
     for key in list(ours):
         if key in groups:
             theirs, parts = groups[key]
             state[theirs] = np.concatenate([ours.pop(part) for part in parts])
         elif key in ours:
-            state[key] = ours.pop(key)
+            state[names.get(key, key)] = ours.pop(key)
         counter = key.removesuffix("running_var") + "num_batches_tracked"
         if counter in layout.counters:
             state[counter] = np.array(layout.counters[counter].num_batches_tracked, np.int64)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lucid._base.arrays import Array
 from lucid._base.checks import check_choice, check_int, check_optional_flag
 from lucid._base.devices import check_device
 from lucid._base.modes import no_grad
@@ -112,6 +113,7 @@ class AveragedModel(Module):
         check_sized("model", check_module("model", model))
         self.module = copy.deepcopy(model).to(device)
         self.module.zero_grad()
+        self._exact: dict[int, Array] = {}
         self.n_averaged = Buffer(np.zeros((), np.int64))
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -128,9 +130,13 @@ class AveragedModel(Module):
             if old.shape != new.shape:
                 raise ValueError(f"model must have a tensor of shape {old.shape}, got {new.shape}")
         count, averages, currents = int(self.n_averaged.data), [], []
+        narrow: list[tuple[Tensor, Tensor]] = []
         averaged = len(own) if self.use_buffers else len(list(model.parameters()))
         for position, (old, new) in enumerate(zip(own, news, strict=True)):
             if count and position < averaged and old.data.dtype.kind in "fc":
+                if old.data.dtype == np.float16 and old.device == "cpu":
+                    narrow.append((old, self._unrounded(position, old)))
+                    old, new = narrow[-1][1], new.detach().float()
                 averages.append(wrap(old.data))
                 currents.append(wrap(new.data).to(old.device))
             else:
@@ -141,7 +147,16 @@ class AveragedModel(Module):
                 update = partial(_each, self.avg_fn)
             with no_grad():
                 update(averages, currents, count)
+        for rounded, exact in narrow:
+            _assign(rounded, exact)
         self.n_averaged.data[()] = count + 1
+
+    def _unrounded(self, position: int, average: Tensor) -> Tensor:
+        """A float16 average in float32, without which it would round its small steps away."""
+        exact = self._exact.get(position)
+        if exact is None or not np.array_equal(exact.astype(np.float16), average.data):
+            exact = self._exact[position] = average.data.astype(np.float32)
+        return wrap(exact)
 
 
 def update_bn(loader: Iterable[object], model: Module, device: str | None = None) -> None:

@@ -64,3 +64,14 @@ def test_refusals_change_nothing(wrap, remove):
         with pytest.raises(ValueError, match=message):
             call()
     assert type(layer) is nn.Conv1d and set(layer.state_dict()) == {"weight", "bias"}
+
+
+@pytest.mark.parametrize("scale", [1e25, 1e-25, 0])
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_weight_norm_keeps_huge_tiny_and_zero_weights(scale, axis):
+    layer = nn.Linear(2, 2)
+    layer.weight.data = values = np.float32([[3, 4], [-1, 2]]) * np.float32(scale)
+    weight = weight_norm(layer, axis=axis).weight
+    np.testing.assert_allclose(weight.data, values, rtol=1e-6)
+    weight.sum().backward()
+    assert np.isfinite(layer.weight_v.grad).all() and np.isfinite(layer.weight_g.grad).all()

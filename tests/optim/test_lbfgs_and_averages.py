@@ -92,3 +92,16 @@ def test_another_model_is_refused_and_changes_nothing():
     np.testing.assert_equal(averaged.state_dict(), before)
     with pytest.raises(ValueError, match=r"model\.0 must be called or loaded first"):
         swa_utils.AveragedModel(nn.Sequential(nn.LazyLinear(2)))
+
+
+def test_a_float16_average_does_not_round_its_steps_away():
+    layer = nn.Linear(1, 1, bias=False).to("float16")
+    ema = swa_utils.AveragedModel(layer, multi_avg_fn=swa_utils.get_ema_multi_avg_fn(0.9999))
+    for value in [1] + [2] * 200:
+        nn.init.constant(layer.weight, value)
+        ema.update_parameters(layer)
+    assert ema.module.weight.dtype == lucid.Float16
+    assert ema.module.weight.item() == pytest.approx(2 - 0.9999**200, abs=1e-3)
+    nn.init.constant(ema.module.weight, 5)
+    ema.update_parameters(layer)
+    assert ema.module.weight.item() == 5

@@ -145,3 +145,18 @@ def test_hard_gumbel_softmax_has_the_soft_gradient():
     soft.backward(torch.tensor(Y))
     assert_close(hard, (soft == soft.amax(0)).double(), 0)
     assert_close(logits.grad, twin.grad)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")
+@pytest.mark.parametrize("source", [torch.nn.utils, torch.nn.utils.parametrizations])
+@pytest.mark.parametrize("norm", ["weight_norm", "spectral_norm"])
+@pytest.mark.parametrize(("kind", "name"), [("Linear", "weight"), ("GRU", "weight_hh_l0")])
+def test_normed_weights_load_from_either_form(source, norm, kind, name):
+    theirs = torch.nn.Sequential(getattr(source, norm)(getattr(torch.nn, kind)(3, 4), name))
+    ours = nn.Sequential(getattr(nn.utils, norm)(getattr(nn, kind)(3, 4), name))
+    lucid.interop.load_torch_state(ours, theirs.state_dict())
+    x = noise(0, 5, 2, 3, dtype="float32")
+    out, expected = ours.eval()(lucid.tensor(x))[0], theirs.eval()(torch.tensor(x))[0]
+    np.testing.assert_allclose(out.data, expected.detach(), rtol=1e-4, atol=1e-5)
+    if source is torch.nn.utils:
+        assert lucid.interop.torch_state(ours.train()).keys() == theirs.state_dict().keys()

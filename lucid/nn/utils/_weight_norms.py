@@ -7,8 +7,7 @@ read a child's weight without calling it.
 from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast
 
-import numpy as np
-
+from lucid import linalg
 from lucid._base.checks import check_int, check_number
 from lucid._base.generator import Generator
 from lucid._base.modes import modes, no_grad
@@ -19,17 +18,23 @@ from lucid.nn._torch_names import TorchNamed
 from lucid.nn.functional import normalize
 from lucid.random import randn
 
-__all__ = ["remove_spectral_norm", "remove_weight_norm", "spectral_norm", "weight_norm"]
+__all__ = [
+    "norm_suffixes",
+    "remove_spectral_norm",
+    "remove_weight_norm",
+    "spectral_norm",
+    "weight_norm",
+]
 
 _M = TypeVar("_M", bound=Module)
 
 
 def _lengths(weight: Tensor, axis: int | None) -> Tensor:
     """The norm of each slice along `axis`, or of the whole."""
-    if weight.data.dtype == np.float16:  # Its squares would overflow or vanish.
-        return _lengths(weight.astype(np.float32), axis).astype(np.float16)
-    others = tuple(other for other in range(weight.ndim) if other != axis)
-    return weight.square().sum(others, keepdims=axis is not None).sqrt()
+    if axis is None:
+        return linalg.norm(weight.ravel())
+    sizes = [size if other == axis else 1 for other, size in enumerate(weight.shape)]
+    return linalg.norm(weight.swapaxes(0, axis).reshape(sizes[axis], -1), axis=1).reshape(sizes)
 
 
 class _WeightNorm(NamedTuple):
@@ -37,7 +42,9 @@ class _WeightNorm(NamedTuple):
 
     def compute(self, module: Module, name: str, advance: bool) -> Tensor:
         direction = getattr(module, f"{name}_v")
-        return direction * (getattr(module, f"{name}_g") / _lengths(direction, self.axis))
+        lengths = _lengths(direction, self.axis)
+        # A slice of zeros, such as an embedding's padding row, stays zero.
+        return direction * (getattr(module, f"{name}_g") / lengths.masked_fill(lengths == 0, 1))
 
 
 class _SpectralNorm(NamedTuple):
@@ -58,7 +65,15 @@ class _SpectralNorm(NamedTuple):
         return weight / ((matrix @ (v * 1)) * (u * 1)).sum()
 
 
-_SUFFIXES = {_WeightNorm: ("_g", "_v"), _SpectralNorm: ("_orig", "_u", "_v")}
+_SUFFIXES: dict[type, tuple[str, ...]] = {
+    _WeightNorm: ("_g", "_v"),
+    _SpectralNorm: ("_orig", "_u", "_v"),
+}
+
+
+def norm_suffixes(module: Module, name: str) -> tuple[str, ...]:
+    """What the names of the tensors end in from which a weight is computed; none if it is plain."""
+    return _SUFFIXES.get(type(vars(module).get("_norms", {}).get(name)), ())
 
 
 @cache
