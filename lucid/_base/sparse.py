@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from lucid._base.arrays import Array
-from lucid._base.checks import check_int
+from lucid._base.checks import check_int, check_number
 
 __all__ = ["SparseGradient", "densified", "zeroed"]
 
@@ -17,7 +18,8 @@ class SparseGradient:
     """A gradient of `shape` (n, width) that holds `values[i]` in row `rows[i]`, and else zeros.
 
     `rows` rise strictly. `np.asarray` makes it dense. It stays sparse when multiplied or divided
-    by a number or added to another; added to an array, it gives an array.
+    by a number, raised to a positive power, or added to or taken from another. With an array it
+    gives an array.
     """
 
     def __init__(self, rows: ArrayLike, values: ArrayLike, shape: tuple[int, ...]) -> None:
@@ -62,6 +64,11 @@ class SparseGradient:
         """Return a copy that shares no memory."""
         return SparseGradient(self.rows.copy(), self.values.copy(), self.shape)
 
+    def sum(self, *arguments: Any, **options: Any) -> Any:
+        """Return the sum of all values, or with NumPy's arguments what the dense array would."""
+        is_whole = all(option is None for option in (*arguments, *options.values()))
+        return self.values.sum() if is_whole else np.asarray(self).sum(*arguments, **options)
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a sparse gradient cannot be made dense without a copy")
@@ -70,7 +77,7 @@ class SparseGradient:
         return dense
 
     @np.errstate(all="ignore")
-    def __add__(self, other: SparseGradient | Array) -> SparseGradient | Array:
+    def __add__(self, other: SparseGradient | Array | float) -> SparseGradient | Array:
         if not isinstance(other, SparseGradient):
             return np.asarray(self) + other
         if other.shape != self.shape:
@@ -81,15 +88,34 @@ class SparseGradient:
         values[rows.searchsorted(other.rows)] += other.values
         return SparseGradient(rows, values, self.shape)
 
+    def __radd__(self, other: float | Array) -> SparseGradient | Array:
+        return self.copy() if isinstance(other, int) and not other else self + other  # For `sum`.
+
+    def __sub__(self, other: SparseGradient | Array) -> SparseGradient | Array:
+        return self + -other if isinstance(other, SparseGradient) else np.asarray(self) - other
+
+    @np.errstate(all="ignore")
     def __mul__(self, factor: float | Array) -> SparseGradient | Array:
-        if isinstance(factor, Real):
-            return self._with(self.values * float(factor))
+        # Such as a coefficient that was computed from `clip_grad_norm`'s result.
+        number = factor.item() if getattr(factor, "shape", None) == () else factor  # type: ignore[union-attr]
+        if isinstance(number, Real):
+            return self._with(self.values * float(number))
         return np.asarray(self) * factor
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: float) -> SparseGradient:
+    @np.errstate(all="ignore")
+    def __truediv__(self, divisor: float | Array) -> SparseGradient | Array:
+        if np.ndim(divisor):
+            return np.asarray(self) / divisor
         return self._with(self.values / float(divisor))
+
+    @np.errstate(all="ignore")
+    def __pow__(self, exponent: float) -> SparseGradient:
+        return self._with(self.values ** check_number("exponent", exponent, 0, open_low=True))
+
+    def __abs__(self) -> SparseGradient:
+        return self._with(abs(self.values))
 
     def __neg__(self) -> SparseGradient:
         return self._with(-self.values)

@@ -268,3 +268,20 @@ def test_a_step_reaches_rows_that_threads_share(width):
     optimizer.step()
     dense = np.asarray(grad)
     np.testing.assert_allclose(table.data, -dense / (dense + 1), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "stays_sparse"),
+    [
+        (lambda a, b: sum([a, b]), True),
+        (lambda a, b: abs(a - b) ** 2, True),
+        (lambda a, b: a * np.array(0.5) / np.array(4), True),
+        (lambda a, b: a / np.array([1, 2]) - np.ones(2), False),
+        (lambda a, b: (a**2).sum() + np.sum(b) + a.sum(0), False),
+    ],
+)
+def test_arithmetic_is_that_of_the_dense_array(formula, stays_sparse):
+    a, b = (SparseGradient(rows, noise(rows[0], 2, 2), (5, 2)) for rows in ([0, 3], [1, 3]))
+    result = formula(a, b)
+    assert isinstance(result, SparseGradient) == stays_sparse
+    assert_close(np.asarray(result), formula(np.asarray(a), np.asarray(b)))
