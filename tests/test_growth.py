@@ -31,6 +31,8 @@ LARGE = {
     "shared bias": (attend, (100, 512, 2), (100, 512, 2), (100, 512, 2), (512, 512)),
     "bilinear": (F.bilinear, (2000, 128), (2000, 4), (128, 128, 4)),
     "solve": (linalg.solve, (300, 300), (300, 300, 1)),
+    "shared centres": (lambda a, b: lucid.cdist(a, b, 1), (300, 1, 300), (300, 300)),
+    "shared points": (lucid.cdist, (1, 300, 300), (300, 1, 300)),
     "tall pinv": (linalg.pinv, (6000, 3)),
     "wide pinv": (linalg.pinv, (3, 6000)),
 }
@@ -62,7 +64,15 @@ def assert_all_close(found, expected):
         assert_close(each, wanted, 1e-10)
 
 
-@pytest.mark.parametrize("function", [lucid.matmul, linalg.solve])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lucid.matmul,
+        linalg.solve,
+        lambda a, b: lucid.cdist(a, b.mT),
+        lambda a, b: lucid.cdist(b.mT, a),
+    ],
+)
 @pytest.mark.parametrize(
     "stacks", [((), (5,)), ((1,), (4, 5)), ((4, 1), (5,)), ((3, 1, 2), (4, 1))]
 )

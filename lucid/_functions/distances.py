@@ -1,5 +1,7 @@
 """Distances between sets of points."""
 
+import math
+
 import numpy as np
 
 from lucid._base.checks import check_number
@@ -31,4 +33,15 @@ def cdist(a: Tensor, b: Tensor, /, p: float = 2.0) -> Tensor:
     if not a.shape[-1]:
         return (a @ b.mT).astype(dtype)
     wide = compute_dtype(dtype)
-    return apply(distances.cdist, a.astype(wide), b.astype(wide), p=p).astype(dtype)
+    return _distances(a.astype(wide), b.astype(wide), p).astype(dtype)
+
+
+def _distances(a: Tensor, b: Tensor, p: float) -> Tensor:
+    """A set that the whole stack shares meets all other points at once, and so is not copied."""
+    own, others = math.prod(a.data.shape[:-2]), math.prod(b.data.shape[:-2])
+    if own == 1 < others:
+        return _distances(b, a, p).mT
+    if others == 1 < own:
+        out = apply(distances.cdist, a.flatten(0, -2), b.flatten(0, -2), p=p)
+        return out.reshape(*[1] * (b.ndim - a.ndim), *a.shape[:-1], b.shape[-2])
+    return apply(distances.cdist, a, b, p=p)

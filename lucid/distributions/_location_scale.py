@@ -16,6 +16,7 @@ from lucid.distributions._numerics import (
     broadcast,
     exact,
     inside_unit,
+    log1p_square,
     log_gamma_noise,
     normal_noise,
     uniform_noise,
@@ -115,7 +116,7 @@ class Cauchy(LocationScale):
         return full_like(self.loc, math.inf)
 
     def _log_prob(self, value: Tensor) -> Tensor:
-        return -self._standard(value).square().log1p() - (math.pi * self.scale).log()
+        return -log1p_square(self._standard(value)) - (math.pi * self.scale).log()
 
     def _cdf(self, value: Tensor) -> Tensor:
         return self._standard(value).arctan() / math.pi + 0.5
@@ -191,7 +192,7 @@ class StudentT(Distribution):
 
     def _log_prob(self, value: Tensor) -> Tensor:
         z = (value - self.loc) / self.scale
-        return (self.df + 1) * -0.5 * (z.square() / self.df).log1p() - self._log_area()
+        return (self.df + 1) * -0.5 * log1p_square(z / self.df.sqrt()) - self._log_area()
 
     def _entropy(self) -> Tensor:
         half = exact(self.df) / 2

@@ -68,6 +68,12 @@ def softplus(x: Tensor) -> Tensor:
     return where(is_positive, x, 0) + where(is_positive, -x, x).exp().log1p()
 
 
+def log1p_square(x: Tensor) -> Tensor:
+    """`log(1 + x**2)`, also where the square would overflow."""
+    unit = abs(x.detach()).clip(1, float(np.finfo(x.data.dtype).max))
+    return 2 * unit.log() + ((x / unit).square() + (unit.reciprocal().square() - 1)).log1p()
+
+
 def weighted(weights: Tensor, logs: Tensor) -> Tensor:
     """The product, where a weight of zero silences an infinity or NaN, and its gradient too."""
     return weights * where((weights == 0) & ~logs.isfinite(), 0, logs)

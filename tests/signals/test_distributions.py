@@ -160,3 +160,13 @@ def test_bijections_and_their_jacobians(name):
 def test_refusals(call, message):
     with pytest.raises((ValueError, NotImplementedError), match=message):
         call()
+
+
+@pytest.mark.parametrize(("dtype", "far"), [("float16", 1e3), ("float32", 1e25)])
+def test_heavy_tails_have_a_density_where_the_square_overflows(dtype, far):
+    one = lucid.ones((), dtype=dtype)
+    for tails in d.Cauchy(one * 0, one), d.StudentT(one):
+        x = lucid.tensor(far, dtype=dtype, requires_grad=True)
+        density = tails.log_prob(x)
+        assert density.item() == pytest.approx(-math.log(math.pi * far**2), rel=2e-3)
+        assert grad(density, x) * far == pytest.approx(-2, rel=5e-3)
