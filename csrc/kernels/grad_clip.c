@@ -6,10 +6,12 @@ Status KERNEL(clip_run)(const void *arguments) {
     const ClipRun *run = arguments;
     real *values = run->values;
     VecClip clip = vec_clip_of(run->clip);
-    for (ptrdiff_t i = 0, count = run->count; i < count; i += LANES) {
-        vec x = stream_load(values + i, count - i);
-        vec_store_part(values + i, vec_clipped(x, &clip), count - i);
-    }
+    const ptrdiff_t rest = run->count % LANES, whole = run->count - rest;
+    for (ptrdiff_t i = 0; i < whole; i += LANES)
+        vec_store(values + i, vec_clipped(stream_load(values + i, LANES), &clip));
+    if (rest)
+        vec_store_part(values + whole, vec_clipped(vec_load_part(values + whole, rest), &clip),
+                       rest);
     return STATUS_OK;
 }
 

@@ -83,6 +83,35 @@ INLINE vec load_and_fetch(const real *from, ptrdiff_t count, ptrdiff_t ahead_byt
     return vec_load_part(from, count);
 }
 
+typedef struct {
+    real *weights;
+    const real *grads;
+    real *buffers[UPDATE_BUFFERS];
+} Streams;
+
+/* Copies of the next `count` values of each stream, filled up to a vector. */
+INLINE Streams padded(Streams own, int buffer_count, real (*spare)[LANES], ptrdiff_t count,
+                      ptrdiff_t ahead_bytes) {
+    Streams copies = {spare[0], spare[1], {NULL}};
+    vec_store(spare[0], load_and_fetch(own.weights, count, ahead_bytes));
+    vec_store(spare[1], vec_load_part(own.grads, count));
+    UNROLLED for (int j = 0; j < buffer_count; j++) {
+        if (own.buffers[j]) {
+            copies.buffers[j] = spare[2 + j];
+            vec_store(spare[2 + j], load_and_fetch(own.buffers[j], count, ahead_bytes));
+        }
+    }
+    return copies;
+}
+
+INLINE void copy_back(Streams own, Streams copies, int buffer_count, ptrdiff_t count) {
+    vec_store_part(own.weights, vec_load(copies.weights), count);
+    UNROLLED for (int j = 0; j < buffer_count; j++) {
+        if (own.buffers[j])
+            vec_store_part(own.buffers[j], vec_load(copies.buffers[j]), count);
+    }
+}
+
 /* How much of a table's scattered rows is on its way from memory while one is updated. */
 enum { FETCHED_BYTES = 2048 };
 
@@ -105,24 +134,35 @@ INLINE void run_rule(VecRule rule, int buffer_count, const UpdateRun *shared) {
             start = run.rows[row] * run.width;
             ahead = (run.rows[min_size(row + rows_ahead, last)] - run.rows[row]) * row_bytes;
         }
-        for (ptrdiff_t i = 0; i < run.count; i += LANES) {
-            ptrdiff_t left = run.count - i, at = start + i;
-            vec weight = load_and_fetch((real *)run.weights + at, left, ahead);
-            vec grad = vec_clipped(stream_load(grads + i, left), &clip);
-            if (gain != 1)
-                grad *= gain;
-            if (decay != 0) /* Zero times an infinite weight would be NaN. */
-                grad += decay * weight;
-            vec buffers[UPDATE_BUFFERS];
+        /* The whole vectors where they lie, then the rest in padded copies. Both take one loop,
+         * since two might fuse different products and so round differently. */
+        for (ptrdiff_t done = 0, count; done < run.count; done += count) {
+            const ptrdiff_t left = run.count - done;
+            count = left < LANES ? left : left - left % LANES;
+            Streams own = {(real *)run.weights + start + done, grads + done, {NULL}};
             UNROLLED for (int j = 0; j < buffer_count; j++) {
-                real *buffer = run.buffers[j];
-                buffers[j] = buffer ? load_and_fetch(buffer + at, left, ahead) : vec_zero();
+                own.buffers[j] = run.buffers[j] ? (real *)run.buffers[j] + start + done : NULL;
             }
-            vec_store_part((real *)run.weights + at, rule(keep * weight, grad, buffers, k), left);
-            UNROLLED for (int j = 0; j < buffer_count; j++) {
-                if (run.buffers[j])
-                    vec_store_part((real *)run.buffers[j] + at, buffers[j], left);
+            real spare[2 + UPDATE_BUFFERS][LANES];
+            const Streams at = left < LANES ? padded(own, buffer_count, spare, count, ahead) : own;
+            for (ptrdiff_t i = 0; i < count; i += LANES) {
+                vec weight = load_and_fetch(at.weights + i, LANES, ahead);
+                vec grad = vec_clipped(stream_load(at.grads + i, LANES), &clip) * gain;
+                if (decay != 0) /* Zero times an infinite weight would be NaN. */
+                    grad += decay * weight;
+                vec buffers[UPDATE_BUFFERS];
+                UNROLLED for (int j = 0; j < buffer_count; j++) {
+                    buffers[j] = at.buffers[j] ? load_and_fetch(at.buffers[j] + i, LANES, ahead)
+                                               : vec_zero();
+                }
+                vec_store(at.weights + i, rule(keep * weight, grad, buffers, k));
+                UNROLLED for (int j = 0; j < buffer_count; j++) {
+                    if (at.buffers[j])
+                        vec_store(at.buffers[j] + i, buffers[j]);
+                }
             }
+            if (left < LANES)
+                copy_back(own, at, buffer_count, count);
         }
     }
 }
