@@ -36,8 +36,8 @@ FORMULAS = {
     "absolute_grad": lambda a, b: a * np.sign(b),
     "sin_grad": lambda a, b: a * np.cos(b),
     "cos_grad": lambda a, b: -a * np.sin(b),
-    "tanh_grad": lambda a, b: a * (1 - b * b),
-    "sigmoid_grad": lambda a, b: a * (1 - b) * b,
+    "tanh_grad": lambda a, b: np.where(a == 0, a, a * (1 - b * b)),
+    "sigmoid_grad": lambda a, b: np.where(a == 0, a, a * (1 - b) * b),
     "erf_grad": lambda a, b: a * 2 / math.sqrt(math.pi) * np.exp(-b * b),
 }
 
