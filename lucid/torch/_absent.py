@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from lucid.torch._bridge import disabled_torch_function
 from lucid.torch._namespaces import constant, decorator, placeholders, submodule
-from lucid.torch._types import device
+from lucid.torch._types import DTYPES, device, dtype
 from lucid.torch.mps import device_count, is_available, synchronize
 
-__all__ = ["NAMES", "record_function"]
+__all__ = ["NAMES", "OutOfMemoryError", "record_function"]
 
 _no, _nothing = constant(False), constant(None)
 _NO_DEVICE = {"is_available": _no, "device_count": constant(0)}
@@ -26,6 +27,15 @@ def current_accelerator(check_available: bool = False) -> device | None:
     return device("mps") if is_available() else None
 
 
+class OutOfMemoryError(RuntimeError):
+    """Never raised; programs catch it."""
+
+
+def _autocast_dtype(device_type: str) -> dtype:
+    """Return the dtype that `autocast` would choose for a kind of device."""
+    return DTYPES["bfloat16" if device_type == "cpu" else "float16"]
+
+
 # For each module: what it answers, and the names that can be imported but not called.
 _MODULES: dict[str, tuple[dict[str, Any], str]] = {
     "accelerator": (
@@ -38,12 +48,12 @@ _MODULES: dict[str, tuple[dict[str, Any], str]] = {
     "xpu": (_NO_DEVICE | {"is_current_stream_capturing": _no}, ""),
     "cpu": ({"is_available": constant(True), "synchronize": _nothing}, ""),
     "fx": ({"wrap": decorator}, "Graph GraphModule Node Proxy Tracer symbolic_trace"),
-    "hub": ({}, "download_url_to_file get_dir load load_state_dict_from_url"),
     "onnx": ({"is_in_onnx_export": _no}, "export"),
     "profiler": ({"record_function": record_function}, "ProfilerActivity profile"),
     "_C": (
         dict.fromkeys(("_log_api_usage_once", "_get_tracing_state"), _nothing)
-        | dict.fromkeys(("_jit_set_profiling_mode", "_jit_set_profiling_executor"), _no),
+        | dict.fromkeys(("_jit_set_profiling_mode", "_jit_set_profiling_executor"), _no)
+        | {"_disabled_torch_function_impl": disabled_torch_function},
         "",
     ),
 }
@@ -51,7 +61,13 @@ _MODULES: dict[str, tuple[dict[str, Any], str]] = {
 NAMES = {
     "is_autocast_enabled": _no,
     "is_autocast_cpu_enabled": _no,
+    "is_autocast_cache_enabled": constant(True),
     "clear_autocast_cache": _nothing,
+    "get_autocast_dtype": _autocast_dtype,
+    "get_autocast_cpu_dtype": constant(_autocast_dtype("cpu")),
+    "get_autocast_gpu_dtype": constant(_autocast_dtype("cuda")),
+    "_disable_dynamo": decorator,
+    "OutOfMemoryError": OutOfMemoryError,
 }
 
 for _name, (_answers, _lacking) in _MODULES.items():

@@ -52,6 +52,8 @@ PLAIN_TENSORS: set[type] = set()
 overriding = ContextVar("overriding", default=True)
 
 _LEAVES = frozenset((int, float, bool, str, slice, NoneType, EllipsisType, Size, dtype, device))
+# These take the dtype of a NumPy scalar. To all other functions it is a Python number.
+_READERS_OF_DATA = ("tensor", "as_tensor", "asarray")
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 # PyTorch takes several of these names for the first argument.
 _FIRST_NAMES = ("input", "A")
@@ -127,7 +129,7 @@ def unwrap_all(value: Any) -> Any:
     return value if type(value) in _LEAVES else _mapped(unwrap_all, value)
 
 
-def _lowered(value: Any, overriders: list[Any]) -> Any:
+def _lowered(value: Any, overriders: list[Any], keeps_scalars: bool = False) -> Any:
     """`unwrap_all` for an argument. It notes the objects that have a `__torch_function__`."""
     kind = type(value)
     if kind is list or kind is tuple:
@@ -135,7 +137,7 @@ def _lowered(value: Any, overriders: list[Any]) -> Any:
             [
                 x._lucid
                 if type(x) in PLAIN_TENSORS
-                else (x if type(x) in _LEAVES else _lowered(x, overriders))
+                else (x if type(x) in _LEAVES else _lowered(x, overriders, keeps_scalars))
                 for x in value
             ]
         )
@@ -144,8 +146,8 @@ def _lowered(value: Any, overriders: list[Any]) -> Any:
     if hasattr(kind, "__torch_function__") and overriding.get():
         return overriders.append(value)
     if isinstance(value, tuple | list):
-        return _lowered(tuple(value), overriders)
-    return value.item() if isinstance(value, np.generic) else unwrap(value)
+        return _lowered(tuple(value), overriders, keeps_scalars)
+    return value.item() if isinstance(value, np.generic) and not keeps_scalars else unwrap(value)
 
 
 def overridden(
@@ -180,6 +182,7 @@ def translated(function: Callable[..., Any], name: str | None = None) -> Callabl
     """
     code = getattr(function, "__code__", None)
     first = code.co_varnames[0] if code and code.co_argcount else None
+    keeps_scalars = name in _READERS_OF_DATA
 
     def call(*args: Any, **kwargs: Any) -> Any:
         operands: list[Any] = []
@@ -189,14 +192,14 @@ def translated(function: Callable[..., Any], name: str | None = None) -> Callabl
             if kind in PLAIN_TENSORS:
                 operands.append(x._lucid)
             else:
-                operands.append(x if kind in _LEAVES else _lowered(x, overriders))
+                operands.append(x if kind in _LEAVES else _lowered(x, overriders, keeps_scalars))
         options, out = kwargs, None
         if kwargs:
             options = {}
             for key, x in kwargs.items():
                 if key in _NUMPY_NAMES:
                     key = _NUMPY_NAMES[key]
-                options[key] = x if type(x) in _LEAVES else _lowered(x, overriders)
+                options[key] = x if type(x) in _LEAVES else _lowered(x, overriders, keeps_scalars)
             out = options.pop("out", None)
             if not args and first in _FIRST_NAMES:
                 options = {first if key in _FIRST_NAMES else key: x for key, x in options.items()}

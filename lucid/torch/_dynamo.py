@@ -1,5 +1,7 @@
 """The older names of what is in `compiler`."""
 
+import contextlib
+
 from lucid.torch._compile import OptimizedModule
 from lucid.torch._errors import missing_from
 from lucid.torch._namespaces import constant, placeholders, submodule
@@ -18,4 +20,7 @@ submodule(__name__, "eval_frame", OptimizedModule)
 submodule(__name__, "config", suppress_errors=False, cache_size_limit=8, recompile_limit=8)
 _INDEXING = placeholders("torch._dynamo", "TransformGetItemToIndex")
 submodule(__name__, "_trace_wrapped_higher_order_op", **_INDEXING)
+submodule(__name__, "utils", disable_cache_limit=contextlib.nullcontext)
+_ERRORS = ("TorchDynamoException", "BackendCompilerFailed", "Unsupported")
+submodule(__name__, "exc", *[type(name, (RuntimeError,), {}) for name in _ERRORS])
 __getattr__ = missing_from("torch._dynamo")

@@ -151,3 +151,6 @@ def _shortened(table: dict[str, Call]) -> dict[str, Call]:
 
 # Every function and method, in its short way if it has one.
 FAST_FUNCTIONS, FAST_METHODS = _shortened(FUNCTIONS), _shortened(METHODS)
+# Pickle finds a function by these, as when a module keeps `torch.tanh` for its activation.
+for _name, _function in FAST_FUNCTIONS.items():
+    _function.__module__, _function.__qualname__ = "lucid.torch", _name

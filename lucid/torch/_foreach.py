@@ -8,19 +8,24 @@ from lucid.torch._tensor import Tensor
 __all__ = ["NAMES"]
 
 _METHODS = """
-    abs acos add addcdiv addcmul asin atan ceil clamp_max clamp_min copy cos cosh div erf erfc exp
-    expm1 floor frac lerp lgamma log log10 log1p log2 max maximum minimum mul neg norm pow
-    reciprocal round rsqrt sigmoid sign sin sinh sqrt sub tan tanh trunc zero
+    abs acos add addcdiv addcmul asin atan ceil clamp_max clamp_min clone copy cos cosh div erf
+    erfc exp expm1 floor frac lerp lgamma log log10 log1p log2 max maximum minimum mul neg
+    norm pow reciprocal round rsqrt sigmoid sign sin sinh sqrt sub tan tanh trunc zero
 """
 # These take numbers too.
 _STAND_INS = {"maximum": "clamp_min", "minimum": "clamp_max"}
 _KEYWORDS = {"scalars": "value", "ord": "p"}
+_OPERANDS = ("other", "scalar", "scalars", "tensor1", "tensor2", "tensors1", "weights")
 
 
 def _looped(stem: str, suffix: str) -> Callable[..., Any]:
     method = getattr(Tensor, _STAND_INS.get(stem, stem) + suffix)
 
     def loop(self: Sequence[Tensor], *args: Any, **options: Any) -> Any:
+        named = [key for key in _OPERANDS if key in options]
+        if stem in ("addcdiv", "addcmul") and "scalars" in named:
+            named.remove("scalars")
+        args = (*args, *map(options.pop, named))
         options = {_KEYWORDS.get(key, key): value for key, value in options.items()}
         if stem in ("addcdiv", "addcmul"):
             *args, value = (*args, options.get("value", 1))[:3]  # type: ignore[assignment]

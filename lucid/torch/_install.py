@@ -14,9 +14,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from lucid.torch._lacking import add_placeholders
+
 __all__ = ["install"]
 
 _HOMES = {"torch": "lucid.torch", "torchvision": "lucid.torch.vision"}
+_COMPANIONS = {
+    "functorch": "lucid.torch._companions.functorch",
+    "torchaudio._extension": "lucid.torch._companions.torchaudio_extension",
+}
 
 
 class _Metadata(importlib.metadata.Distribution):
@@ -34,14 +40,22 @@ class _Metadata(importlib.metadata.Distribution):
         return Path(__file__).parents[1] / path
 
 
+def _name_loaded_modules() -> None:
+    """A later import would bind each to its package, in the place of a function of its name."""
+    for package, home in _HOMES.items():
+        if package in sys.modules:
+            for name in [name for name in sys.modules if name.startswith(f"{home}.")]:
+                sys.modules.setdefault(package + name.removeprefix(home), sys.modules[name])
+
+
 class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Gives each of this layer's modules a second name. It is one module under both."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         package, dot, rest = name.partition(".")
-        if package not in _HOMES:
+        if package not in _HOMES and name not in _COMPANIONS:
             return None
-        own_name = _HOMES[package] + dot + rest
+        own_name = _COMPANIONS.get(name) or _HOMES[package] + dot + rest
         if (own := importlib.util.find_spec(own_name)) is None:
             return None
         spec = ModuleSpec(name, self, origin=own.origin, loader_state=own_name)
@@ -51,6 +65,9 @@ class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def exec_module(self, module: Any) -> None:
         # An import returns whatever it finds here afterwards.
         sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
+        if module.__name__ in _HOMES:
+            add_placeholders(module.__name__, _HOMES[module.__name__])
+        _name_loaded_modules()
 
     def find_distributions(self, context: Any = None) -> Iterator[_Metadata]:
         wanted = getattr(context, "name", None)
@@ -95,4 +112,6 @@ def install() -> None:
     sys.meta_path.insert(0, _Aliases())
     _reach_child_processes()
     # Libraries such as einops know a tensor's kind by which names are loaded.
-    importlib.import_module("torch")
+    torch = importlib.import_module("torch")
+    # Others, such as opt_einsum, import the package that a tensor's class names.
+    torch.Tensor.__module__, torch.nn.Parameter.__module__ = "torch", "torch.nn.parameter"

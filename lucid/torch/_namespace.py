@@ -46,7 +46,8 @@ _LENT = {
     """,
     "_native_forms": """
         batch_norm dropout dropout_ embedding grid_sampler grid_sampler_2d grid_sampler_3d
-        group_norm layer_norm
+        group_norm layer_norm gru_cell lstm_cell rnn_relu_cell rnn_tanh_cell
+        _shape_as_tensor _softmax _weight_norm
     """,
 }
 LAZY_NAMES = {name: module for module, names in _LENT.items() for name in names.split()}

@@ -1,9 +1,12 @@
 """Functions of `nn.functional` as the package itself has them, with other orders of arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lucid.torch._tensor import Tensor
+from lucid.torch._types import DTYPES
 from lucid.torch.nn import functional as F
+from lucid.torch.nn.functional._recurrent import run_cell
+from lucid.torch.nn.utils._norms import weight_from
 
 _MODES, _PADDINGS = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
 Maybe = Tensor | None
@@ -79,3 +82,45 @@ def grid_sampler(
 
 
 grid_sampler_2d = grid_sampler_3d = grid_sampler
+
+
+def lstm_cell(
+    input: Tensor,
+    hx: Sequence[Tensor],
+    w_ih: Tensor,
+    w_hh: Tensor,
+    b_ih: Maybe = None,
+    b_hh: Maybe = None,
+) -> tuple[Tensor, Tensor]:
+    """The step of an `nn.LSTMCell` with these weights."""
+    return run_cell(input, tuple(hx), w_ih, w_hh, b_ih, b_hh, "LSTM")
+
+
+def _cell(mode: str) -> Callable[..., Tensor]:
+    def step(
+        input: Tensor,
+        hx: Tensor,
+        w_ih: Tensor,
+        w_hh: Tensor,
+        b_ih: Maybe = None,
+        b_hh: Maybe = None,
+    ) -> Tensor:
+        """The step of a cell with these weights."""
+        return run_cell(input, hx, w_ih, w_hh, b_ih, b_hh, mode)
+
+    return step
+
+
+gru_cell, rnn_tanh_cell, rnn_relu_cell = map(_cell, ("GRU", "RNN_TANH", "RNN_RELU"))
+
+
+def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
+    return weight_from(g, v, dim)
+
+
+def _softmax(input: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return (input.float() if half_to_float else input).softmax(dim)
+
+
+def _shape_as_tensor(input: Tensor) -> Tensor:
+    return input.new_tensor(input.shape, dtype=DTYPES["int64"], device="cpu")

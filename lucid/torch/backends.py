@@ -48,6 +48,8 @@ mps = submodule(__name__, "mps", is_available=mps_is_available, is_built=_is_bui
 mkl = submodule(__name__, "mkl", is_available=_no)
 mkldnn = submodule(__name__, "mkldnn", is_available=_no, flags=_no_effect, enabled=False)
 openmp = submodule(__name__, "openmp", is_available=_no)
-opt_einsum = submodule(__name__, "opt_einsum", is_available=_no, enabled=False)
+opt_einsum = submodule(
+    __name__, "opt_einsum", is_available=_no, set_flags=_nothing, enabled=False, strategy=None
+)
 mha = submodule(__name__, "mha", get_fastpath_enabled=_no, set_fastpath_enabled=_nothing)
 __getattr__ = missing_from("torch.backends")

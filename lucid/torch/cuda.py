@@ -3,10 +3,12 @@
 from typing import Any
 
 from lucid.torch import amp as _amp
+from lucid.torch._absent import OutOfMemoryError
 from lucid.torch._errors import missing_from
 from lucid.torch._namespaces import constant, decorator, placeholders, submodule
 
 __all__ = [
+    "OutOfMemoryError",
     "amp",
     "device_count",
     "empty_cache",
@@ -50,10 +52,6 @@ class _Autocast(_amp.autocast):
 class _GradScaler(_amp.GradScaler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__("cuda", *args, **kwargs)
-
-
-class OutOfMemoryError(RuntimeError):
-    """Never raised; programs catch it."""
 
 
 amp = submodule(

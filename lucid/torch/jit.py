@@ -10,6 +10,7 @@ from lucid.torch._namespaces import constant, decorator, placeholders, submodule
 from lucid.torch.nn import Module
 
 __all__ = [
+    "Attribute",
     "Final",
     "ScriptModule",
     "annotate",
@@ -71,6 +72,11 @@ def isinstance(obj: Any, target_type: Any) -> bool:
     return all(isinstance(item, parts[0]) for item in obj)
 
 
+def Attribute(value: _T, type: object) -> _T:
+    """Return the value, as the attribute of a scripted module gives it."""
+    return value
+
+
 class ScriptModule(Module):
     """An ordinary module."""
 
@@ -82,4 +88,5 @@ submodule(
 )
 globals().update(placeholders("torch.jit", "save load RecursiveScriptModule ScriptFunction"))
 TracerWarning = type("TracerWarning", (Warning,), {})
+Error = type("Error", (Exception,), {})
 __getattr__ = missing_from("torch.jit")

@@ -66,6 +66,14 @@ class UntypedStorage:
 
     __len__ = size
 
+    def resize_(self, size: int) -> Self:
+        """Accept 0 and the present size, with which reversible nets free memory and regain it.
+
+        Nothing is freed.
+        """
+        refuse("resize_ of a storage", size=size not in (0, self.size()))
+        return self
+
     def __getitem__(self, index: int | slice) -> Any:
         found = self._elements()[index]
         return self._over(found) if isinstance(index, slice) else found.item()

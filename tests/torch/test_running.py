@@ -1,11 +1,17 @@
 """`python -m lucid.torch` and `install`."""
 
+import functools
 import multiprocessing
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
+import numpy
 import pytest
+import safetensors
+
+import lucid
 
 SCRIPT = """
     import sys
@@ -70,7 +76,7 @@ def test_install():
         assert Adam is lucid.torch.optim.Adam and torchvision is lucid.torch.vision
         assert importlib.metadata.version("torch") == lucid.torch.__version__
         assert importlib.util.find_spec("torch.utils.checkpoint")
-        assert importlib.util.find_spec("torch.ao") is None
+        assert importlib.util.find_spec("torch.package") is None
         assert not [name for name, module in sys.modules.items()
                     if name.split(".")[0] == "torch" and not module.__name__.startswith("lucid")]
         print("done")
@@ -86,3 +92,52 @@ def test_bad_commands(arguments, text, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(arguments)
     assert text in capsys.readouterr().err
+
+
+def test_what_packages_import_at_their_top(tmp_path):
+    (tmp_path / "torchaudio" / "_extension").mkdir(parents=True)
+    (tmp_path / "torchaudio" / "_extension" / "__init__.py").write_text("raise OSError('compiled')")
+    (tmp_path / "torchaudio" / "__init__.py").write_text("from . import _extension")
+    program = """
+        import torch
+        import torch.distributed.fsdp.wrap
+        from functorch import vmap
+        from torch._dynamo.exc import TorchDynamoException
+        from torch.distributed.tensor import DTensor
+        from torch.nn.utils.weight_norm import WeightNorm
+        from torch.utils.tensorboard import SummaryWriter
+        from torchaudio._extension import _IS_TORCHAUDIO_EXT_AVAILABLE, fail_if_no_align
+        from torchvision.ops import DeformConv2d
+        from torchvision.ops.stochastic_depth import StochasticDepth
+        import torchvision
+
+        assert vmap is torch.vmap and not _IS_TORCHAUDIO_EXT_AVAILABLE
+        assert not isinstance(torch.ones(1), DTensor) and type(torch.ones(1)).__module__ == "torch"
+        assert callable(torch.nn.utils.weight_norm) and callable(torchvision.ops.stochastic_depth)
+        for lacking in (SummaryWriter, DeformConv2d, fail_if_no_align(len)):
+            try:
+                lacking()
+            except NotImplementedError as error:
+                print(str(error).partition(" is not")[0])
+    """
+    (script := tmp_path / "train.py").write_text(textwrap.dedent(program))
+    done = python("-m", "lucid.torch", script)
+    assert done.stdout.splitlines() == [
+        "torch.utils.tensorboard.SummaryWriter",
+        "torchvision.ops.DeformConv2d",
+        "torchaudio's compiled len",
+    ], done
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need privileges")
+def test_without_pytorch_installed(tmp_path):
+    # Without `site`, only the packages in this folder can be found.
+    for module in (lucid, numpy, safetensors):
+        for each in Path(module.__file__).parents[1].glob(f"{module.__name__}*"):
+            (tmp_path / each.name).symlink_to(each)
+    program = "import torch; print(torch.nn.Linear(2, 3)(torch.ones(2)).shape)"
+    command = [sys.executable, "-S", "-E"]
+    run = functools.partial(subprocess.run, cwd=tmp_path, capture_output=True, text=True)
+    assert "No module named 'torch'" in run([*command, "-c", program]).stderr
+    done = run([*command, "-m", "lucid.torch", "-c", program])
+    assert done.stdout == "torch.Size([3])\n", done

@@ -85,8 +85,12 @@ def _plus(input: Tensor, product: Tensor, beta: Operand, alpha: Operand) -> Tens
 
 @both(writes=True)
 def addmm(
-    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Operand = 1, alpha: Operand = 1
+    input: Tensor, mat1: Any, mat2: Any, *old_form: Tensor, beta: Any = 1, alpha: Any = 1
 ) -> Tensor:
+    """The factors may also come last, after `(input, beta, alpha)` or `(beta, input, alpha)`."""
+    if old_form:
+        input, beta = (input, mat1) if isinstance(input, Tensor) else (mat1, input)
+        alpha, (mat1, mat2) = mat2, old_form
     check_dtypes(input, mat1)
     return _plus(input, mm(mat1, mat2), beta, alpha)
 

@@ -9,8 +9,12 @@ from typing import Any
 
 from lucid._base.modes import enable_grad, no_grad
 from lucid.torch._errors import missing_from
+from lucid.torch._fast import FAST_FUNCTIONS
 from lucid.torch._hooks import RemovableHandle
+from lucid.torch._settings import get_default_dtype
 from lucid.torch._tensor import Tensor
+from lucid.torch._types import DTYPES, dtype
+from lucid.torch.utils._foreach_utils import _group_tensors_by_device_and_dtype
 
 __all__ = [
     "Optimizer",
@@ -153,6 +157,9 @@ class Optimizer:
     def _prepare_hooks(self) -> None:
         for kind in _HOOK_KINDS:
             vars(self).setdefault(kind, OrderedDict())
+        self._patch_step_function()
+
+    def _patch_step_function(self) -> None:
         cls: Any = type(self)
         if not getattr(cls.step, "hooked", False):
             cls.step = _with_hooks(cls.step)
@@ -169,6 +176,7 @@ class Optimizer:
         """Steps that were modelled on PyTorch's call this."""
 
     _accelerator_graph_capture_health_check = _cuda_graph_capture_health_check
+    _group_tensors_by_device_and_dtype = staticmethod(_group_tensors_by_device_and_dtype)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters. A `closure` recomputes the loss first, which is then returned."""
@@ -302,6 +310,26 @@ class Optimizer:
             lines += [""] * bool(number) + [f"Parameter Group {number}"]
             lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
         return "\n".join([*lines, ")"])
+
+
+def _default_to_fused_or_foreach(
+    params: object, differentiable: bool, use_fused: bool = False
+) -> tuple[bool, bool]:
+    """Optimizers of other packages ask this. On a CPU, PyTorch chooses neither."""
+    return False, False
+
+
+def _get_scalar_dtype(is_fused: bool | None = None) -> dtype:
+    """The dtype of a step count."""
+    is_double = not is_fused and get_default_dtype() is DTYPES["float64"]
+    return DTYPES["float64" if is_double else "float32"]
+
+
+def _view_as_real(params: list[Tensor], *state_and_grads: list[Tensor]) -> None:
+    """In all the lists, give each complex parameter's entries an axis of their two parts."""
+    for place in [place for place, x in enumerate(params) if x.is_complex()]:
+        for each in (params, *state_and_grads):
+            each[place] = FAST_FUNCTIONS["view_as_real"](each[place])
 
 
 __getattr__ = missing_from("torch.optim.optimizer")

@@ -6,12 +6,11 @@ from typing import Any
 
 from lucid.torch._errors import missing_from
 from lucid.torch._hooks import RemovableHandle
-from lucid.torch._namespaces import placeholders, submodule
+from lucid.torch._namespaces import submodule
 
 __all__ = ["hooks"]
 
 hooks = submodule(__name__, "hooks", RemovableHandle)
-submodule(__name__, "model_zoo", **placeholders("torch.utils.model_zoo", "load_url"))
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """PyTorch's `torch.nn.functional`. The files here are written with lucid's tensors."""
 
+from lucid.torch import overrides as _overrides
 from lucid.torch._errors import missing_from as _missing_from
 from lucid.torch._tensor import Tensor as Tensor
 from lucid.torch.nn.functional._activation import *
@@ -18,4 +19,6 @@ from lucid.torch.nn.functional._normalization import *
 from lucid.torch.nn.functional._pooling import *
 
 __all__ = [name for name in dir() if name[0].islower()]
+# Packages that copied one of PyTorch's functions read these here.
+globals().update({name: getattr(_overrides, name) for name in _overrides.__all__})
 __getattr__ = _missing_from("torch.nn.functional")
