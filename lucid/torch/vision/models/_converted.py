@@ -9,6 +9,7 @@ import lucid.torch as torch
 from lucid.torch import nn
 from lucid.torch._tensor import Tensor
 from lucid.torch.nn import functional as F
+from lucid.torch.vision.ops.misc import Permute, StochasticDepth
 
 __all__ = ["VGG", "AlexNet", "ConvNeXt", "DenseNet", "EfficientNet", "MobileNetV2", "converted"]
 
@@ -63,11 +64,6 @@ class InvertedResidual(_Converted):
         return x + self.conv(x) if self.use_res_connect else self.conv(x)
 
 
-class StochasticDepth(_Converted):
-    def forward(self, x: Tensor) -> Tensor:
-        return x * F.dropout(x.new_ones(len(x), 1, 1, 1), self.p) if self.training and self.p else x
-
-
 class MBConv(_Converted):
     def forward(self, x: Tensor) -> Tensor:
         return x + self.stochastic_depth(self.block(x)) if self.use_res_connect else self.block(x)
@@ -87,11 +83,6 @@ class DenseLayer(_Converted):
     def forward(self, x: Tensor) -> Tensor:
         narrow = self.conv1(self.norm1(x).relu())
         return torch.cat([x, self.conv2(self.norm2(narrow).relu())], 1)
-
-
-class Permute(_Converted):
-    def forward(self, x: Tensor) -> Tensor:
-        return x.permute(self.dims)
 
 
 class LayerNorm2d(nn.LayerNorm):
@@ -135,7 +126,7 @@ def _conv(old: Any) -> nn.Module:
 
 
 def _dropping(old: Any) -> nn.Module:
-    return StochasticDepth(p=0.0 if old.drop_path is None else old.drop_path.drop_prob)
+    return StochasticDepth(0.0 if old.drop_path is None else old.drop_path.drop_prob, "row")
 
 
 _RULES: dict[str, Callable[[Any], nn.Module]] = {
