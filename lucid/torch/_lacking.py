@@ -79,9 +79,6 @@ _NAMES = {
     "torch.nn.parallel._functions": "Broadcast Gather ReduceAddCoalesced Scatter",
     "torch.nn.parallel.scatter_gather": "gather scatter scatter_kwargs",
     "torch.nn.quantized": "FloatFunctional",
-    "torch.nn.utils.prune": """
-        BasePruningMethod L1Unstructured global_unstructured l1_unstructured ln_structured remove
-    """,
     "torch.onnx": "OperatorExportTypes TrainingMode register_custom_op_symbolic",
     "torch.onnx.operators": "shape_as_tensor",
     "torch.onnx.symbolic_helper": "",

@@ -1,5 +1,6 @@
 """Ready-made parametrizations."""
 
+import enum
 from typing import Any, TypeVar
 
 import lucid
@@ -24,6 +25,7 @@ __getattr__ = missing_from("torch.nn.utils.parametrizations")
 
 _M = TypeVar("_M", bound=Module)
 _MAPS = ("matrix_exp", "cayley", "householder")
+_OrthMaps = enum.Enum("_OrthMaps", "matrix_exp cayley householder")
 
 
 def _tensor_of(module: Module, name: str) -> Tensor:
@@ -134,14 +136,17 @@ def _completed_basis(tall: lucid.Tensor) -> lucid.Tensor:
 
 
 class _Orthogonal(Module):
-    def __init__(self, weight: Tensor, orthogonal_map: str) -> None:
+    def __init__(
+        self, weight: Tensor, orthogonal_map: _OrthMaps, *, use_trivialization: bool = True
+    ) -> None:
         super().__init__()
+        refuse("orthogonal", use_trivialization=not use_trivialization, module=weight.is_complex())
         self.shape, self.orthogonal_map = weight.shape, orthogonal_map
         self.is_wide = weight.shape[-2] < weight.shape[-1]
         self.register_buffer("base", None)
 
     def forward(self, X: Tensor) -> Tensor:
-        q = _orthogonal_from(X.mT if self.is_wide else X, self.base, self.orthogonal_map)
+        q = _orthogonal_from(X.mT if self.is_wide else X, self.base, self.orthogonal_map.name)
         return q.mT if self.is_wide else q
 
     def right_inverse(self, Q: Tensor) -> Tensor:
@@ -163,11 +168,11 @@ def orthogonal(
 ) -> _M:
     """Keep the rows or columns of a weight orthonormal."""
     weight = _tensor_of(module, name)
-    refuse("orthogonal", use_trivialization=not use_trivialization, module=weight.is_complex())
     if weight.ndim < 2:
         raise ValueError(f"{name} must have at least 2 axes, got shape {tuple(weight.shape)}")
     if orthogonal_map is None:
         orthogonal_map = "matrix_exp" if weight.shape[-2] == weight.shape[-1] else "householder"
     if orthogonal_map not in _MAPS:
         raise ValueError(f"orthogonal_map must be one of {_MAPS}, got {orthogonal_map!r}")
-    return register_parametrization(module, name, _Orthogonal(weight, orthogonal_map), unsafe=True)
+    keeper = _Orthogonal(weight, _OrthMaps[orthogonal_map], use_trivialization=use_trivialization)
+    return register_parametrization(module, name, keeper, unsafe=True)
