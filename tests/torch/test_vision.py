@@ -39,6 +39,13 @@ def test_conversions():
         (T.RandomResizedCrop(6), (6, 6)),
         (T.RandomApply([T.RandomHorizontalFlip(1), T.RandomVerticalFlip(1)], 1), (12, 18)),
         (T.RandomRotation((90, 90)), (12, 18)),
+        (T.RandomAffine((90, 90), (0.2, 0.2), fill=9), (12, 18)),
+        (
+            T.RandomOrder([T.RandomInvert(1), T.RandomSolarize(99, 1), T.RandomPosterize(3, 1)]),
+            (12, 18),
+        ),
+        (T.Compose([T.RandomAutocontrast(1), T.RandomAdjustSharpness(2, 1)]), (12, 18)),
+        (T.GaussianBlur((3, 5)), (12, 18)),
         (T.Grayscale(3), (12, 18)),
         (T.ColorJitter(0.4, 0.4, 0.4), (12, 18)),
     ],
@@ -50,6 +57,30 @@ def test_pictures_and_tensors_are_transformed_alike(transform, size):
         results.append(T.Compose(steps)(picture).numpy().astype(int))
     assert results[0].shape == (3, *size)
     np.testing.assert_allclose(*results, atol=3)
+
+
+def test_equalizing_is_pillows():
+    from PIL import ImageOps
+
+    picture = Image.fromarray(np.tile(PIXELS // 2, (4, 4, 1)))
+    np.testing.assert_array_equal(T.RandomEqualize(1)(picture), ImageOps.equalize(picture))
+
+
+def test_a_third_of_the_hues_moves_each_channel_to_the_next():
+    x = T.ToTensor()(PIXELS)
+    np.testing.assert_allclose(T.functional.adjust_hue(x, 1 / 3), x.roll(1, 0), atol=1e-6)
+
+
+def test_a_perspective_of_moved_corners_is_a_move():
+    x, corners = T.ToTensor()(PIXELS), np.array([[0, 0], [9, 0], [9, 9], [0, 9]])
+    moved = T.functional.perspective(x, corners.tolist(), (corners + np.array([2, 1])).tolist())
+    np.testing.assert_allclose(moved, T.functional.crop(x, -1, -2, 12, 18), atol=1e-5)
+
+
+def test_erasing_covers_one_rectangle_of_a_copy():
+    x = torch.zeros(3, 20, 20)
+    cover = T.RandomErasing(1, (0.25, 0.25), (1, 1), 1)(x)
+    assert (cover.sum(), cover[0].any(0).sum(), cover[0].any(1).sum(), x.sum()) == (300, 10, 10, 0)
 
 
 @pytest.mark.parametrize("name", ["MNIST", "CIFAR10"])

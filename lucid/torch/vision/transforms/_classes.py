@@ -13,7 +13,7 @@ from lucid._base.generator import generator
 from lucid.torch._errors import unsupported
 from lucid.torch.nn import Module
 from lucid.torch.vision.transforms import functional as F
-from lucid.torch.vision.transforms.functional import (
+from lucid.torch.vision.transforms._basic import (
     Interpolation,
     InterpolationMode,
     Picture,
@@ -25,6 +25,7 @@ __all__ = [
     "ColorJitter",
     "Compose",
     "ConvertImageDtype",
+    "FiveCrop",
     "Grayscale",
     "Lambda",
     "Normalize",
@@ -35,10 +36,12 @@ __all__ = [
     "RandomCrop",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomOrder",
     "RandomResizedCrop",
     "RandomRotation",
     "RandomVerticalFlip",
     "Resize",
+    "TenCrop",
     "ToPILImage",
     "ToTensor",
 ]
@@ -174,6 +177,24 @@ class CenterCrop(_Calling):
         self._keep({"size": F.pair(size)})
 
 
+class FiveCrop(_Calling):
+    """Cuts out the corners and the middle."""
+
+    _function = F.five_crop
+
+    def __init__(self, size: Sizes) -> None:
+        self._keep({"size": F.pair(size)})
+
+
+class TenCrop(_Calling):
+    """Cuts out the corners and the middle, also of the mirror image."""
+
+    _function = F.ten_crop
+
+    def __init__(self, size: Sizes, vertical_flip: bool = False) -> None:
+        self._keep(locals() | {"size": F.pair(size)})
+
+
 class Pad(_Calling):
     """Adds a border."""
 
@@ -244,6 +265,17 @@ class RandomChoice(_Transform):
     def _transform(self, img: Picture) -> Picture:
         chances = None if self.p is None else np.divide(self.p, sum(self.p))
         return self.transforms[generator().choice(len(self.transforms), p=chances)](img)
+
+
+class RandomOrder(_Transform):
+    """Applies all of `transforms`, in a random order."""
+
+    def __init__(self, transforms: _Transforms) -> None:
+        self._keep(locals())
+
+    def _transform(self, img: Picture) -> Picture:
+        order = generator().permutation(len(self.transforms))
+        return Compose([self.transforms[place] for place in order])(img)
 
 
 def _somewhere(sides: Sequence[int], size: Sequence[int]) -> tuple[int, ...]:

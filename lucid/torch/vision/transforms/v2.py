@@ -4,13 +4,14 @@ import lucid.torch as torch
 from lucid.torch._errors import missing_from, refuse
 from lucid.torch._namespaces import submodule
 from lucid.torch._tensor import Tensor
-from lucid.torch.vision.transforms import _classes
+from lucid.torch.vision.transforms import _augmentation, _classes
 from lucid.torch.vision.transforms import functional as F
+from lucid.torch.vision.transforms._augmentation import *  # noqa: F403
 from lucid.torch.vision.transforms._classes import *  # noqa: F403
 from lucid.torch.vision.transforms.functional import InterpolationMode
 
 __all__ = ["InterpolationMode", "ToDtype", "ToImage"]
-__all__ += _classes.__all__
+__all__ += _augmentation.__all__ + _classes.__all__
 
 
 class ToImage(_classes._Transform):
