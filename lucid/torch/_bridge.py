@@ -169,7 +169,8 @@ def overridden(
 def _is_about_an_argument(error: AttributeError, arguments: list[Any]) -> bool:
     """Whether something else was given where the function took a tensor for granted."""
     others = [x for x in arguments if type(x) is not _LucidTensor]
-    return error.name is not None and any(x is error.obj for x in others)
+    owner = error.obj.obj if type(error.obj) is memoryview else error.obj  # An array's `data`.
+    return error.name is not None and any(x is owner for x in others)
 
 
 def translated(function: Callable[..., Any], name: str | None = None) -> Callable[..., Any]:
@@ -219,7 +220,7 @@ def translated(function: Callable[..., Any], name: str | None = None) -> Callabl
         except AttributeError as error:
             if not _is_about_an_argument(error, [*operands, *options.values()]):
                 raise
-            found = type(error.obj).__name__
+            found = "ndarray" if type(error.obj) is memoryview else type(error.obj).__name__
             raise TypeError(f"{call.__name__} needs a tensor, got {found}") from None
         if operands and result is operands[0] and isinstance(args[0], TensorBase):
             return args[0]

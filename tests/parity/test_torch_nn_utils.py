@@ -7,6 +7,7 @@ import io
 import pathlib
 import pickle
 
+import numpy as np
 import pytest
 
 import lucid.torch
@@ -149,3 +150,50 @@ def test_whole_objects_in_a_file():
 def test_objects_that_do_not_load(content, weights_only):
     with pytest.raises(pickle.UnpicklingError, match=type(content).__name__):
         reloaded(lucid.torch, content, weights_only)
+
+
+def test_numpy_numbers_give_a_tensor_their_dtype():
+    def program(t):
+        data = np.float64(0.1), [np.float64(0.1), 2.0], [[np.int32(1)]], [np.float16(1), 2]
+        made = [make(each) for each in data for make in (t.tensor, t.as_tensor)]
+        return made, t.tensor(data=np.uint8(3)), t.FloatTensor(data[1]), t.ones(2) * data[0]
+
+    in_both(program)
+
+
+def test_norms_of_float16_with_float32_weights():
+    def program(t):
+        x, nn = noise(t, 2, 4, 3).half(), t.nn
+        fused = nn.Sequential(nn.BatchNorm1d(4), nn.ReLU())
+        return [
+            str(norm(x).dtype) for norm in (fused, fused[0], nn.LayerNorm(3), nn.GroupNorm(2, 4))
+        ]
+
+    in_both(program)
+
+
+MISTAKES = [
+    "nn.Linear(3, 2)(x.numpy())",
+    "nn.Linear(3, 2)(x.double())",
+    "nn.Conv1d(2, 2, 1)(x.numpy())",
+    "nn.BatchNorm1d(3)(x.double())",
+    "nn.LayerNorm(3)(x.double())",
+    "nn.LSTM(3, 2)(x.double())",
+    "nn.Embedding(3, 2)(labels + 3)",
+    "nn.CrossEntropyLoss()(x, labels.int())",
+    "nn.CrossEntropyLoss()(x, labels + 3)",
+    "nn.NLLLoss()(x, labels.float())",
+    "nn.BCELoss()(x[:, 0], labels)",
+    "nn.BCEWithLogitsLoss()(x[:, 0], labels)",
+    "nn.BCEWithLogitsLoss()(x, x[:, 0])",
+]
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_common_mistakes_raise_the_same_type(mistake):
+    def program(t):
+        with pytest.raises((RuntimeError, TypeError, ValueError, IndexError)) as caught:
+            eval(mistake, {"nn": t.nn, "x": noise(t, 2, 3), "labels": t.tensor([0, 1])})
+        return caught.type
+
+    in_both(program)

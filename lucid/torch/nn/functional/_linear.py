@@ -34,11 +34,11 @@ Sizes = int | Sequence[int]
 FLOAT32 = np.dtype(np.float32)
 
 
-def check_same_dtype(input: Tensor, weight: Tensor) -> None:
+def check_same_dtype(input: Tensor, weight: Tensor, name: str = "weight") -> None:
     """Plain lucid would cast the input, and PyTorch's users rely on the error."""
     if input.data.dtype != weight.data.dtype:
         raise RuntimeError(
-            f"input and weight must have one dtype, got {input.data.dtype} and {weight.data.dtype}"
+            f"input and {name} must have one dtype, got {input.data.dtype} and {weight.data.dtype}"
         )
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 import lucid
 from lucid import Tensor, where
 from lucid._ops import class_losses
@@ -9,7 +11,7 @@ from lucid._tensor import apply
 from lucid.nn import functional as L
 from lucid.nn.functional._ctc import _as_lengths
 from lucid.torch._bridge import translated
-from lucid.torch.nn.functional._linear import check_indices
+from lucid.torch.nn.functional._linear import check_same_dtype
 from lucid.torch.nn.functional._reductions import Old, checked_reduction, chosen_reduction, reduced
 
 __all__ = [
@@ -27,6 +29,9 @@ __all__ = [
     "poisson_nll_loss",
     "smooth_l1_loss",
 ]
+
+
+_LABEL_DTYPES = np.dtype(np.int64), np.dtype(np.uint8)
 
 
 def _promoted(input: Tensor, target: Tensor) -> Tensor:
@@ -134,6 +139,7 @@ def binary_cross_entropy(
     reduction: str = "mean",
 ) -> Tensor:
     _check_same_shape(input, target)
+    check_same_dtype(input, target, "target")
     return L.binary_cross_entropy(
         input, target, weight, checked_reduction(size_average, reduce, reduction), 0
     )
@@ -150,13 +156,21 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     _check_same_shape(input, target)
+    if target.data.dtype.kind != "f":
+        check_same_dtype(input, target, "target")
     input, how = _promoted(input, target), checked_reduction(size_average, reduce, reduction)
     return L.binary_cross_entropy_with_logits(input, target, weight, pos_weight, how)
 
 
+def _checked_labels(target: Tensor) -> Tensor:
+    if target.data.dtype not in _LABEL_DTYPES:
+        raise RuntimeError(f"target must hold labels of int64 or uint8, got {target.data.dtype}")
+    return target
+
+
 def _labels(input: Tensor, target: Tensor) -> Tensor:
     _check_batch(input, target)
-    check_indices("target", target)
+    _checked_labels(target)
     return target[0] if input.ndim == 1 and target.shape == (1,) else target
 
 
@@ -175,7 +189,7 @@ def cross_entropy(
         weight is size_average is reduce is None and reduction == "mean" and not label_smoothing
     )
     if is_usual and input.ndim == 2 and target.shape == input.shape[:1] and ignore_index == -100:
-        operands = input, check_indices("target", target), None
+        operands = input, _checked_labels(target), None
         return apply(
             class_losses.cross_entropy, *operands, ignored=-100, smoothing=0.0, reduction="mean"
         )

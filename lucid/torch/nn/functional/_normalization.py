@@ -1,5 +1,6 @@
 """Normalisation, and distances between vectors."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from lucid.nn import functional as L
 from lucid.nn.functional._image_norm import tracking_norm
 from lucid.torch._bridge import translated
 from lucid.torch._ops.table import axes_of
-from lucid.torch.nn.functional._linear import Sizes
+from lucid.torch.nn.functional._linear import Sizes, check_same_dtype
 
 __all__ = [
     "batch_norm",
@@ -43,7 +44,27 @@ def check_several_values(shape: Sequence[int], per_sample: bool = False) -> None
         raise ValueError(f"training needs more than 1 value per channel, got shape {tuple(shape)}")
 
 
+def _keeping_dtype(position: int) -> Callable[[Callable[..., Tensor]], Callable[..., Tensor]]:
+    """Plain lucid casts to the dtype of the weight, which is the argument at `position`."""
+
+    def decorate(norm: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        @functools.wraps(norm)
+        def call(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+            weight = args[position - 1] if len(args) >= position else kwargs.get("weight")
+            dtype = input.data.dtype
+            if weight is None or weight.data.dtype == dtype:
+                return norm(input, *args, **kwargs)
+            if (dtype.char, weight.data.dtype.char) != ("e", "f"):
+                check_same_dtype(input, weight)
+            return norm(input.float(), *args, **kwargs).astype(dtype)
+
+        return call
+
+    return decorate
+
+
 @translated
+@_keeping_dtype(3)
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -66,6 +87,7 @@ def batch_norm(
 
 
 @translated
+@_keeping_dtype(3)
 def batch_norm_relu(input: Tensor, *arguments: Any) -> Tensor:
     """`relu(batch_norm(...))`, in the same passes over memory."""
     *_, training, momentum, _ = arguments
@@ -100,6 +122,7 @@ def _tracked(
 
 
 @translated
+@_keeping_dtype(3)
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,
@@ -132,6 +155,7 @@ def _scaled(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
 
 
 @translated
+@_keeping_dtype(2)
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -149,6 +173,7 @@ def group_norm(
 
 
 @translated
+@_keeping_dtype(2)
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],

@@ -58,6 +58,8 @@ def run_stack(
     if weight_ih is None or weight_hh is None:
         raise RuntimeError("a recurrent layer's weights must not be None")
     mode, depth, batch_first = layer["mode"], layer["num_layers"], bool(layer["batch_first"])
+    if input.data.dtype != weight_ih.data.dtype:
+        raise ValueError(f"input must have dtype {weight_ih.data.dtype}, got {input.data.dtype}")
     _check_input(input, weight_ih, (2, 3) if batch_sizes is None else (2,))
     batch = () if input.ndim == 2 else (input.shape[not batch_first],)
     if batch_sizes is not None:
