@@ -33,6 +33,9 @@ PYTHON_HEADERS = (
 )
 COMMON_FLAGS = ["-std=c11", *([] if FOR_WINDOWS else ["-fPIC", "-pthread", "-fvisibility=hidden"])]
 COMMON_FLAGS += ["-Icsrc"]
+# Nothing unwinds through C. Windows and macOS insist on the tables; Linux saves 3% of the wheel.
+if platform.system() == "Linux" and not FOR_WINDOWS:
+    COMMON_FLAGS += ["-fno-asynchronous-unwind-tables"]
 # -std=c11 alone would turn fused multiply-adds off.
 C_FLAGS = ["-O2", "-ffp-contract=fast", "-fno-math-errno", "-Wall", "-Wextra", "-Wshadow"]
 # On Arm, GCC would load so far ahead that the tiles' sums spill. Clang ignores the flag.
@@ -47,6 +50,8 @@ CYTHON_FLAGS = [
     "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
 ]
 X86_FLAGS = {
+    # Few processors in use lack AVX2, so their kernels are built for size.
+    "baseline": ["-Os", "-DCOMPACT"],
     "avx2": ["-mavx2", "-mfma"],
     "avx512": ["-mavx2", "-mfma", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"],
 }
@@ -92,7 +97,7 @@ def has_x86_variants() -> bool:
 
 def kernel_variants() -> dict[str, list[str]]:
     """The flags of each combination of instruction set and precision."""
-    instruction_sets = {"baseline": [], **(X86_FLAGS if has_x86_variants() else {})}
+    instruction_sets = X86_FLAGS if has_x86_variants() else {"baseline": []}
     return {
         f"{isa}_f{bits}": [*flags, f"-DREAL_BITS={bits}", f"-DVARIANT={isa}_f{bits}"]
         for isa, flags in instruction_sets.items()
@@ -174,6 +179,8 @@ class BuildVariants(build_ext):
     def build_extension(self, ext: Extension) -> None:
         check_toolchain()
         flags = C_FLAGS + (["-Werror"] if os.environ.get("LUCID_WERROR") == "1" else [])
+        if "clang" in subprocess.check_output([*compiler_command(), "--version"], text=True):
+            flags += ["-fno-unroll-loops"]  # As with GCC, only the marked loops are.
         with ThreadPoolExecutor(os.cpu_count()) as workers:
             jobs = [workers.submit(compile_cython, ext)]
             for source in sorted(Path(name) for name in ext.depends if name.endswith(".c")):

@@ -19,7 +19,7 @@ if "${compiler[@]}" --version | grep -q clang; then
 fi
 
 # Unrolled loops take very long to instrument, hence -Og; and -w, since Clang would warn of them.
-LUCID_WERROR=0 CC="${compiler[*]}" CFLAGS="-Og -g1 -w $checks ${CFLAGS:-}" \
+LUCID_WERROR=0 CC="${compiler[*]}" CFLAGS="-Og -g1 -fasynchronous-unwind-tables -w $checks ${CFLAGS:-}" \
     LDFLAGS="$([[ $library == libclang* ]] || echo "$checks")" \
     "$python" setup.py --quiet build --force --build-lib "build/sanitize/$kind"
 

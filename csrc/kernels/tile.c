@@ -1,3 +1,4 @@
+#undef COMPACT
 #include "kernels/tile.h"
 
 #include "simd/lanes.h"

@@ -51,11 +51,18 @@ typedef lane_int ivec __attribute__((vector_size(VEC_BITS / 8)));
 typedef lane_uint uvec __attribute__((vector_size(VEC_BITS / 8)));
 typedef real loose_vec __attribute__((vector_size(VEC_BITS / 8), aligned(sizeof(real)), may_alias));
 
+/* A COMPACT variant leaves inlining and unrolling to the compiler, but for the register tile. */
+#if defined(COMPACT)
+#define INLINE static inline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 
 /* Before a loop with a constant count, so that arrays of vectors stay in registers. Clang's
  * plain `unroll` acts before inlining has made the count constant, which leaves them in memory. */
-#if defined(__clang__)
+#if defined(COMPACT)
+#define UNROLLED
+#elif defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
