@@ -26,7 +26,7 @@ on_windows() {
 }
 
 build() {
-    LUCID_WERROR=1 LUCID_WINDOWS_PYTHON=$root "$python" setup.py --quiet "$@"
+    LUCID_WERROR=1 LUCID_WINDOWS_PYTHON=$root "$python" -W ignore setup.py --quiet "$@"
 }
 
 if [[ ! -e $root/installed ]]; then
