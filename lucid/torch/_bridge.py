@@ -119,7 +119,11 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
 
 def wrap_all(value: Any) -> Any:
     """`wrap` for each lucid tensor in nested lists, tuples, named tuples and dicts."""
-    return wrap(value) if isinstance(value, _LucidTensor) else _mapped(wrap_all, value)
+    if isinstance(value, _LucidTensor):
+        result = _new(_tensor_class)
+        result._lucid = value
+        return result
+    return _mapped(wrap_all, value)
 
 
 def unwrap_all(value: Any) -> Any:

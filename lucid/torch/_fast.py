@@ -17,10 +17,12 @@ from lucid.torch._errors import LUCID_ERRORS
 from lucid.torch._meta import with_meta
 from lucid.torch._ops import FUNCTIONS, METHODS
 from lucid.torch._ops.pointwise import UNARY
+from lucid.torch._types import Size
 
 __all__ = ["FAST_FUNCTIONS", "FAST_METHODS", "fast_binary", "fast_matmul", "fast_unary"]
 
 Call = Callable[..., Any]
+_SHAPES = frozenset((tuple, list, Size))
 
 
 def fast_unary(op: Op, general: Call) -> Call:
@@ -80,13 +82,14 @@ def _reshaping(general: Call, needs_view: bool) -> Call:
     def call(input: Any, *sizes: Any, **options: Any) -> Any:
         if type(input) in PLAIN_TENSORS and sizes and not options:
             x = input._lucid
-            for size in sizes:
+            shape = tuple(sizes[0]) if len(sizes) == 1 and type(sizes[0]) in _SHAPES else sizes
+            for size in shape:
                 if type(size) is not int or size < -1:
                     break
             else:
                 if not needs_view or x.data.flags.c_contiguous:
                     try:
-                        return wrap(apply(shapes.reshape, x, shape=sizes))
+                        return wrap(apply(shapes.reshape, x, shape=shape))
                     except LUCID_ERRORS:
                         pass
         return general(input, *sizes, **options)
@@ -122,7 +125,7 @@ def _indexing(general: Call) -> Call:
             if type(part) is slice:
                 start, stop = part.start, part.stop
                 if (
-                    part.step is not None
+                    not (part.step is None or (type(part.step) is int and part.step > 0))
                     or not (start is None or type(start) is int)
                     or not (stop is None or type(stop) is int)
                 ):

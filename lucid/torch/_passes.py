@@ -13,6 +13,7 @@ from lucid._engine import wrap as around
 from lucid._ops import unary
 from lucid.autograd._recorded_pass import run_recorded
 from lucid.torch._bridge import TensorBase, wrap
+from lucid.torch._errors import missing_from
 from lucid.torch._hooks import CallingHandle, RemovableHandle
 from lucid.torch._types import dtype_of
 from lucid.torch._writes import as_gradient_of
@@ -142,6 +143,9 @@ class GradFn:
         if self._node.edges or (tensor := self._node.tensor()) is None:
             raise AttributeError("only a leaf's node has a variable")
         return wrap(tensor)
+
+    def __getattr__(self, name: str) -> Any:
+        return missing_from("grad_fn")(name)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, GradFn) and other._node is self._node

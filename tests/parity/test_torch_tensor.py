@@ -65,6 +65,9 @@ x.view(t.int32).zero_(); x
 x.t().view(-1)
 x.t().is_contiguous(), x.t().stride(), x[1:, ::2].stride(), x[1].storage_offset()
 (x.t() * 2).stride(), x.t().clone().stride(), t.zeros_like(x.t()).stride()
+x[:, i].stride(), x.index_select(1, i).stride(), x.t().softmax(0).stride()
+t.cat([x.t(), x.t()]).stride(), t.stack([x.t(), x.t()], 1).stride()
+v = x.t() * 2; v.as_strided((2, 2), v.stride())
 x[0]._base.shape, x._base, x[0]._is_view()
 a = x.numpy(); a[0] = 1; x.mul_(2); a, x
 a = np.ones(3, "f"); v = t.from_numpy(a); v += 1; t.as_tensor(a).mul_(2); t.tensor(a).zero_(); a
@@ -105,6 +108,7 @@ w.data = w.data.double(); (w * w).sum().backward(); w.grad
 d = y.detach(); y.add_(w); d
 y.detach_(); y.requires_grad, y.grad_fn
 i.add_(0.5)
+x.addmm_(2, -3, x * 1, t.eye(4)); t.addmm(2, x, 3, x, t.eye(4)), x.addr(2, x[:, 0], x[0])
 i.div_(2)
 i.mul_(True).floor_divide_(2); i
 m.add_(1)
@@ -297,9 +301,14 @@ def test_function_that_writes_to_its_argument():
     in_both(program)
 
 
-@pytest.mark.parametrize(
-    "source", ["z.real[0] = w[0]", "x[:1].expand(3, 4)[0] = 1", "x._version", "x.to(t.bfloat16)"]
-)
+@lines("""
+z.real[0] = w[0]
+x[:1].expand(3, 4)[0] = 1
+t.nn.functional.conv2d(x.view(1, 3, 2, 2), t.ones(2, 3, 1, 1)).as_strided((2,), (1,))
+y.grad_fn.register_hook(print)
+x._version
+x.to(t.bfloat16)
+""")
 def test_refusals(source):
     with pytest.raises(NotImplementedError, match="not supported"):
         run(lucid.torch, f"{source}; None")

@@ -30,7 +30,7 @@ FORMS = {
     "strided": "with gaps between the elements in memory",
     "out": "with out=",
     "keywords": "with each argument by name",
-    "special": "the longer list of samples, with infinities, NaN and mixed dtypes",
+    "special": "values on the longer list of samples, with infinities, NaN and mixed dtypes",
     "second": "with second derivatives",
     "errors": "the samples that must raise",
 }
@@ -116,10 +116,10 @@ def _samples(op: Any, dtype: torch.dtype, form: str) -> Iterator[Any]:
     if form == "errors":
         errors = op.error_inputs("cpu", set_seed=False) if op.error_inputs_func else ()
         return (each.sample_input for each in errors)
-    has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     if form == "special":
-        found = op.reference_inputs("cpu", dtype, has_gradient, set_seed=False)
+        found = op.reference_inputs("cpu", dtype, False, set_seed=False)
         return (x for x in found if getattr(x.input, "numel", int)() <= _MOST_ELEMENTS)
+    has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     found = op.sample_inputs("cpu", dtype, has_gradient and form != "out", set_seed=False)
     return (x.noncontiguous() for x in found) if form == "strided" else found
 

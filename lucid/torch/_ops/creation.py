@@ -11,6 +11,7 @@ from lucid import Tensor
 from lucid._base.axes import Sizes, check_shape, unpacked
 from lucid._base.checks import TracedNumber
 from lucid._base.dtypes import default_float, result_dtype
+from lucid._base.modes import modes
 from lucid._engine import apply, wrap
 from lucid._ops import unary
 from lucid._tensor.moving import moved as moved_to
@@ -106,6 +107,14 @@ def contiguous(input: Tensor, memory_format: object = None) -> Tensor:
     line = moved.ravel()
     out = (line if line.data.flags.c_contiguous else line.clone()).reshape(moved.shape)
     return out if moved is input else out.transpose(np.argsort(order).tolist())
+
+
+def in_usual_order(out: Tensor) -> Tensor:
+    """A new result in C order, as PyTorch's is. Images stay channels-last, for lucid's kernels."""
+    array = out.data
+    if array.flags.c_contiguous or modes.watchers or out.is_gpu():
+        return out
+    return out if array.ndim > 2 and array.strides[1] == array.itemsize else contiguous(out)
 
 
 @both()

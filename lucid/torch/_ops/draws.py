@@ -13,7 +13,7 @@ from lucid import Tensor, random
 from lucid._base.axes import Sizes
 from lucid._base.generator import Generator as LucidGenerator
 from lucid._engine import apply
-from lucid._ops import variates
+from lucid._ops import draws, variates
 from lucid.torch._bridge import unwrap, wrap
 from lucid.torch._errors import refuse
 from lucid.torch._ops.arithmetic import flat_in
@@ -93,10 +93,12 @@ def _uniform(shape: Sizes, dtype: DType, generator: Generator | None) -> Tensor:
     return random.rand(shape, dtype=dtype, generator=source(generator))
 
 
-def _normal(shape: Sizes, dtype: DType, generator: Generator | None) -> Tensor:
+def _normal(shape: tuple[int, ...], dtype: DType, generator: Generator | None) -> Tensor:
     if dtype.kind == "c":
-        real, imag = _normal((2, *np.atleast_1d(shape)), np.finfo(dtype).dtype, generator)
+        real, imag = _normal((2, *shape), np.finfo(dtype).dtype, generator)
         return (real + imag * 1j) * math.sqrt(0.5)
+    if generator is None and dtype.kind == "f":
+        return apply(draws.normal, 0.0, 1.0, shape=tuple(shape), dtype=dtype)
     return random.randn(shape, dtype=dtype, generator=source(generator))
 
 

@@ -16,6 +16,7 @@ from lucid._ops import indexing
 from lucid._tensor.indexing import parsed_index
 from lucid.torch._errors import refuse
 from lucid.torch._ops.arithmetic import check_mask, flat_in, masked_fill
+from lucid.torch._ops.creation import in_usual_order
 from lucid.torch._ops.shapes import along, broadcast_tensors, expand, select
 from lucid.torch._ops.table import Operand, axis_of, both, function, method
 from lucid.torch._writes import assign, overwrite
@@ -83,7 +84,9 @@ def _resolved(x: Tensor, index: Any) -> tuple[Tensor, tuple[Any, ...]]:
 @method("__getitem__")
 def getitem(input: Tensor, index: Any) -> Tensor:
     view, parts = _resolved(input, index)
-    return view[parts]
+    out = view[parts]
+    # NumPy puts the indexed axes first in memory.
+    return in_usual_order(out) if out._holder is out and input.data.flags.c_contiguous else out
 
 
 def _passing(values: Tensor) -> Tensor:
@@ -172,7 +175,7 @@ def _with_an_axis(x: Tensor) -> Tensor:
 @both()
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     out = _with_an_axis(input)[along(axis_of(input, dim), _positions(index))]
-    return out if input.ndim else out.reshape(())
+    return in_usual_order(out) if input.ndim else out.reshape(())
 
 
 @both()

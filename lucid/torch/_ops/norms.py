@@ -10,7 +10,7 @@ from lucid import Tensor
 from lucid._base.axes import check_axes
 from lucid._base.dtypes import compute_dtype
 from lucid._engine import apply
-from lucid._ops import spectra
+from lucid._ops import shapes, spectra
 from lucid.linalg import _vector_norm
 from lucid.torch._errors import refuse
 from lucid.torch._ops.creation import cast, number
@@ -36,7 +36,7 @@ def vector_norm(
         out = _vector_norm(x, order, axes)
     else:
         out = _vector_norm(x.astype(compute_dtype(own)), order, axes).astype(own)
-    return out if keepdim else out.squeeze(axes)
+    return out if keepdim else apply(shapes.squeeze, out, axes=axes)
 
 
 @linalg()

@@ -9,12 +9,12 @@ import lucid
 from lucid import Tensor, special
 from lucid._base.dtypes import floating
 from lucid._engine import apply
-from lucid._ops import elementary, logic, unary
+from lucid._ops import activation, elementary, logic, unary
 from lucid._ops.record import Op
 from lucid.nn import functional
 from lucid.torch import _types as types
 from lucid.torch._ops.arithmetic import truncated
-from lucid.torch._ops.creation import cast
+from lucid.torch._ops.creation import cast, in_usual_order
 from lucid.torch._ops.table import Operand, axis_of, both, function, method
 from lucid.torch._writes import in_memory_of, read_only
 
@@ -174,18 +174,18 @@ def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 @both()
 def softmax(input: Tensor, dim: int, dtype: types.dtype | None = None) -> Tensor:
-    return _normalised(functional.softmax, cast(input, dtype), dim)
+    return _normalised(cast(input, dtype), dim, False)
 
 
 @both()
 def log_softmax(input: Tensor, dim: int, dtype: types.dtype | None = None) -> Tensor:
-    return _normalised(functional.log_softmax, cast(input, dtype), dim)
+    return _normalised(cast(input, dtype), dim, True)
 
 
-def _normalised(rule: Callable[[Tensor, int], Tensor], x: Tensor, dim: int) -> Tensor:
+def _normalised(x: Tensor, dim: int, logarithm: bool) -> Tensor:
     if x.data.dtype.kind != "f":
-        raise RuntimeError(f"{rule.__name__} needs floats, got {x.data.dtype}")
-    return rule(x, dim) if x.ndim else rule(x.ravel(), axis_of(x, dim)).reshape(())
+        raise RuntimeError(f"{'log_' * logarithm}softmax needs floats, got {x.data.dtype}")
+    return in_usual_order(apply(activation.softmax, x, axis=axis_of(x, dim), logarithm=logarithm))
 
 
 @function()

@@ -3,7 +3,7 @@
 import functools
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import Any
 
@@ -83,48 +83,25 @@ def _plus(input: Tensor, product: Tensor, beta: Operand, alpha: Operand) -> Tens
     )
 
 
-@both(writes=True)
-def addmm(
-    input: Tensor, mat1: Any, mat2: Any, *old_form: Tensor, beta: Any = 1, alpha: Any = 1
-) -> Tensor:
-    """The factors may also come last, after `(input, beta, alpha)` or `(beta, input, alpha)`."""
-    if old_form:
-        input, beta = (input, mat1) if isinstance(input, Tensor) else (mat1, input)
-        alpha, (mat1, mat2) = mat2, old_form
-    check_dtypes(input, mat1)
-    return _plus(input, mm(mat1, mat2), beta, alpha)
+def _adding(name: str, factors: str, multiply: Callable[[Tensor, Tensor], Tensor]) -> None:
+    names = factors.split()
 
-
-@both(writes=True)
-def addmv(
-    input: Tensor, mat: Tensor, vec: Tensor, *, beta: Operand = 1, alpha: Operand = 1
-) -> Tensor:
-    check_dtypes(input, mat)
-    return _plus(input, mv(mat, vec), beta, alpha)
-
-
-@both(writes=True)
-def addr(
-    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Operand = 1, alpha: Operand = 1
-) -> Tensor:
-    input, vec1, vec2 = alike(input, vec1, vec2)
-    return _plus(input, outer(vec1, vec2), beta, alpha)
-
-
-@both(writes=True)
-def baddbmm(
-    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Operand = 1, alpha: Operand = 1
-) -> Tensor:
-    check_dtypes(input, batch1)
-    return _plus(input, bmm(batch1, batch2), beta, alpha)
-
-
-@both(writes=True)
-def addbmm(
-    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Operand = 1, alpha: Operand = 1
-) -> Tensor:
-    check_dtypes(input, batch1)
-    return _plus(input, bmm(batch1, batch2).sum(0).astype(input.data.dtype), beta, alpha)
+    @both(name, writes=True)
+    def added(
+        input: Any, *args: Any, beta: Operand = 1, alpha: Operand = 1, **named: Any
+    ) -> Tensor:
+        given = [input, *args, *[named.pop(key) for key in names if key in named]]
+        if named or not 3 <= len(given) <= 5:
+            raise TypeError(f"{name} takes input, {', '.join(names)}, beta and alpha")
+        input, *scales, first, second = given
+        # An older order has beta and alpha before the factors, and the function's has beta first.
+        if scales and not isinstance(input, Tensor):
+            input, scales[0] = scales[0], input
+        beta, alpha = (*scales, *(beta, alpha)[len(scales) :])
+        if name == "addr":
+            input, first, second = alike(input, first, second)
+        check_dtypes(input, first)
+        return _plus(input, multiply(first, second), beta, alpha)
 
 
 @both("outer ger")
@@ -132,6 +109,13 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     if input.ndim != 1 or vec2.ndim != 1:
         raise RuntimeError(f"outer needs vectors, got shapes {input.shape} and {vec2.shape}")
     return input.unsqueeze(1) * vec2
+
+
+_adding("addmm", "mat1 mat2", mm)
+_adding("addmv", "mat vec", mv)
+_adding("addr", "vec1 vec2", outer)
+_adding("baddbmm", "batch1 batch2", bmm)
+_adding("addbmm", "batch1 batch2", lambda a, b: bmm(a, b).sum(0).astype(a.data.dtype))
 
 
 @both()

@@ -7,7 +7,7 @@ from typing import Any
 import lucid
 from lucid import Tensor
 from lucid._engine import apply
-from lucid._ops import indexing, logic, shapes
+from lucid._ops import indexing, logic, reductions, shapes
 from lucid.torch import _types as types
 from lucid.torch._ops.creation import cast
 from lucid.torch._ops.pointwise import floated
@@ -28,14 +28,16 @@ def check_inexact(name: str, x: Tensor) -> Tensor:
 def _sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: MaybeDType = None
 ) -> Tensor:
-    return cast(cast(input, dtype).sum(axes_of(input, dim), keepdim), dtype)
+    x, axes = cast(input, dtype), axes_of(input, dim)
+    return cast(apply(reductions.sum, x, axes=axes, keepdims=bool(keepdim)), dtype)
 
 
 @both()
 def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: MaybeDType = None
 ) -> Tensor:
-    return check_inexact("mean", cast(input, dtype)).mean(axes_of(input, dim), keepdim)
+    x = check_inexact("mean", cast(input, dtype))
+    return apply(reductions.mean, x, axes=axes_of(x, dim), keepdims=bool(keepdim))
 
 
 @both()
@@ -67,12 +69,12 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 
 @both()
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
-    return input.max(filled_axes(input, dim), keepdim)
+    return apply(reductions.amax, input, axes=filled_axes(input, dim), keepdims=bool(keepdim))
 
 
 @both()
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
-    return input.min(filled_axes(input, dim), keepdim)
+    return apply(reductions.amin, input, axes=filled_axes(input, dim), keepdims=bool(keepdim))
 
 
 def filled_axes(x: Tensor, dim: Dims) -> tuple[int, ...]:

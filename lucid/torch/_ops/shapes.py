@@ -24,13 +24,14 @@ from lucid._engine import apply, wrap
 from lucid._kernels import owner_of
 from lucid._ops import aliasing, shapes
 from lucid.torch import _types as types
-from lucid.torch._errors import refuse
-from lucid.torch._ops.creation import clone, contiguous, number, shape_from
+from lucid.torch._errors import refuse, unsupported
+from lucid.torch._ops.creation import clone, contiguous, in_usual_order, number, shape_from
 from lucid.torch._ops.table import Dims, axis_of, both, function, method
 from lucid.torch._writes import address_of, anchored, in_memory_of, read_only
 
 Tensors = Sequence[Tensor]
 _SEQUENCES = (list, tuple)
+_STRIDES_ARE_KNOWN = "_strides_are_known"
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
@@ -72,9 +73,12 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
 
 @both()
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    if input.ndim and axis_of(input, start_dim) == axis_of(input, end_dim):
+    start, end = axis_of(input, start_dim), axis_of(input, end_dim)
+    if start > end:
+        raise RuntimeError(f"start_dim must not follow end_dim, got {start_dim} and {end_dim}")
+    if start == end and input.ndim:
         return input
-    return input.flatten(start_dim, end_dim)
+    return apply(shapes.flatten, input, start=start, stop=end + 1)
 
 
 @both()
@@ -94,7 +98,8 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 
 @both()
 def squeeze(input: Tensor, *dims: Any, dim: Dims = None) -> Tensor:
-    return input.squeeze(unpacked(dims) if dims else dim)
+    axes = check_axes(unpacked(dims) if dims else dim, input.ndim or 1, "dim")
+    return apply(shapes.squeeze, input, axes=axes[: input.ndim])
 
 
 @both()
@@ -104,9 +109,10 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 @both("transpose swapdims")
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
-    if not input.ndim:
-        return input.squeeze((axis_of(input, dim0) + axis_of(input, dim1),))
-    return input.swapaxes(dim0, dim1)
+    order, first, second = list(range(input.ndim)), axis_of(input, dim0), axis_of(input, dim1)
+    if order:
+        order[first], order[second] = second, first
+    return apply(shapes.transpose, input, axes=tuple(order))
 
 
 @both()
@@ -123,7 +129,10 @@ def t(input: Tensor) -> Tensor:
 
 @both()
 def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
-    return input.transpose(check_ints("dims", unpacked(order) if dims is None else dims))
+    given = unpacked(order) if dims is None else dims
+    if len(axes := check_axes(given, input.ndim, "dims")) != input.ndim:
+        raise RuntimeError(f"dims must list all {input.ndim} axes, got {given}")
+    return apply(shapes.transpose, input, axes=axes)
 
 
 @both("movedim moveaxis")
@@ -244,6 +253,7 @@ def stride(input: Tensor, dim: int | None = None) -> Any:
         )
     else:
         steps = tuple([step // array.itemsize for step in array.strides])
+        vars(input._holder)[_STRIDES_ARE_KNOWN] = True
     return steps if dim is None else steps[check_axis(dim, input.ndim, "dim")]
 
 
@@ -281,6 +291,9 @@ def as_strided(
     memory = base.transpose(np.argsort([-n for n in base.data.strides], stable=True).tolist())
     is_whole = memory.data.flags.c_contiguous and memory.size == owner_of(base.data).size
     refuse("as_strided", input=not is_whole)
+    # lucid may have picked another layout than PyTorch, such as channels-last after a convolution.
+    if not base.data.flags.c_contiguous and _STRIDES_ARE_KNOWN not in vars(base):
+        unsupported("as_strided on permuted memory, without a call of stride() or contiguous(),")
     line, strides = memory.ravel(), [step * array.itemsize for step in steps]
     if not all(shape):
         return line[:0].reshape(shape)
@@ -364,14 +377,15 @@ def cat(tensors: Tensors, dim: int = 0) -> Tensor:
     if not tensors:
         raise ValueError("tensors must hold at least one tensor")
     if len(kept) == len(tensors):
-        return apply(shapes.concatenate, *tensors, axis=check_axis(dim, tensors[0].ndim, "dim"))
+        axis = check_axis(dim, tensors[0].ndim, "dim")
+        return in_usual_order(apply(shapes.concatenate, *tensors, axis=axis))
     dtype = result_dtype([x.data for x in tensors])
     return (lucid.concatenate(kept, dim) if kept else lucid.concatenate(tensors)).astype(dtype)
 
 
 @function()
 def stack(tensors: Tensors, dim: int = 0) -> Tensor:
-    return lucid.stack(_listed(tensors), dim)
+    return in_usual_order(lucid.stack(_listed(tensors), dim))
 
 
 def _raised(x: Tensor, ndim: int) -> Tensor:

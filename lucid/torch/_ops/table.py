@@ -75,11 +75,16 @@ def linalg(names: str = "") -> Callable[[_F], _F]:
 
 def axis_of(x: Tensor, dim: int) -> int:
     """One axis, counted from the front. A tensor without axes may name 0 or -1."""
-    return check_axis(dim, x.ndim or 1, "dim")
+    ndim = x.ndim or 1
+    if type(dim) is int and -ndim <= dim < ndim:
+        return dim % ndim
+    return check_axis(dim, ndim, "dim")
 
 
 def axes_of(x: Tensor, dim: Dims) -> tuple[int, ...]:
     """The axes of a reduction. None and an empty sequence both mean all."""
+    if type(dim) is int and -x.ndim <= dim < x.ndim:
+        return (dim % x.ndim,)
     if dim is None or (isinstance(dim, (tuple, list)) and not dim):
         return tuple(range(x.ndim))
     return check_axes(dim, x.ndim or 1, "dim")[: x.ndim]
