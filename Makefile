@@ -17,7 +17,8 @@ demo: build
 	$(BIN)/python -m lucid.demo $(ARGS)
 
 test: build .venv/.extra-test
-	$(BIN)/python -m pytest -q -m "not download and not slow" $(ARGS)
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal \
+		-m "not download and not slow" $(ARGS)
 
 test-slow: build .venv/.extra-test
 	$(BIN)/python -m pytest -q -m slow $(ARGS)

@@ -141,3 +141,10 @@ def test_without_pytorch_installed(tmp_path):
     assert "No module named 'torch'" in run([*command, "-c", program]).stderr
     done = run([*command, "-m", "lucid.torch", "-c", program])
     assert done.stdout == "torch.Size([3])\n", done
+
+
+def test_the_readmes_program_learns():
+    script = Path(__file__).parents[2] / "examples" / "pytorch_tagger.py"
+    done = python("-m", "lucid.torch", str(script), "--epochs", "1")
+    guess, learnt = (float(word[:-1]) for word in done.stdout.split() if word.endswith("%"))
+    assert guess < 85 and learnt > 95
