@@ -91,8 +91,6 @@ _NAMES = {
     "torch.utils.data": "IterDataPipe MapDataPipe",
     "torch.utils.flop_counter": "FlopCounterMode",
     "torch.utils.mobile_optimizer": "optimize_for_mobile",
-    "torch.utils.tensorboard": "SummaryWriter",
-    "torch.utils.tensorboard.writer": "SummaryWriter",
     "torchvision.datasets": """
         CelebA Cityscapes CocoDetection EMNIST ImageNet KMNIST LSUN Omniglot STL10 SVHN
         VOCDetection VOCSegmentation
@@ -108,10 +106,7 @@ _NAMES = {
         DeformConv2d DropBlock2d FeaturePyramidNetwork MultiScaleRoIAlign RoIAlign RoIPool
         deform_conv2d masks_to_boxes roi_align roi_pool
     """,
-    "torchvision.transforms": """
-        AutoAugment AutoAugmentPolicy FiveCrop GaussianBlur RandAugment RandomAffine RandomErasing
-        RandomPerspective RandomSolarize TenCrop TrivialAugmentWide
-    """,
+    "torchvision.transforms": "AutoAugment AutoAugmentPolicy",
 }
 
 

@@ -14,7 +14,14 @@ from lucid._base.checks import check_flag
 from lucid.serialization import load
 from lucid.serialization._atomic import replacing
 
-__all__ = ["HUB", "WeightEntry", "cached_file", "is_offline", "load_state_dict_from_url"]
+__all__ = [
+    "HUB",
+    "WeightEntry",
+    "cached_file",
+    "download",
+    "is_offline",
+    "load_state_dict_from_url",
+]
 
 HUB = "https://huggingface.co"
 
@@ -55,18 +62,23 @@ def is_offline() -> bool:
     return any(setting.lower() in ("1", "true", "yes", "on") for setting in settings)
 
 
-def _is_intact(path: Path, entry: WeightEntry) -> bool:
-    if entry.sha256 is None:
+def _is_intact(path: Path, sha256: str | None) -> bool:
+    if sha256 is None:
         return True
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == entry.sha256.lower()
+        return hashlib.file_digest(file, "sha256").hexdigest().startswith(sha256.lower())
 
 
-def _fetch(entry: WeightEntry, path: Path) -> None:
+def download(url: str, path: Path, sha256: str | None) -> None:
+    """Put a file at `path`, if all of it comes and its SHA-256 begins with `sha256`."""
     import http.client
     import urllib.request
 
-    url = entry.url
+    if is_offline():
+        raise OSError(
+            "LUCID_WEIGHTS_OFFLINE or HF_HUB_OFFLINE forbids a download. Unset it, or save "
+            f"{url} as {path}"
+        )
     if url.startswith(f"{HUB}/") and (mirror := os.environ.get("HF_ENDPOINT")):
         url = mirror.rstrip("/") + url.removeprefix(HUB)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -80,8 +92,8 @@ def _fetch(entry: WeightEntry, path: Path) -> None:
             raise OSError(
                 f"cannot download {url}: {error}. You can also save it yourself as {path}"
             ) from error
-        if not _is_intact(draft, entry):
-            raise ValueError(f"{url} must have the SHA-256 {entry.sha256}, but another file came")
+        if not _is_intact(draft, sha256):
+            raise ValueError(f"{url} must have the SHA-256 {sha256}, but another file came")
 
 
 def cached_file(
@@ -101,15 +113,10 @@ def cached_file(
     found = (
         [] if check_flag("force", force) else folder.glob(f"{model_key}--*--{digest}.safetensors")
     )
-    if cached := next((path for path in found if _is_intact(path, entry)), None):
+    if cached := next((path for path in found if _is_intact(path, entry.sha256)), None):
         return cached
     path = folder / f"{model_key}--{entry.tag}--{digest}.safetensors"
-    if is_offline():
-        raise OSError(
-            "LUCID_WEIGHTS_OFFLINE or HF_HUB_OFFLINE forbids a download. Unset it, or save "
-            f"{entry.url} as {path}"
-        )
-    _fetch(entry, path)
+    download(entry.url, path, entry.sha256)
     return path
 
 

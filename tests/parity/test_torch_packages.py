@@ -107,7 +107,8 @@ def test_weights_load_from_where_pytorch_keeps_them(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     url, hub = "https://example.invalid/models/net-01ab.pth?download=1", lucid.torch.hub
     assert hub.get_dir() == torch.hub.get_dir()
-    with pytest.raises(NotImplementedError, match=r"checkpoints.net-01ab\.pth"):
+    monkeypatch.setenv("LUCID_WEIGHTS_OFFLINE", "1")
+    with pytest.raises(OSError, match=r"checkpoints.net-01ab\.pth"):
         hub.load_state_dict_from_url(url)
     (folder := tmp_path / "hub" / "checkpoints").mkdir(parents=True)
     torch.save({"w": torch.arange(3)}, folder / "net-01ab.pth")

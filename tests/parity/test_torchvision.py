@@ -41,6 +41,20 @@ def test_functions(call, kind):
     np.testing.assert_allclose(own * 1.0, other, atol=2e-5 if kind == "floats" else 1)
 
 
+def test_the_weights_are_theirs():
+    for name in vision.models.list_models():
+        own, other = (each.models.get_model_weights(name) for each in (vision, theirs))
+        for key, weights in own.__members__.items():
+            ways = [vars(each.transforms()) for each in (weights, other[key])]
+            assert weights.url == other[key].url
+            assert ways[0]["interpolation"].value == ways[1]["interpolation"].value
+            assert all(ways[0][size] == ways[1][size] for size in ("crop_size", "resize_size"))
+    prepared = [each.DEFAULT.transforms()(Image.fromarray(PIXELS)).numpy() for each in (own, other)]
+    np.testing.assert_allclose(*prepared, atol=1e-6)
+    pairs = zip(own.DEFAULT.meta["categories"], other.DEFAULT.meta["categories"], strict=True)
+    assert [pair for pair in pairs if pair[0] != pair[1]] == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "made",

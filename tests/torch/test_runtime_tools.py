@@ -124,7 +124,7 @@ def test_what_changes_no_result_is_accepted():
         (lambda: torch.optim.Muon, "Muon"),
         (lambda: torch.distributions.Wishart(1), "Wishart"),
         (lambda: torch.load(io.BytesIO(), map_location="cuda"), "cuda"),
-        (lambda: torch.vision.models.resnet18(weights="DEFAULT"), "resnet18"),
+        (lambda: torch.vision.models.googlenet(), "googlenet"),
     ],
 )
 def test_the_rest_is_refused_by_name(call, name):

@@ -1,6 +1,5 @@
 """Classifiers with torchvision's names and state keys, so that its weight files load."""
 
-import enum
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,6 +18,7 @@ from lucid.torch.vision.models._converted import (
     MobileNetV2,
     converted,
 )
+from lucid.torch.vision.models._weights import WeightsEnum, weights_enum
 from lucid.torch.vision.models.resnet import BasicBlock, Bottleneck, ResNet
 
 __all__ = [
@@ -29,7 +29,9 @@ __all__ = [
     "EfficientNet",
     "MobileNetV2",
     "ResNet",
+    "WeightsEnum",
     "get_model",
+    "get_model_weights",
     "list_models",
 ]
 
@@ -89,27 +91,25 @@ def _factory(title: str, build: _Builder) -> _Builder:
     def factory(
         pretrained: bool = False, progress: bool = True, *, weights: object = None, **options: Any
     ) -> nn.Module:
-        if pretrained or weights is not None:
-            raise NotImplementedError(
-                f"downloading the weights of {title.lower()} is not supported by lucid.torch; "
-                "load torchvision's file with model.load_state_dict(torch.load(path))"
-            )
-        return build(**options)
+        if pretrained or weights is True:
+            weights = "IMAGENET1K_V1"
+        if (chosen := _WEIGHTS[title.lower()].verify(weights or None)) is None:
+            return build(**options)
+        if options.get("num_classes", 1000) != 1000:
+            raise ValueError(f"num_classes must be 1000 for {chosen}, got {options['num_classes']}")
+        model = build(**options)
+        model.load_state_dict(chosen.get_state_dict(check_hash=True))
+        return model
 
     factory.__name__ = factory.__qualname__ = title.lower()
-    factory.__doc__ = f"Return {title} with random weights."
+    factory.__doc__ = f"Return {title}, with random weights or torchvision's `weights`."
     return factory
 
 
+_WEIGHTS = {title.lower(): weights_enum(title) for title in _BUILDERS}
 _FACTORIES = {title.lower(): _factory(title, build) for title, build in _BUILDERS.items()}
 __all__ += _FACTORIES
-globals().update(_FACTORIES)
-globals().update(
-    {
-        f"{title}_Weights": enum.Enum(f"{title}_Weights", "DEFAULT IMAGENET1K_V1 IMAGENET1K_V2")
-        for title in _BUILDERS
-    }
-)
+globals().update(_FACTORIES | {each.__name__: each for each in _WEIGHTS.values()})
 vars(resnet).update({k: x for k, x in globals().items() if k.lower().startswith(("resne", "wide"))})
 
 
@@ -121,6 +121,11 @@ def list_models() -> list[str]:
 def get_model(name: str, **config: Any) -> nn.Module:
     """Return the model of that name."""
     return (_FACTORIES.get(name.lower()) or __getattr__(name))(**config)
+
+
+def get_model_weights(name: str) -> type[WeightsEnum]:
+    """Return the enum of that model's weights."""
+    return _WEIGHTS.get(name.lower()) or __getattr__(name)
 
 
 __getattr__ = missing_from("torchvision.models")
