@@ -79,7 +79,8 @@ class Size:
 
     def to_json(self) -> list[object]:
         """The formula as nested lists, `[op, *args]`."""
-        return [self.op, *[x.to_json() if type(x) is Size else x for x in self.args]]
+        args = [float(x) if isinstance(x, float) else x for x in self.args]
+        return [self.op, *[x.to_json() if type(x) is Size else x for x in args]]
 
     @classmethod
     def from_json(cls, data: object, depth: int = 0) -> Size:

@@ -38,6 +38,8 @@ def _encoded(x: Any) -> Any:
             return "dtype", x.name
         case np.generic():
             return x.item()
+        case float():
+            return float(x)
     return ("ellipsis",) if x is ... else x
 
 

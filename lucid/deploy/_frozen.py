@@ -11,7 +11,7 @@ from lucid._base.arrays import Array
 from lucid._base.checks import check_choice
 from lucid._capture.graph import Value
 from lucid._ops.record import Needs, Op, Result, moves_only
-from lucid._tensor import Tensor, apply
+from lucid._tensor import Tensor, apply, as_tensor
 from lucid.deploy._file import content_of, plan_in
 from lucid.deploy._layout import Layout
 from lucid.deploy._plan import Plan, leaf_kinds
@@ -42,12 +42,14 @@ def _conformed(name: str, x: Array, example: Value) -> Array:
 
 
 def _gather_plain(parts: tuple[Layout, ...], given: Any, leaves: list[Tensor]) -> bool:
-    """A quick `Layout.leaves` for tensors in tuples and lists. It gives up on anything else."""
+    """A quick `Layout.leaves` for tensors and arrays in tuples and lists. It gives up on the rest."""
     if len(given) != len(parts):
         return False
     for part, x in zip(parts, given, strict=True):
         if type(x) is Tensor and part.kind == "tensor":
             leaves.append(x)
+        elif type(x) is np.ndarray and part.kind == "tensor" and x.dtype.kind in "bif":
+            leaves.append(as_tensor("an input", x))
         elif not (
             type(x) in (tuple, list)
             and part.kind in ("tuple", "list")

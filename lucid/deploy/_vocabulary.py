@@ -14,11 +14,15 @@ from lucid._ops import (
     arithmetic,
     attention,
     borders,
+    class_losses,
     conv,
     crf,
+    ctc,
     cumulative,
     distances,
+    elementary,
     embedding,
+    focal_loss,
     fourier,
     grid_sample,
     guarded,
@@ -27,17 +31,26 @@ from lucid._ops import (
     indexing,
     interpolate,
     layer_norm,
+    linalg,
     linear,
     logic,
+    pair_losses,
     pooling,
+    ranking,
+    recurrent,
     reductions,
     response_norm,
+    roi,
     scans,
     scattering,
     searching,
     sequences,
     shapes,
     sliding,
+    solvers,
+    special,
+    spectra,
+    suppression,
     unary,
 )
 from lucid._ops.matmul import matmul
@@ -154,6 +167,12 @@ _enter("a", _named(logic, "invert isnan isinf isfinite"))
 _enter("a", _named(unary, "absolute neg sign square cube sqrt rsqrt reciprocal floor ceil clone"))
 _enter("a", _named(unary, "exp expm1 log log2 log1p sin cos tan sinh cosh tanh sigmoid erf detach"))
 _enter("a", _named(unary, "arcsin arccos arctan"))
+_enter("a", _named(elementary, "arcsinh arccosh arctanh log10 signbit"))
+_enter("xx", _named(elementary, "hypot"))
+_enter("a", _named(special, "lgamma erfc erfcx erfinv ndtr ndtri log_ndtr"))
+_enter("xx", _named(special, "zeta gammainc gammaincc"))
+_enter("a", _named(special, "polygamma"), order=_SIZE)
+_enter("a", _named(special, "bessel_i"), order=_one_of(0, 1), scaled=_FLAG)
 _enter("a", _named(unary, "round"), decimals=_INT)
 _enter("a", _named(unary, "astype"), dtype=_DTYPE)
 _enter("a", _named(guarded, "nan_to_num"), nan=_REAL, posinf=_REAL, neginf=_REAL)
@@ -177,6 +196,19 @@ _enter("a", _named(activation, "softmax"), axis=_AXIS, logarithm=_FLAG)
 _enter("a", _named(searching, "argmax argmin"), axis=_either(_AXIS, _NONE), keepdims=_FLAG)
 _enter("a", _named(searching, "argsort"), axis=_AXIS, descending=_FLAG)
 _enter("a", _named(searching, "argtopk"), k=_SIZE, axis=_AXIS, largest=_FLAG)
+_enter("a", _named(cumulative, "running_argmax"), axis=_AXIS, largest=_FLAG)
+_enter("a", _named(ranking, "argmedian"), axis=_AXIS)
+_enter("aa", _named(ranking, "searchsorted"), right=_FLAG)
+_enter("a", _named(searching, "nonzero"))
+_enter("a", _named(searching, "unique"), axis=_either(_AXIS, _NONE), by_value=_FLAG, inverse=_FLAG)
+_enter("ao", _named(scattering, "bincount"), minlength=_SIZE)
+_enter(
+    "a",
+    _named(searching, "histogram"),
+    bins=_COUNTS,
+    bounds=_either(_tuple_of(_fields(_REAL, _REAL)), _NONE),
+    density=_FLAG,
+)
 
 # Shapes and indices
 _enter("a", _named(shapes, "reshape"), shape=_tuple_of(_whole(-1)))
@@ -202,6 +234,19 @@ _enter("aa+", _named(indexing, "take"), index=_INDEX)
 _enter("axa*", _named(indexing, "setitem"), index=_INDEX, copy=_one_of(True))
 _enter("aa", _named(indexing, "gather"), axis=_AXIS, repeats=(_FLAG, True))
 _enter("aaa", {"scatter": scattering.scatter, "scatter_add": indexing.scatter_add}, axis=_AXIS)
+_enter("aaa", _named(scattering, "scatter_prod"), axis=_AXIS)
+_enter("aaa", _named(scattering, "scatter_extreme"), axis=_AXIS, largest=_FLAG, own=_FLAG)
+_enter("a+", _named(indexing, "index_sum"), index=_INDEX, shape=_SIZES)
+_enter("a", _named(shapes, "diagonal"), offset=_INT, axes=_AXES)
+
+# Solvers and decompositions
+_enter("a", _named(linalg, "inv det cholesky qr") | _named(solvers, "slogdet"))
+_enter("a", _named(spectra, "eigh eigvalsh singular_values"))
+_enter("aa", _named(linalg, "solve"))
+_enter("aa", _named(solvers, "solve_triangular"), upper=_FLAG)
+_enter("a", _named(linalg, "pinv"), rcond=_REAL)
+_enter("a", _named(linalg, "svd"), full_matrices=_FLAG)
+_enter("a", _named(linalg, "eig"), eps=_REAL)
 
 # Products and layers
 _enter("aa", {"matmul": matmul})
@@ -245,6 +290,13 @@ _enter(
     padding=_one_of("zeros", "border", "reflection"),
     align_corners=_FLAG,
 )
+_enter("a", _named(grid_sample, "affine_grid"), sizes=_COUNTS, align_corners=_FLAG)
+_enter("a", _named(borders, "fold"), size=_COUNTS, **_WINDOWS, kernel=_COUNTS)
+_enter("a[an-][an-]oo", _named(images, "crop"), size=_either(_COUNTS, _NONE), fill=_REAL)
+_enter("aa", _named(images, "warp_nearest grayscale"))
+_enter("aaa", _named(roi, "roi_align"), size=_fields(_COUNT, _COUNT), samples=_INT)
+_enter("aaa", _named(roi, "roi_pool"), size=_fields(_COUNT, _COUNT))
+_enter("aao", _named(suppression, "nms"), threshold=_REAL, limit=_either(_SIZE, _NONE))
 
 # Sequences and signals
 _PACKS = {"is_sorted": _FLAG, "with_order": _FLAG}
@@ -258,6 +310,17 @@ _enter(
     batch_first=_FLAG,
     padding=_NUMBER,
 )
+_enter("aao", _named(sequences, "unpack_list"))
+_enter("aa", _named(sequences, "unpad_list"), batch_first=_FLAG, left=_FLAG)
+_enter("aooaaooo", _named(recurrent, "recurrent_cell"), mode=_MODE)
+_enter(
+    "aoooo-(aaooo)+",
+    _named(recurrent, "recurrent_stack"),
+    mode=_MODE,
+    directions=_one_of(1, 2),
+    dropout=_REAL,
+    batch_first=_FLAG,
+)
 _enter("aao", _named(scans, "linear_scan"), axis=_AXIS, reverse=_FLAG)
 _enter("aooo", _named(scans, "min_gru"), batch_first=_FLAG, reverse=_FLAG, positive=_FLAG)
 _enter("aaoooo", _named(scans, "causal_conv"), batch_first=_FLAG)
@@ -265,4 +328,19 @@ _enter("aaaaaooo", _named(scans, "selective_scan"), batch_first=_FLAG)
 _enter("aaooo", _named(crf, "crf_viterbi"), batch_first=_FLAG)
 _enter("a", _named(fourier, "frames"), size=_COUNT, hop=_COUNT)
 _enter("a", _named(fourier, "rfft irfft"), **_FOURIER, size=_SIZE)
-_enter("a", _named(fourier, "split_complex"))
+_enter("a", _named(fourier, "split_complex angle") | _named(unary, "conjugate"))
+_enter("aa", _named(fourier, "join_complex"))
+_enter("a", _named(fourier, "fft"), **_FOURIER, inverse=_FLAG)
+_enter("a", _named(fourier, "overlap_add"), hop=_COUNT, length=_SIZE)
+
+# Losses, which also serve as scores
+_LOSS = {"reduction": _one_of("none", "mean", "sum")}
+_CLASSES = {**_LOSS, "ignored": _either(_INT, _NONE)}
+_enter("aa", pair_losses.pair_losses, **_LOSS, a=_REAL, b=_REAL)
+_enter("aa", _named(pair_losses, "weigh"))
+_enter("aao", _named(class_losses, "nll_loss"), **_CLASSES)
+_enter("aao", _named(class_losses, "cross_entropy"), **_CLASSES, smoothing=_REAL)
+_enter("aao", _named(class_losses, "soft_cross_entropy"), **_LOSS, smoothing=_REAL)
+_enter("aa", _named(focal_loss, "focal_loss"), alpha=_REAL, gamma=_REAL)
+_enter("aaaa", _named(ctc, "ctc_loss"), **_LOSS, blank=_SIZE, zero_infinity=_FLAG)
+_enter("aaoooo", _named(crf, "crf"), batch_first=_FLAG)

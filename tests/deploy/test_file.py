@@ -156,7 +156,7 @@ def places_in(tree):
 
 def spoiled(value, rng):
     if isinstance(value, np.ndarray | lucid.Tensor):
-        x = np.asarray(value)
+        x = np.atleast_1d(value)
         return rng.choice(
             [x[:-1], x[:0], x[None], x.T.copy(), x.astype("f8"), x.astype("i1"), None]
         )
