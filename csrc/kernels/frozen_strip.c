@@ -3,7 +3,6 @@
 #include "kernels/frozen_strip.h"
 
 #if REAL_BITS == 32
-#include "kernels/activation.h"
 #include "simd/quads.h"
 
 /* A format, with int8 in its two ways. */
@@ -158,11 +157,6 @@ INLINE int vecs_for(int rows) {
     }
 EACH_TILE(DEFINE_TILE)
 #define NAME_TILE(method, rows) [method][rows - 1] = tile_##method##_##rows,
-
-void activate_finished(const Finish *finish, real *values, ptrdiff_t count) {
-    activate_here(
-        &(Activation){finish->activation, finish->a, finish->b, count, values, NULL, values});
-}
 
 /* Writes `height` rows from `first` on. `cols` and `is_int8` may be constants. */
 INLINE void finish_rows(const Strip *strip, real *sums, ptrdiff_t first, int height, ptrdiff_t cols,

@@ -87,6 +87,14 @@ def test_activations(isa, name):
     assert_close(layer_of(weight, None, name, 0.2).linear(x), expected, 1e-5)
 
 
+def test_gelu_over_its_range(isa):
+    x = np.float32([*np.linspace(-9, 9, 20001), 1e-20, -1e30, 1e30, np.inf, -np.inf, np.nan])[:, None]
+    result = layer_of(Weight(np.ones((1, 1), "float32")), None, "gelu").linear(x)
+    expected = _kernels.activate("gelu", x.astype("float64"))
+    np.testing.assert_allclose(result, expected, 1e-7, 3e-7)
+    np.testing.assert_allclose(result[abs(x) < 1], expected[abs(x) < 1], 2e-6)
+
+
 @pytest.mark.parametrize("inputs", [4, 63, 4096, 200_000])
 def test_extreme_int8_products_do_not_saturate(inputs):
     pairs = [[64, 64], [-64, -64], [127, 1], [-1, -127], [127, -127], [-127, 127]]
@@ -154,7 +162,7 @@ def convolved(x, filters, stride, padding, dilation):
         ((1, 130, 1, 2), (128, 130, 3, 3), (1, 1), (1, 1), (1, 1), [0, 2, 4]),
     ],
 )
-@pytest.mark.parametrize("activation", ["relu", "silu"])
+@pytest.mark.parametrize("activation", ["relu", "gelu"])
 def test_convolution(isa, image, filters, stride, padding, dilation, sides, activation):
     x, weight, bias = floats(1, *image), floats(2, *filters), floats(3, filters[0])
     expected = convolved(x, weight, stride, padding, dilation)
