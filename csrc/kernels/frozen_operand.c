@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "simd/quads.h"
+#include "simd/trig.h"
 
 enum {
     /* Sums of floats have this many partial sums, whatever a vector holds. */
@@ -35,26 +36,40 @@ typedef struct {
     real low, high, size, shift; /* The range includes zero; `size` sums the absolute values. */
 } Survey;
 
-/* Copies the row to `scaled`, times the inputs' scales and filled up with zeros. */
-static Survey survey(const FrozenMatrix *matrix, const real *x, real *scaled) {
-    const real *input_scales = matrix->input_scales, *centers = matrix->centers;
-    const ptrdiff_t inputs = matrix->inputs;
-    vec low = vec_zero(), high = vec_zero(), sizes[SUM_VECS] = {0}, shifts[SUM_VECS] = {0};
-    for (ptrdiff_t first = 0; first < inputs; first += SUM_LANES) {
-        UNROLLED for (int v = 0; v < SUM_VECS; v++) {
-            const ptrdiff_t k = first + v * LANES, count = max_size(inputs - k, 0);
-            vec values = vec_load_part(x + k, count);
-            if (centers) {
-                shifts[v] += vec_unfused(values * vec_load_part(centers + k, count));
-                values = vec_unfused(values * vec_load_part(input_scales + k, count));
-            }
-            vec_store(scaled + k, values);
-            low = vec_min(low, values);
-            high = vec_max(high, values);
-            sizes[v] += vec_abs(values);
+typedef struct {
+    vec low, high, sizes[SUM_VECS], shifts[SUM_VECS];
+} Tally;
+
+INLINE void tally_values(Tally *tally, const FrozenMatrix *matrix, const real *x, real *scaled,
+                         ptrdiff_t first, ptrdiff_t left, bool is_centered) {
+    UNROLLED for (int v = 0; v < SUM_VECS; v++) {
+        const ptrdiff_t k = first + v * LANES, count = max_size(left - v * LANES, 0);
+        vec values = vec_load_part(x + k, count);
+        if (is_centered) {
+            tally->shifts[v] += vec_unfused(values * vec_load_part(matrix->centers + k, count));
+            values = vec_unfused(values * vec_load_part(matrix->input_scales + k, count));
         }
+        vec_store(scaled + k, values);
+        tally->low = vec_min(tally->low, values);
+        tally->high = vec_max(tally->high, values);
+        tally->sizes[v] += vec_abs(values);
     }
-    return (Survey){-vec_largest(-low), vec_largest(high), total_of(sizes), total_of(shifts)};
+}
+
+/* Copies the row to `scaled`, times the inputs' scales and filled up with zeros. Another core may
+ * have written the `next` row, so it is fetched meanwhile. */
+INLINE Survey survey(FrozenMatrix matrix, const real *x, const real *next, real *scaled,
+                     bool is_centered) {
+    Tally tally = {0};
+    ptrdiff_t k = 0;
+    for (; k + SUM_LANES <= matrix.inputs; k += SUM_LANES) {
+        prefetch_near(next + k);
+        tally_values(&tally, &matrix, x, scaled, k, SUM_LANES, is_centered);
+    }
+    if (k < matrix.inputs)
+        tally_values(&tally, &matrix, x, scaled, k, matrix.inputs - k, is_centered);
+    return (Survey){-vec_largest(-tally.low), vec_largest(tally.high), total_of(tally.sizes),
+                    total_of(tally.shifts)};
 }
 
 INLINE real larger(real a, real b) {
@@ -81,13 +96,16 @@ INLINE void store_integers(int8_t *to, ptrdiff_t high_gap, const real *scaled, p
                            RowCode code, bool with_high) {
     /* A row with a NaN or an infinity gets its NaN from the step, whatever the integers are. */
     const real inverse = code.step > 0 ? 1 / code.step : 0;
-    for (ptrdiff_t k = 0; k < count; k += LANES) {
-        const uvec integers =
-            (uvec)nearest_integers(vec_load(scaled + k) * inverse) - (uint32_t)code.offset;
-        store_low_bytes(to + k, (ivec)integers);
+    for (ptrdiff_t k = 0; k < count; k += SUM_LANES) {
+        uvec low[SUM_VECS], high[SUM_VECS];
+        UNROLLED for (int v = 0; v < SUM_VECS; v++) {
+            low[v] = (uvec)nearest_integers(vec_load(scaled + k + v * LANES) * inverse) -
+                     (uint32_t)code.offset;
+            high[v] = ((low[v] + 128 - FACTOR_BIAS) >> 8) + FACTOR_BIAS;
+        }
+        store_low_bytes(to + k, low);
         if (with_high)
-            store_low_bytes(to + 4 * high_gap + k,
-                            (ivec)(((integers + 128 - FACTOR_BIAS) >> 8) + FACTOR_BIAS));
+            store_low_bytes(to + 4 * high_gap + k, high);
     }
 }
 
@@ -99,6 +117,8 @@ static ptrdiff_t list_outliers(int32_t *list, const real *const *rows, int count
         uvec any = {0};
         for (int i = 0; i < count; i++)
             any |= (uvec)vec_load(rows[i] + gap + k) ^ FACTOR_BIAS * 0x01010101u;
+        if (!any_lane((ivec)(any != 0)))
+            continue;
         for (int lane = 0; lane < min_size(LANES, terms - k); lane++) {
             list[found] = (int32_t)(k + lane);
             found += any[lane] != 0;
@@ -135,7 +155,10 @@ void encode_operand(Operand *operand, const FrozenMatrix *matrix, real *room) {
         bool has_high[TILE_ROWS], any_high = false;
         for (ptrdiff_t i = 0; i < height; i++) {
             real *to = integers + (first + i) * stride;
-            const Survey row = survey(matrix, operand->rows[first + i], scaled);
+            const real *x = operand->rows[first + i];
+            const real *next = operand->rows[min_size(first + i + 1, operand->count - 1)];
+            const Survey row = matrix->centers ? survey(*matrix, x, next, scaled, true)
+                                               : survey(*matrix, x, next, scaled, false);
             const RowCode code = choose_code(row, matrix->inputs, has_high + i);
             if (has_high[i])
                 store_integers((int8_t *)to, gap, scaled, padded, code, true);

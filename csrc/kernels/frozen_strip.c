@@ -158,19 +158,18 @@ INLINE int vecs_for(int rows) {
 EACH_TILE(DEFINE_TILE)
 #define NAME_TILE(method, rows) [method][rows - 1] = tile_##method##_##rows,
 
-/* Writes `height` rows from `first` on. `cols` and `is_int8` may be constants. */
+/* Writes `height` rows from `first` on. The arguments after `height` may be constants. */
 INLINE void finish_rows(const Strip *strip, real *sums, ptrdiff_t first, int height, ptrdiff_t cols,
                         bool is_int8) {
     const Finish finish = finish_from(strip->finish, first, 0, strip->stride);
     const ptrdiff_t stride = strip->stride, col = strip->strip * FROZEN_STRIP;
     const real *scales = is_int8 ? strip->matrix->scales + col : NULL;
     const real *totals = is_int8 ? (const real *)strip->matrix->totals + col : NULL;
-    const bool is_direct = finish.activation <= ACTIVATION_RELU;
     const vec floor = vec_splat(finish.activation == ACTIVATION_RELU ? 0 : -INFINITY);
     for (int i = 0; i < height; i++) {
         const RowCode code = is_int8 ? strip->operand->codes[first + i] : (RowCode){0};
-        real *row = sums + i * FROZEN_STRIP, *to = is_direct ? finish.out + i * stride : row;
-        _Pragma("GCC unroll 4") for (ptrdiff_t j = 0; j < cols; j += LANES) {
+        real *row = sums + i * FROZEN_STRIP, *to = finish.out + i * stride;
+        _Pragma("GCC unroll 8") for (ptrdiff_t j = 0; j < cols; j += LANES) {
             const ptrdiff_t count = cols == FROZEN_STRIP ? LANES : cols - j;
             vec y = vec_load(row + j);
             if (is_int8) {
@@ -185,13 +184,8 @@ INLINE void finish_rows(const Strip *strip, real *sums, ptrdiff_t first, int hei
             vec_store_part(to + j, vec_max(floor, y), count);
         }
     }
-    if (is_direct)
-        return;
-    activate_finished(&finish, sums, height * FROZEN_STRIP);
-    for (int i = 0; i < height; i++)
-        for (ptrdiff_t j = 0; j < cols; j += LANES)
-            vec_store_part(finish.out + i * stride + j, vec_load(sums + i * FROZEN_STRIP + j),
-                           cols - j);
+    for (int i = 0; finish.activation > ACTIVATION_RELU && i < height; i++)
+        activate_finished(&finish, finish.out + i * stride, cols);
 }
 
 static void finish_tile(const Strip *strip, real *sums, ptrdiff_t first, int height,
@@ -209,7 +203,7 @@ static void finish_tile(const Strip *strip, real *sums, ptrdiff_t first, int hei
 static void fetch_results(const Strip *strip, ptrdiff_t first, int height) {
     for (ptrdiff_t i = first; i < first + height; i++) {
         UNROLLED for (size_t j = 0; j < FROZEN_STRIP; j += CACHE_LINE / sizeof(real)) {
-            prefetch_near(strip->finish.out + i * strip->stride + j);
+            prefetch_to_write(strip->finish.out + i * strip->stride + j);
             if (strip->finish.residual)
                 prefetch_near(strip->finish.residual + i * strip->stride + j);
         }

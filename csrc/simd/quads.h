@@ -92,14 +92,26 @@ INLINE ivec nearest_integers(vec x) {
     return (ivec)(vec_unfused(x) + rounder) - (ivec)rounder;
 }
 
-/* Stores the lowest byte of each number. */
-INLINE void store_low_bytes(int8_t *to, ivec x) {
+/* Stores the lowest byte of each of 16 numbers. */
+INLINE void store_low_bytes(int8_t *to, const uvec *x) {
 #if PAIRS_ON_AVX2
-    const __m256i fours = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
-    _mm_storel_epi64((__m128i *)to, _mm_unpacklo_epi32(_mm256_castsi256_si128(fours),
-                                                       _mm256_extracti128_si256(fours, 1)));
+    const __m256i words = _mm256_packs_epi32((__m256i)(x[0] & 0xff), (__m256i)(x[1] & 0xff));
+    const __m256i bytes = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(words, words),
+                                                      _mm256_setr_epi32(0, 4, 1, 5, 0, 0, 0, 0));
+    _mm_storeu_si128((__m128i *)to, _mm256_castsi256_si128(bytes));
 #else
-    *(byte_lanes *)to = __builtin_convertvector(x, byte_lanes);
+    UNROLLED for (int v = 0; v < 16 / LANES; v++) {
+        ((byte_lanes *)to)[v] = __builtin_convertvector(x[v], byte_lanes);
+    }
+#endif
+}
+
+/* Asks for a cache line in order to write it, which takes it from other cores at once. */
+INLINE void prefetch_to_write(const void *address) {
+#if defined(__AVX2__)
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1, 3);
 #endif
 }
 
