@@ -13,6 +13,7 @@ from lucid._kernels.detection import *  # noqa: F403
 from lucid._kernels.dropout import *  # noqa: F403
 from lucid._kernels.embedding import *  # noqa: F403
 from lucid._kernels.frozen import *  # noqa: F403
+from lucid._kernels.frozen_shortcuts import *  # noqa: F403
 from lucid._kernels.gemm import *  # noqa: F403
 from lucid._kernels.grad_clip import *  # noqa: F403
 from lucid._kernels.image_norm import *  # noqa: F403

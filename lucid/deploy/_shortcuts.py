@@ -31,14 +31,10 @@ def _layer_norm(rule: _Call, *, axes: int, eps: float, centered: bool) -> _Call:
     low, high = layer_norm.SAFE_SCALES[_FLOAT32.itemsize]
 
     def normalize(x: Array, weight: Array | None, bias: Array | None) -> Any:
-        if weight is not None and x.dtype is weight.dtype is _FLOAT32 and x.ndim and x.size:
-            shape = x.shape
-            out, moments = _kernels.layer_norm(
-                x.reshape(-1, shape[-1]), weight, bias, eps, centered
-            )
-            if _kernels.within(moments[:, 2], low, high):
-                return out.reshape(shape)
-        return rule(x, weight, bias)
+        out = None
+        if x.dtype is _FLOAT32 and (weight is None or weight.dtype is _FLOAT32):
+            out = _kernels.norm_last_axis(x, weight, bias, eps, centered, low, high)
+        return rule(x, weight, bias) if out is None else out
 
     return normalize if axes == 1 else rule
 
@@ -47,24 +43,11 @@ def _multi_head_attention(
     rule: _Call, *, heads: int, true_ignores: bool, causal: bool, scale: float, dropout: float
 ) -> _Call:
     def attend(q: Array, k: Array, v: Array, key: int, *masks: Array) -> Any:
-        is_plain = q.dtype is k.dtype is v.dtype is _FLOAT32 and q.ndim == 3 and q.size
-        for mask in masks:
-            is_plain = is_plain and mask.dtype.kind == "b" and mask.ndim <= 4
-        if is_plain and k.shape == v.shape and q.shape[::2] == k.shape[::2]:
-            batch, queries, width = q.shape
-            by_head = batch, k.shape[1], heads, width // heads
-            call = _kernels.AttentionCall(
-                q.reshape(batch, queries, heads, -1).swapaxes(1, 2),
-                k.reshape(by_head).swapaxes(1, 2),
-                v.reshape(by_head).swapaxes(1, 2),
-                masks and tuple([x[(None,) * (4 - x.ndim)] for x in masks]),
-                *settings,
-            )
-            if not call.spoiled:
-                return call.out.swapaxes(1, 2).reshape(batch, queries, width)
-        return rule(q, k, v, key, *masks)
+        out = None
+        if q.dtype is k.dtype is v.dtype is _FLOAT32:
+            out = _kernels.attend_by_heads(q, k, v, masks, heads, true_ignores, causal, scale)
+        return rule(q, k, v, key, *masks) if out is None else out
 
-    settings = true_ignores, causal, scale, 0.0, 0
     return rule if dropout else attend
 
 

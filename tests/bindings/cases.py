@@ -627,6 +627,24 @@ def frozen_recurrent(s):
     return call, mode, lengths, s.floats(lengths.sum(), inputs), matrices, biases, *states
 
 
+@case
+def frozen_norm(s):
+    shape = s.shape(s.randint(1, 3))
+    affine = [s.maybe(s.floats(shape[-1])) for _ in "wb"]
+    return k.norm_last_axis, s.floats(*shape), *affine, 0.1, s.flag(), 0.0, 10.0
+
+
+@case
+def frozen_attention(s):
+    samples, heads, queries, keys = s.size(most=3), s.size(1, 3), s.size(most=17), s.size(most=17)
+    width, value_width = heads * s.size(1, 9), heads * s.size(1, 9)
+    q, v = s.floats(samples, queries, width), s.floats(samples, keys, value_width)
+    shape = [s.choice([1, size]) for size in (samples, heads, queries, keys)][s.randint(0, 3) :]
+    masks = (s.floats(*shape), s.floats(*shape) > 0)[s.randint(0, 2) :]
+    settings = heads, s.flag(), s.flag(), 0.3
+    return k.attend_by_heads, q, s.floats(s.choice([1, samples]), keys, width), v, masks, *settings
+
+
 def array_list(s):
     return tuple(s.floats(*s.shape(s.randint(0, 2))) for _ in range(s.size(most=3)))
 

@@ -339,7 +339,7 @@ def test_norms_and_attention_keep_their_range(scale):
     def run(x, mask):
         return layer.norm1(x), layer.self_attn(x, x, x, attn_mask=mask)
 
-    for mask in hidden, hidden * -1e9:
-        result = freeze(run, values(2, 5, 8), mask)(x, mask)
+    for mask in hidden, hidden * -1e9, values(3, 2, 5, 5) > 0:
+        result = freeze(run, values(3, 5, 8), mask)(x, mask)
         assert all(np.isfinite(each).all() for each in arrays_of(result))
         assert_same(result, run(x, mask))

@@ -88,7 +88,9 @@ def test_activations(isa, name):
 
 
 def test_gelu_over_its_range(isa):
-    x = np.float32([*np.linspace(-9, 9, 20001), 1e-20, -1e30, 1e30, np.inf, -np.inf, np.nan])[:, None]
+    x = np.float32([*np.linspace(-9, 9, 20001), 1e-20, -1e30, 1e30, np.inf, -np.inf, np.nan])[
+        :, None
+    ]
     result = layer_of(Weight(np.ones((1, 1), "float32")), None, "gelu").linear(x)
     expected = _kernels.activate("gelu", x.astype("float64"))
     np.testing.assert_allclose(result, expected, 1e-7, 3e-7)
