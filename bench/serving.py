@@ -69,18 +69,13 @@ def write_fused_encoder(model, path):
     onnx.save(helper.make_model(graph, ir_version=8, opset_imports=opsets), path)
 
 
-def onnx_call(write, weights, threads):
-    """A function of arrays, in a session for the file that `write(path)` makes."""
+def session_call(path, threads):
+    """A function of arrays that runs an ONNX file."""
     import onnxruntime
-    from onnxruntime.quantization import quantize_dynamic
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    with tempfile.TemporaryDirectory() as folder:
-        write(path := Path(folder, "model.onnx"))
-        if weights == "int8":
-            quantize_dynamic(path, path := Path(folder, "int8.onnx"))
-        session = onnxruntime.InferenceSession(path, options)
+    session = onnxruntime.InferenceSession(path, options)
     names = [each.name for each in session.get_inputs()]
     return lambda *arrays: session.run(None, dict(zip(names, arrays, strict=True)))
 
@@ -92,11 +87,15 @@ def serving_call(lib, model, arrays, weights):
         frozen = lucid.deploy.freeze(model, *tensors, weights=weights)
         return lambda: frozen(*tensors)
 
-    def write(path):
+    from onnxruntime.quantization import quantize_dynamic
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
         if lib.variant == "fused":
             write_fused_encoder(model, path)
         else:
             lucid.deploy.export_onnx(model, path, *tensors)
-
-    call = onnx_call(write, weights, lib.threads)
+        if weights == "int8":
+            quantize_dynamic(path, path := Path(folder, "int8.onnx"))
+        call = session_call(path, lib.threads)
     return lambda: call(*arrays)
