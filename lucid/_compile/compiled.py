@@ -174,13 +174,16 @@ class Compiled(Wrapper):
         try:
             return plan.run(tensors, eagerly=bool(modes.watchers))
         except Diverged as error:
-            reason = str(error)
-        self._give_up(reason)
-        self._remember(key, None)
-        if plan.writes:
-            raise CaptureError(
-                f"{reason}; this call has stopped halfway, and later ones run eagerly"
-            )
+            self._give_up(str(error))
+            self._remember(key, None)
+            if plan.writes:
+                raise CaptureError(
+                    f"{error}; this call has stopped halfway, and later ones run eagerly"
+                ) from None
+        except (ValueError, IndexError, ArithmeticError):
+            # The function may catch it, and if not, the traceback will show its lines.
+            if plan.writes:
+                raise
         if draws is not None:
             generator().bit_generator.state = draws
         return self.__wrapped__(*args, **kwargs)
@@ -210,6 +213,8 @@ class Compiled(Wrapper):
             old.parts != new.parts or list(map(id, old.tensors)) != list(map(id, new.tensors))
             for old, new in zip(both, afterwards, strict=True)
         )
+        # Such as in a cache that the surveys cannot see.
+        is_changed = is_changed or (tracer.refusal is None and tracer.has_left_tensors(result))
         if is_changed and tracer.refusal is None:
             self._failures.append(signature)
             if self._failures.count(signature) >= _MOST_CHANGES or self._has_failed_often():

@@ -154,7 +154,11 @@ def can_lower(step: Traced, dtype: np.dtype[np.generic]) -> bool:
     if op is indexing.setitem:
         return len(operands) == 2 and _steps_forward(options["index"]) and _can_write(step)
     if op is dropout.dropout:
-        return len(inputs) == 2 and not (options.get("shift") or options.get("fill"))
+        return (
+            len(inputs) == 2
+            and bool(out.shape)
+            and not (options.get("shift") or options.get("fill"))
+        )
     if op is layer_norm.layer_norm:
         return options["axes"] == 1
     if op is recurrent.recurrent_cell:

@@ -14,6 +14,7 @@ from lucid._compile.region import Region
 from lucid._compile.replay import Replayed, Tensors
 from lucid._compile.trace import Role, Trace, Traced
 from lucid._engine import wrap
+from lucid._ops import linear, matmul, recurrent
 from lucid._tensor import Tensor
 
 __all__ = ["Plan"]
@@ -22,11 +23,24 @@ __all__ = ["Plan"]
 FEWEST_STEPS = 3
 # A region takes a whole tensor only if its views show this share of it, as the gradient is whole.
 _SHARE_IN_VIEW = 0.2
+_STEPS_OF_A_LOOP = 4
 
 
 def _precision_of(trace: Trace) -> np.dtype[np.generic]:
     counts = Counter([x.dtype.char for step in trace.steps for x in step.results])
     return np.dtype(np.float64 if counts["d"] > counts["f"] else np.float32)
+
+
+def _is_recurrent(trace: Trace) -> bool:
+    """Whether some weight serves many products, which gain most from being in one region."""
+    bases: dict[Value, Value] = {}
+    uses = Counter[Value]()
+    for step in trace.steps:
+        if step.role is Role.VIEWS:
+            bases.update(dict.fromkeys(step.results, bases.get(step.inputs[0], step.inputs[0])))
+        elif step.op in (linear.linear, matmul.matmul, recurrent.recurrent_cell):
+            uses.update({bases.get(x, x) for x in step.inputs[1:]})
+    return max(uses.values(), default=0) >= _STEPS_OF_A_LOOP
 
 
 class _Stages:
@@ -44,6 +58,8 @@ class _Stages:
         # Foreign steps of stage s run at time 2 s, and native ones at 2 s + 1.
         times: dict[Value, int] = {}
         last = last_write = last_draw = 0
+        # A result ends its region, so that its node gets the gradient from its uses inside too.
+        returned = set() if _is_recurrent(trace) else {x for x, tracked in trace.outputs if tracked}
         for step in trace.steps:
             if is_plain_view(step) and all(0 not in x.shape for x in step.results):
                 self.views.update(dict.fromkeys(step.results, step))
@@ -60,7 +76,8 @@ class _Stages:
                 last_write = time if step.role is Role.WRITES else last_write
                 last_draw = time if step.role is Role.DRAWS else last_draw
             last = max(last, time)
-            times.update(dict.fromkeys(step.results, time))
+            ends = time % 2 == 1 and not returned.isdisjoint(step.results)
+            times.update(dict.fromkeys(step.results, time + ends))
         self.count = last // 2 + 1
 
     def base_of(self, value: Value) -> Value:

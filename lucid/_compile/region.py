@@ -206,7 +206,7 @@ class Region:
         mode = recording.set(len(self._untracked) < len(self.results))
         try:
             results = list(apply(_COMPILED, *operands, custom=(call := _Call(self))))
-            call.inner = [ref(results[at]) for at in self._inner]
+            call.inner = {at: ref(results[at]) for at in self._inner}
         except _Doubt:
             results = self.by_own_rules([tensors[x] for x in self.inputs])
         finally:
@@ -242,17 +242,19 @@ class _Call(Custom):
     def __init__(self, region: Region) -> None:
         self._region = region
         # Results that the function has also used itself. Their nodes see no gradient from that use.
-        self.inner: list[ref[Tensor]] = []
+        self.inner: dict[int, ref[Tensor]] = {}
+
+    def on_wanted(self, position: int) -> None:
+        if position in self.inner:
+            warn_user(
+                "lucid.compile: a compiled loop has returned a tensor that it also uses itself, so "
+                "grad(), hooks and keep_grad see only the gradient from its uses outside"
+            )
 
     def _check_inner(self) -> None:
-        for x in self.inner:
-            if (result := x()) is not None and (
-                result.keep_grad or getattr(result._node, "hooks", ())
-            ):
-                warn_user(
-                    "lucid.compile: a result that the function also uses itself has a hook or "
-                    "keep_grad, which sees only the gradient from its uses outside"
-                )
+        for position, result in self.inner.items():
+            if (x := result()) is not None and (x.keep_grad or getattr(x._node, "hooks", ())):
+                self.on_wanted(position)
 
     def forward(self, needs: Needs, operands: tuple[Any, ...]) -> Result:
         region, dtype = self._region, self._region.dtype

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import array
 import collections
 import functools
 import io
@@ -10,13 +11,22 @@ import queue
 import random
 import sys
 import threading
+import weakref
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from concurrent.futures import Executor
 from contextvars import ContextVar
 from enum import Enum
 from itertools import chain, repeat
 from operator import is_
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -35,7 +45,11 @@ _MOST_ITEMS = 4096
 _MOST_BYTES = 1 << 20
 _OF_THREADS = ("threading", "concurrent", "concurrent.futures")
 _PLAIN = frozenset((type(None), bool, int, str, bytes, range, type(...)))
-_RECORDS = (SimpleNamespace, argparse.Namespace, collections.UserDict, collections.UserList)
+_RECORDS = (
+    *(SimpleNamespace, argparse.Namespace),
+    *(collections.UserDict, collections.UserList, collections.ChainMap),
+)
+_MAPPINGS = dict | MappingProxyType
 _MISSING = object()
 
 
@@ -125,7 +139,7 @@ class Survey:
         return (
             self._sizes() == sizes
             and all(map(is_, self._watched(), objects))
-            and all(array.tobytes() == values for array, values in self._small_arrays)
+            and all(x.tobytes() == values for x, values in self._small_arrays)
         )
 
     def _sizes(self) -> list[int]:
@@ -175,14 +189,21 @@ class Survey:
             self.tensors.append(x)
             if not self._of_arguments:
                 self._collections.append(vars(x).values())
-            return [item for item in vars(x).items() if item[0][0] != "_"]
-        elif isinstance(x, dict | list | tuple | set | frozenset | collections.deque):
+            # The library keeps private notes here, but no numbers.
+            return [
+                (name, value)
+                for name, value in vars(x).items()
+                if name[0] != "_" or type(value) in (int, float, str, Tensor)
+            ]
+        elif isinstance(x, _MAPPINGS | list | tuple | set | frozenset | collections.deque):
             if self._is_small(x):
                 self.parts.append(len(x))
-                found = [x.keys(), x.values()] if isinstance(x, dict) else [x]
+                found = [x.keys(), x.values()] if isinstance(x, _MAPPINGS) else [x]
                 self._collections += found
-                attributes = vars(x) if hasattr(x, "__dict__") else None
-                return [*chain.from_iterable(found), attributes or None]
+                is_own = not _is_installed(type(x).__module__)
+                attributes = getattr(x, "__dict__", None)
+                own = (type(x), attributes) if is_own else (attributes or None,)
+                return [*chain.from_iterable(found), *own]
         elif name := next((name for kind, name in STAND_INS.items() if isinstance(x, kind)), ""):
             return self._attribute(x, name), None if isinstance(x, Wrapper) else vars(x)
         elif isinstance(x, np.ndarray):
@@ -191,6 +212,10 @@ class Survey:
             return self._visit_function(x)
         elif isinstance(x, MethodType):
             return x.__self__, x.__func__
+        elif isinstance(x, BuiltinMethodType) and not isinstance(x.__self__, ModuleType):
+            return x.__self__, x.__name__
+        elif isinstance(x, weakref.ref):
+            return (x(),)
         elif isinstance(x, functools.partial):
             return x.func, x.args, x.keywords
         elif isinstance(x, staticmethod | classmethod | property):
@@ -222,6 +247,8 @@ class Survey:
         is_foreign = package in sys.stdlib_module_names or package == "numpy"
         if isinstance(x, Iterator | queue.Queue) and is_foreign and not isinstance(x, io.IOBase):
             self.blind_spot = f"a {kind.__name__}, whose next item cannot be seen"
+        elif isinstance(x, bytearray | array.array | memoryview):
+            self.blind_spot = f"a {kind.__name__}, whose changes would go unseen"
         elif issubclass(x if isinstance(x, type) else kind, threading.Thread | Executor):
             self.blind_spot = "other threads, whose ops cannot be seen"
         if isinstance(x, random.Random | np.random.Generator | np.random.RandomState):
@@ -261,6 +288,8 @@ class Survey:
                 found.append(_contents(cell))
         if names is None:
             return found
+        if x.__name__ not in names.tallies:
+            found.append(vars(x))
         for name in names.variables:
             if name in names.tallies and name not in code.co_freevars:
                 self.tallies.append((x.__globals__, name))

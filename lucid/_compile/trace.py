@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from lucid._base.generator import generator
 from lucid._capture.graph import Step, Value
 from lucid._capture.recorder import CaptureError, Recorder, Values
 from lucid._compile.bytecode import takes_layout_only
+from lucid._compile.survey import Survey
 from lucid._compile.template import Template
 from lucid._engine import Node, TensorBase, call_site
 from lucid._kernels import owner_of
@@ -33,12 +35,15 @@ _SHAPED_BY_INTEGERS = frozenset(("bincount", "pack_padded", "pad_packed", "unpac
 # The library's modules that take a tensor's array only to look at its layout, or for a check that
 # an op repeats. Any other might make a constant of the values.
 _BLIND_TO_VALUES = re.compile(
-    r"lucid\.(_(?!tensor\.ranking)|torch(?!\._sparse)|linalg|nn\.(_packed|_fusion|_trace)"
+    r"lucid\.(_(?!tensor\.ranking)|torch(?!\._sparse)|linalg|einops|special|distributions\._numerics"
+    r"|nn\.(_packed|_fusion|_trace)"
     r"|nn\.functional\._(dropout|embedding|image_norm))"
 )
 
 READS_VALUES = "reads the values of a tensor"
 _READS_INSIDE = "calls a function that looks at the values of a tensor"
+
+_QUICKLY_HASHED = 1 << 18
 
 _OUT_OF_PLACE = {written: op for op, written in aliasing.in_place.items()}
 
@@ -111,6 +116,9 @@ class Tracer(Recorder):
         self._inspected: list[tuple[Value, str]] = []
         self._viewed: set[Value] = set()
         self._varying: set[Value] = set()
+        # A hash of each constant's first values, and the computed tensors that ops have read.
+        self._digests: dict[Value, int] = {}
+        self._computed: dict[Value, ref[Tensor]] = {}
         self._draws = _generator_state()
         # A node's serial number lies between that of its step and that of the next.
         self._serials = [Node().serial]
@@ -158,7 +166,11 @@ class Tracer(Recorder):
             self._check_call(op, given, needs, arrays, options)
             if self.refusal is not None:
                 return rule(needs, *arrays, **options)
-            out, vjp, saved = noted(needs, *arrays, **options)
+            try:
+                out, vjp, saved = noted(needs, *arrays, **options)
+            except (ValueError, IndexError, ArithmeticError):
+                self.refusal = f"{call_site()} catches an error, which other values may not cause"
+                raise
             results = out if isinstance(out, tuple) else (out,)
             step = self.current.parts[-1]
             assert isinstance(step, Step)
@@ -177,16 +189,39 @@ class Tracer(Recorder):
         value = self.value_of(array)
         if value.constant is not None and value not in self.trace.strides:
             self._note(value, array, isinstance(tensor, Tensor) and tensor.requires_grad)
-            self.trace.constants[value] = array
+            self.trace.constants[value], self._digests[value] = array, hash(array.tobytes())
             if (memory := self._memories.get(id(owner_of(array)))) and memory() is not None:
                 self.refuse("uses the memory of a tensor as an array")
             if isinstance(tensor, Tensor):
                 self._strangers[value] = ref(tensor)
-        elif isinstance(tensor, Tensor) and tensor.requires_grad:
+            return value
+        if value in self._digests and array.nbytes <= _QUICKLY_HASHED:
+            self._check_constant(value)
+        if value.maker is not None and isinstance(tensor, Tensor):
+            self._computed[value] = ref(tensor)
+        if isinstance(tensor, Tensor) and tensor.requires_grad:
             is_known = value in self.trace.tracked and self._is_own_node(value, tensor)
             if not is_known:
                 self.refuse("uses a tensor that was made to require a gradient during the call")
         return value
+
+    def _check_constant(self, value: Value, site: str | None = None) -> None:
+        array = self.trace.constants[value]
+        if value not in self.trace.fresh and hash(array.tobytes()) != self._digests[value]:
+            self.refuse("changes an array after an op has read it", site)
+
+    def has_left_tensors(self, result: object) -> bool:
+        """Whether something but the result still holds a tensor that depends on the call."""
+
+        def are_left() -> bool:
+            alive = [each() for value, each in self._computed.items() if value in self._varying]
+            return any(x is not None and id(x) not in handed_out for x in alive)
+
+        outputs = Survey(result, of_arguments=True).tensors
+        handed_out = {id(x) for output in outputs for x in (output, output._holder)}
+        if are_left():
+            gc.collect()
+        return are_left()
 
     def _is_own_node(self, value: Value, tensor: Tensor) -> bool:
         """Whether the tensor's gradient goes to the step that made its array."""
@@ -298,6 +333,8 @@ class Tracer(Recorder):
         trace.template, outputs = Template.of(result)
         if trace.template.obstacle:
             self.refuse(trace.template.obstacle, site)
+        for value in self._digests:
+            self._check_constant(value, site)
         if self._ambiguous:
             self.refuse("gets two tensors of one array, of which one requires a gradient", site)
         if any(x.data is not array or x._node is not node for x, array, node in self._given):

@@ -18,7 +18,7 @@ from lucid._engine._native import (
 )
 from lucid._engine.custom import Custom
 from lucid._engine.errors import BackwardError, call_site, warn_user
-from lucid._engine.passes import at_end_of_pass, run_backward
+from lucid._engine.passes import announce_targets, at_end_of_pass, run_backward
 from lucid._engine.watchers import Watcher, watching
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "TensorBase",
     "Watcher",
     "after_hooks",
+    "announce_targets",
     "apply",
     "at_end_of_pass",
     "attached",

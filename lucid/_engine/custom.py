@@ -21,6 +21,9 @@ class Custom(ABC):
 
         return apply(Op(name, rule, **traits), *operands, custom=self)
 
+    def on_wanted(self, position: int) -> None:  # noqa: B027
+        """Called before a pass that is to return the gradient of one of the results."""
+
     @abstractmethod
     def forward(self, needs: Needs, operands: tuple[Any, ...]) -> Result:
         """The op's rule, with a tuple as its result."""

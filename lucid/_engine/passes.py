@@ -6,7 +6,7 @@ from lucid._base.arrays import Array
 from lucid._base.modes import modes
 from lucid._engine._native import Node, outside_ops, propagate
 
-__all__ = ["at_end_of_pass", "run_backward"]
+__all__ = ["announce_targets", "at_end_of_pass", "run_backward"]
 
 
 def at_end_of_pass(callback: Callable[[], None]) -> None:
@@ -15,6 +15,13 @@ def at_end_of_pass(callback: Callable[[], None]) -> None:
         raise RuntimeError("at_end_of_pass must be called during a backward pass")
     if callback not in modes.passes[-1]:
         modes.passes[-1].append(callback)
+
+
+def announce_targets(targets: Collection[Node]) -> None:
+    """Tell custom ops which of their results a user wants the gradient of."""
+    for node in targets:
+        if node.position >= 0 and (joint := node.edges[0]) and "custom" in (joint.options or ()):
+            joint.options["custom"].on_wanted(node.position)
 
 
 def run_backward(
@@ -34,6 +41,8 @@ def run_backward(
     runs their hooks nor goes past them. A graph that cannot run is refused before anything changes.
     """
     outside_ops("runs a backward pass")
+    if targets and not boundary:
+        announce_targets(targets)
     callbacks: list[Callable[[], None]] = []
     modes.passes.append(callbacks)
     try:

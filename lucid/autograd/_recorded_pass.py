@@ -16,6 +16,7 @@ from lucid._engine import (
     Dropped,
     Node,
     after_hooks,
+    announce_targets,
     attached,
     backward_order,
     outside_ops,
@@ -34,6 +35,8 @@ def run_recorded(
 ) -> dict[Node, Tensor]:
     """Like `run_backward` with `targets`. The graph is kept, since the gradients lead into it."""
     outside_ops("runs a backward pass")
+    if not boundary:
+        announce_targets(targets)
     order = backward_order(roots, targets, boundary or None)
     on_the_way = set(order)
     needs = {
