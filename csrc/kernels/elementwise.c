@@ -72,13 +72,21 @@ INLINE vec lanes_at(Row row, ptrdiff_t j, ptrdiff_t left) {
     return row.varies ? vec_load_part(row.values + j, left) : vec_splat(*row.values);
 }
 
-INLINE void map_block(const Block *block, int operands, vec (*formula)(vec, vec, vec)) {
+INLINE void map_block(const Block *block, int operands, bool is_cheap,
+                      vec (*formula)(vec, vec, vec)) {
     ptrdiff_t rows = block->rows, cols = block->cols;
     for (ptrdiff_t i = 0; i < rows; i++) {
         real *out = (real *)(block->data[0] + i * block->row_stride[0]);
         Row a = row_of(block, 1, i), b = operands > 1 ? row_of(block, 2, i) : a;
         Row c = operands > 2 ? row_of(block, 3, i) : a;
-        for (ptrdiff_t j = 0, left = cols; left > 0; j += LANES, left -= LANES) {
+        ptrdiff_t j = 0;
+        /* In cache, a cheap formula takes less time than the tests of the general loop. */
+        if (is_cheap && a.varies && b.varies && c.varies) {
+            for (; j + LANES <= cols; j += LANES)
+                vec_store(out + j, formula(vec_load(a.values + j), vec_load(b.values + j),
+                                           vec_load(c.values + j)));
+        }
+        for (ptrdiff_t left = cols - j; left > 0; j += LANES, left -= LANES) {
             vec y = formula(lanes_at(a, j, left), lanes_at(b, j, left), lanes_at(c, j, left));
             vec_store_part(out + j, y, left);
         }
@@ -91,7 +99,7 @@ INLINE void map_block(const Block *block, int operands, vec (*formula)(vec, vec,
         return formula;                                                                            \
     }                                                                                              \
     __attribute__((flatten)) static void name##_block(const Block *block) {                        \
-        map_block(block, operands, name##_formula);                                                \
+        map_block(block, operands, cost <= 1, name##_formula);                                     \
     }
 EACH_ELEMENTWISE(DEFINE)
 

@@ -20,64 +20,79 @@ INLINE ptrdiff_t line_size(const Task *task) {
     return task->instruction->shape[LINE_AXES];
 }
 
+typedef struct {
+    double plain, products;
+} Sums;
+
+/* The sums of d = x - shift, and of d * y or with no y of d * d. */
+INLINE Sums sums_of(const real *x, real shift, const real *y, ptrdiff_t cols) {
+    enum { CHAINS = 4, STEP = CHAINS * LANES }; /* Chains hide the latency of an addition. */
+    Sums sums = {0, 0};
+    for (ptrdiff_t c = 0; c < cols;) {
+        const ptrdiff_t end = min_size(c + CHAINS * SUM_PIECE, cols);
+        vec plain[CHAINS] = {0}, products[CHAINS] = {0};
+        for (; c + STEP <= end; c += STEP) {
+#pragma GCC unroll 4
+            for (int k = 0; k < CHAINS; k++) {
+                const vec d = vec_load(x + c + k * LANES) - shift;
+                plain[k] += d;
+                products[k] += d * (y ? vec_load(y + c + k * LANES) : d);
+            }
+        }
+        for (; c < end; c += LANES) {
+            const vec d = vec_load_filled(x + c, cols - c, shift) - shift;
+            plain[0] += d;
+            products[0] += d * (y ? vec_load_part(y + c, cols - c) : d);
+        }
+        sums.plain += vec_sum((plain[0] + plain[1]) + (plain[2] + plain[3]));
+        sums.products += vec_sum((products[0] + products[1]) + (products[2] + products[3]));
+    }
+    return sums;
+}
+
 static void run_normalize(const Task *task) {
-    const ptrdiff_t cols = line_size(task);
+    const ptrdiff_t cols = line_size(task), whole = cols / LANES * LANES;
     const double share = 1 / (double)cols, bound = BY_PRECISION(1e12, 1e120);
     const bool centered = task->instruction->option;
     FOR_EACH_LINE(task, line, LINE_AXES) {
         const real *x = line_of(task, 1, &line);
         real *y = line_of(task, 0, &line);
-        const real rough_mean = centered ? (real)(row_dot(x, 0, NULL, cols) * share) : 0;
-        double sum = 0, sum_of_squares = 0;
-        for (ptrdiff_t first = 0; first < cols; first += SUM_PIECE) {
-            vec plain = vec_zero(), squares = vec_zero();
-            for (ptrdiff_t c = first; c < min_size(first + SUM_PIECE, cols); c += LANES) {
-                vec deviation = vec_load_filled(x + c, cols - c, rough_mean) - rough_mean;
-                plain += deviation;
-                squares += deviation * deviation;
-            }
-            sum += vec_sum(plain);
-            sum_of_squares += vec_sum(squares);
-        }
-        const double error = centered ? sum * share : 0;
-        const double variance = sum_of_squares * share - error * error;
+        const real rough_mean = centered ? (real)(sums_of(x, 0, NULL, cols).plain * share) : 0;
+        const Sums sums = sums_of(x, rough_mean, NULL, cols);
+        const double error = centered ? sums.plain * share : 0;
+        const double variance = sums.products * share - error * error;
         const double scale =
             1 / sqrt((variance < 0 ? 0 : variance) + task->instruction->numbers[0]);
         if (!(scale < bound && scale > 1 / bound))
             *task->program->doubt = true;
         *line_of(task, 2, &line) = (real)scale;
-        for (ptrdiff_t c = 0; c < cols; c += LANES) {
-            vec deviation = vec_load_part(x + c, cols - c) - rough_mean - (real)error;
-            vec_store_part(y + c, deviation * (real)scale, cols - c);
+        for (ptrdiff_t c = 0; c < whole; c += LANES)
+            vec_store(y + c, (vec_load(x + c) - rough_mean - (real)error) * (real)scale);
+        if (whole < cols) {
+            vec deviation = vec_load_part(x + whole, cols - whole) - rough_mean - (real)error;
+            vec_store_part(y + whole, deviation * (real)scale, cols - whole);
         }
     }
 }
 
 static void run_normalize_grad(const Task *task) {
-    const ptrdiff_t cols = line_size(task);
+    const ptrdiff_t cols = line_size(task), whole = cols / LANES * LANES, left = cols - whole;
     const double share = 1 / (double)cols;
     const bool adds = task->instruction->adds;
     FOR_EACH_LINE(task, line, LINE_AXES) {
         real *out = line_of(task, 0, &line);
         const real *grad = line_of(task, 1, &line), *y = line_of(task, 2, &line);
-        double sum = 0, sum_of_products = 0;
-        for (ptrdiff_t first = 0; first < cols; first += SUM_PIECE) {
-            vec plain = vec_zero(), products = vec_zero();
-            for (ptrdiff_t c = first; c < min_size(first + SUM_PIECE, cols); c += LANES) {
-                vec term = vec_load_part(grad + c, cols - c);
-                plain += term;
-                products += term * vec_load_part(y + c, cols - c);
-            }
-            sum += vec_sum(plain);
-            sum_of_products += vec_sum(products);
+        const Sums sums = sums_of(grad, 0, y, cols);
+        const real offset = task->instruction->option ? (real)(sums.plain * share) : 0;
+        const real slope = (real)(sums.products * share), scale = *line_of(task, 3, &line);
+        for (ptrdiff_t c = 0; c < whole; c += LANES) {
+            const vec x = (vec_load(grad + c) - offset - vec_load(y + c) * slope) * scale;
+            vec_store(out + c, adds ? x + vec_load(out + c) : x);
         }
-        const real offset = task->instruction->option ? (real)(sum * share) : 0;
-        const real slope = (real)(sum_of_products * share), scale = *line_of(task, 3, &line);
-        for (ptrdiff_t c = 0; c < cols; c += LANES) {
-            const ptrdiff_t left = cols - c;
-            vec x = (vec_load_part(grad + c, left) - offset - vec_load_part(y + c, left) * slope);
-            x *= scale;
-            vec_store_part(out + c, adds ? x + vec_load_part(out + c, left) : x, left);
+        if (left) {
+            vec x = vec_load_part(grad + whole, left) - offset;
+            x = (x - vec_load_part(y + whole, left) * slope) * scale;
+            vec_store_part(out + whole, adds ? x + vec_load_part(out + whole, left) : x, left);
         }
     }
 }

@@ -28,7 +28,11 @@ INLINE void move(const Places at, bool adds) {
     for (ptrdiff_t i = 0; i < at.rows; i++) {
         real *out = element(&at, 0, i, 0);
         if (at.across[0] == REAL_SIZE && reads_vectors) {
-            for (ptrdiff_t j = 0; j < at.cols; j += LANES) {
+            const real *in = element(&at, 1, i, 0);
+            ptrdiff_t j = 0;
+            for (; at.across[1] && j + LANES <= at.cols; j += LANES)
+                vec_store(out + j, adds ? vec_load(in + j) + vec_load(out + j) : vec_load(in + j));
+            for (; j < at.cols; j += LANES) {
                 vec x = lanes_at(&at, 1, i, j);
                 vec_store_part(out + j, adds ? x + vec_load_part(out + j, at.cols - j) : x,
                                at.cols - j);

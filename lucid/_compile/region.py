@@ -172,7 +172,7 @@ class Region:
         self, given: tuple[bool, ...]
     ) -> tuple[list[Node], list[_Port], set[Buffer]]:
         outputs = [x for x, has in zip(self._outputs, given, strict=True) if has]
-        seeds = [View.new(x.shape) for x in outputs]
+        seeds = [View.new(x.shape, like=x.strides) for x in outputs]
         nodes, reached = backward_nodes(self._nodes, list(zip(outputs, seeds, strict=True)))
         return nodes, [_Port(seed, self.dtype) for seed in seeds], reached
 
