@@ -79,6 +79,7 @@ def _draws_of(generators: Sequence[Any]) -> bytes:
 
 def _site_of(function: Callable[..., Any]) -> str:
     """Where a function, or a module's `forward`, is defined."""
+    function = inspect.unwrap(function)
     code = getattr(inspect.unwrap(getattr(function, "forward", function)), "__code__", None)
     return repr(function) if code is None else f"{code.co_filename}:{code.co_firstlineno}"
 

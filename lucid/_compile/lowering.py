@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lucid._capture.graph import Value
-from lucid._compile.nodes import Ints, Node, Operand, View, Writer
-from lucid._compile.trace import Role, Traced
+from lucid._compile.nodes import Buffer, Ints, Node, Operand, View, Writer
+from lucid._compile.trace import Traced
 from lucid._ops import (
     activation,
     arithmetic,
@@ -29,13 +28,7 @@ from lucid._ops import (
 from lucid._ops.ranges import SAFE_SQUARE
 from lucid._ops.record import Op
 
-__all__ = ["EXACT_INTEGERS", "Lowering", "can_lower", "is_plain_view"]
-
-# The runner holds booleans and integers as floats, which are exact up to here.
-EXACT_INTEGERS = 1 << 24
-# A longer sum is left to the op's own rule, which adds in pairs.
-_LONGEST_SUM = 1 << 15
-_MOST_AXES = 4
+__all__ = ["LOGIC", "RULES", "TESTS", "Lowering"]
 
 _FORMULAS = {
     arithmetic.add: "add",
@@ -47,7 +40,6 @@ _FORMULAS = {
     dropout.apply_mask: "multiply",
     unary.neg: "negative",
     unary.absolute: "absolute",
-    unary.clone: "copy",
     unary.astype: "copy",
     **{
         op: op.name
@@ -56,7 +48,7 @@ _FORMULAS = {
     },
 }
 # The formula, and whether it takes the operands the other way round.
-_TESTS = {
+TESTS = {
     logic.less: ("less", False),
     logic.less_equal: ("less_equal", False),
     logic.greater: ("less", True),
@@ -64,113 +56,7 @@ _TESTS = {
     logic.equal: ("equal", False),
     logic.not_equal: ("not_equal", False),
 }
-_LOGIC = {logic.bitwise_and: "minimum", logic.bitwise_or: "maximum", logic.bitwise_xor: "not_equal"}
-_VIEWS = (
-    *(shapes.reshape, shapes.flatten, shapes.squeeze, shapes.unsqueeze, shapes.transpose),
-    *(shapes.broadcast_to, shapes.split, shapes.unbind, indexing.getitem, unary.result),
-)
-_POWERS = (1, 2, 3, 0.5, -0.5, -1)
-
-
-def _steps_forward(index: Sequence[object]) -> bool:
-    return not any(isinstance(x, slice) and x.step is not None and x.step < 0 for x in index)
-
-
-def is_plain_view(step: Traced) -> bool:
-    """Whether the step's results are its operand at other strides, none of them negative."""
-    return (
-        step.role is Role.VIEWS
-        and step.op in _VIEWS
-        and len(step.operands) == 1
-        and _steps_forward(step.options.get("index", ()))
-    )
-
-
-def _fits_operands(step: Traced, dtype: np.dtype[np.generic]) -> bool:
-    arrays = step.inputs[:1] if step.op is dropout.dropout else step.inputs
-    for value in (*arrays, *step.results):
-        if (value.dtype != dtype and value.dtype.kind not in "biu") or 0 in value.shape:
-            return False
-    if any(len(value.shape) > _MOST_AXES for value in (*arrays, *step.results)):
-        return False
-    numbers = [x for x in step.operands if x is not None and not isinstance(x, Value)]
-    return all(
-        isinstance(x, float) or (type(x) in (int, bool) and abs(x) <= EXACT_INTEGERS)
-        for x in numbers
-    )
-
-
-def can_lower(step: Traced, dtype: np.dtype[np.generic]) -> bool:
-    """Whether the runner, computing in `dtype`, gives what the step's own rule does."""
-    op, options, operands = step.op, step.options, step.operands
-    if step.role is not Role.COMPUTES or op not in _RULES or not _fits_operands(step, dtype):
-        return False
-    out, inputs = step.results[0], step.inputs
-    if op in _TESTS:
-        has_floats = any(x.dtype == dtype for x in inputs)
-        has_integers = any(x.dtype.kind in "iu" for x in inputs)
-        return not (has_integers and (has_floats or any(isinstance(x, float) for x in operands)))
-    if op in _LOGIC or op is logic.invert:
-        return out.dtype.kind == "b"
-    if op is searching.argmax:
-        return (
-            options["axis"] is not None
-            and len(inputs[0].shape) > 0
-            and max(inputs[0].shape) <= EXACT_INTEGERS
-        )
-    if op in (shapes.stack, shapes.concatenate) and all(x.dtype == out.dtype for x in inputs):
-        return True
-    if out.dtype != dtype:
-        return False
-    if op in (reductions.sum, reductions.mean, reductions.var):
-        shape, axes = inputs[0].shape, options["axes"]
-        count = math.prod([shape[axis] for axis in axes])
-        return options.get("correction", 0) < count <= _LONGEST_SUM and inputs[0].dtype == dtype
-    if op is embedding.embedding:
-        table, indices = inputs
-        return (
-            indices.dtype.kind in "iu"
-            and not options.get("sparse")
-            and table.shape[0] <= EXACT_INTEGERS
-            and math.prod(indices.shape) <= _LONGEST_SUM // 4
-        )
-    if op in (linear.linear, matmul.matmul):
-        return (
-            all(x.dtype == dtype and max(x.shape) <= _LONGEST_SUM for x in inputs)
-            and math.prod(out.shape[:-1]) <= _LONGEST_SUM
-        )
-    size = math.prod(out.shape)
-    pairs = zip(operands, step.needs, strict=True)
-    if any(
-        need and size > _LONGEST_SUM * math.prod(x.shape)
-        for x, need in pairs
-        if isinstance(x, Value)
-    ):
-        return False
-    if op is arithmetic.power:
-        return isinstance(operands[0], Value) and len(inputs) == 1 and operands[1] in _POWERS
-    if op is arithmetic.clip:
-        return len(inputs) == 1
-    if op is indexing.setitem:
-        return len(operands) == 2 and _steps_forward(options["index"]) and _can_write(step)
-    if op is dropout.dropout:
-        return (
-            len(inputs) == 2
-            and bool(out.shape)
-            and not (options.get("shift") or options.get("fill"))
-        )
-    if op is layer_norm.layer_norm:
-        return options["axes"] == 1
-    if op is recurrent.recurrent_cell:
-        return len(operands) == 8 and operands[7] is None
-    return op is not activation.softmax or len(out.shape) > 0
-
-
-def _can_write(step: Traced) -> bool:
-    """Whether the place is not empty, and has at least the axes of the values."""
-    place = np.broadcast_to(0, step.results[0].shape)[step.options["index"]]
-    axes = max([len(x.shape) for x in step.inputs[1:]], default=0)
-    return place.size > 0 and axes <= place.ndim <= _MOST_AXES
+LOGIC = {logic.bitwise_and: "minimum", logic.bitwise_or: "maximum", logic.bitwise_xor: "not_equal"}
 
 
 def _through_numpy(x: View, function: Callable[[Any], Any]) -> list[View] | None:
@@ -191,14 +77,14 @@ def _through_numpy(x: View, function: Callable[[Any], Any]) -> list[View] | None
 class Lowering(Writer):
     """Has a method for each kind of op, which takes views where the op's rule takes arrays."""
 
-    def __init__(self, dtype: np.dtype[np.generic]) -> None:
+    def __init__(self, dtype: np.dtype[np.generic], inputs: set[Buffer]) -> None:
         super().__init__()
-        self.dtype = dtype
+        self.dtype, self._inputs = dtype, inputs
         # Whether the first operand of the step has no other reader, and so may be overwritten.
         self.may_overwrite = False
 
     def lower(self, step: Traced, operands: Sequence[Any]) -> Sequence[View]:
-        out = _RULES[step.op](self, step, *operands, **step.options)
+        out = RULES[step.op](self, step, *operands, **step.options)
         return [out] if isinstance(out, View) else out
 
     def view(self, step: Traced, x: View, **options: object) -> list[View]:
@@ -219,10 +105,14 @@ class Lowering(Writer):
         return self.map(step.op.name, x, float(a), float(b))
 
     def test(self, step: Traced, a: Operand, b: Operand = 0.0) -> View:
-        if step.op in _LOGIC:
-            return self.map(_LOGIC[step.op], a, b, tracked=False)
-        formula, swaps = _TESTS.get(step.op, ("equal", False))
+        if step.op in LOGIC:
+            return self.map(LOGIC[step.op], a, b, tracked=False)
+        formula, swaps = TESTS.get(step.op, ("equal", False))
         return self.map(formula, *((b, a) if swaps else (a, b)), tracked=False)
+
+    def clone(self, step: Traced, x: View, **_: object) -> View:
+        """Only an input needs the copy, since someone may write to it before backward."""
+        return self.map("copy", x) if x.buffer in self._inputs else x
 
     def detach(self, step: Traced, x: View) -> View:
         return self.map("copy", x, tracked=False)
@@ -380,10 +270,10 @@ class Lowering(Writer):
         return [self.map("multiply", o, self.map("tanh", c)), c]
 
 
-_RULES: dict[Op, Callable[..., View | list[View]]] = {
+RULES: dict[Op, Callable[..., View | list[View]]] = {
     **dict.fromkeys(_FORMULAS, Lowering.elementwise),
     **dict.fromkeys(activation.activations.values(), Lowering.activation),
-    **dict.fromkeys((*_TESTS, *_LOGIC, logic.invert), Lowering.test),
+    **dict.fromkeys((*TESTS, *LOGIC, logic.invert), Lowering.test),
     **dict.fromkeys((shapes.reshape, shapes.flatten), Lowering.copied_view),
     **dict.fromkeys((unary.full, unary.full_like), Lowering.full),
     **dict.fromkeys((arithmetic.power, unary.square, unary.cube, unary.reciprocal), Lowering.power),
@@ -400,5 +290,6 @@ _RULES: dict[Op, Callable[..., View | list[View]]] = {
     matmul.matmul: Lowering.matmul,
     recurrent.recurrent_cell: Lowering.cell,
     searching.argmax: Lowering.argmax,
+    unary.clone: Lowering.clone,
     unary.detach: Lowering.detach,
 }

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from lucid._capture.graph import Value
-from lucid._compile.lowering import can_lower, is_plain_view
+from lucid._compile.eligibility import can_lower, is_plain_view
 from lucid._compile.region import Region
 from lucid._compile.replay import Replayed, Tensors
 from lucid._compile.trace import Role, Trace, Traced

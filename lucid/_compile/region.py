@@ -16,8 +16,9 @@ from lucid._base.modes import recording
 from lucid._capture.graph import Value
 from lucid._compile.assembly import Assembled, aligned
 from lucid._compile.batching import batched, without_dead_nodes
+from lucid._compile.eligibility import EXACT_INTEGERS
 from lucid._compile.gradients import backward_nodes
-from lucid._compile.lowering import EXACT_INTEGERS, Lowering
+from lucid._compile.lowering import Lowering
 from lucid._compile.nodes import Buffer, Node, View, dense_strides
 from lucid._compile.replay import Replayed, Tensors
 from lucid._compile.trace import Role, Trace, Traced
@@ -140,7 +141,7 @@ class Region:
         )
 
     def _lowered(self, steps: list[Traced], views: dict[Value, Any], trace: Trace) -> Lowering:
-        writer = Lowering(self.dtype)
+        writer = Lowering(self.dtype, {port.view.buffer for port in self.sources})
         readers = Counter([x for step in steps for x in step.inputs] + self.results)
         blank: set[Value] = set()
         for step in steps:

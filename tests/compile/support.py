@@ -35,7 +35,7 @@ def assert_same(actual, expected, tolerance=None):
         if other is not None:
             assert (one.shape, one.dtype) == (other.shape, other.dtype)
             rough = tolerance or (3e-4 if other.dtype == np.float32 else 1e-9)
-            finite = other[np.isfinite(other)].astype(float)
+            finite = other[np.isfinite(other)].astype(complex)
             np.testing.assert_allclose(one, other, rough, rough * abs(finite).max(initial=0.1))
 
 

@@ -1,10 +1,13 @@
 """A compiled function notices what has changed, and runs eagerly what it cannot capture."""
 
+import collections
 import dataclasses
+import functools
 import itertools
 import random
 import types
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -12,7 +15,7 @@ import pytest
 import lucid
 from lucid import nn
 from lucid.nn import functional as F
-from tests.compile.support import assert_same, check, passes, plans_of, tensor
+from tests.compile.support import Loop, assert_same, check, passes, plans_of, tensor
 from tests.support import assert_close
 
 SCALE = 2.0
@@ -64,6 +67,85 @@ def test_a_change_is_seen(change, monkeypatch):
     leaves = list(model.parameters())
     for _ in range(2):
         assert_same(passes(compiled, (x,), leaves), passes(model, (x,), leaves))
+
+
+class Settings(dict):
+    gain = 1
+
+
+def _hidden_state():
+    """Functions that give a number, each with a way to count that number up."""
+    table, settings, weight = {"n": 1}, Settings(), lucid.ones(1)
+    weak, get, proxy = weakref.ref(settings), table.get, types.MappingProxyType(table)
+    chain = collections.ChainMap(table)
+
+    def helper():
+        return helper.gain
+
+    def count(owner, name="gain"):
+        return lambda: setattr(owner, name, getattr(owner, name) + 1)
+
+    helper.gain = weight._gain = 1
+    for read in (lambda: get("n"), lambda: proxy["n"], lambda: chain["n"]):
+        yield read, lambda: table.update(n=table["n"] + 1)
+    yield lambda: weak().gain, count(settings)
+    yield lambda: settings.gain, count(settings)
+    yield lambda: weight._gain, count(weight, "_gain")
+    yield helper, count(helper)
+
+
+def test_state_is_seen_through_other_objects():
+    for read, change in _hidden_state():
+        compiled = lucid.compile(lambda x, read=read: x * read(), strict=True)
+        for _ in range(3):
+            assert [compiled(lucid.ones(1)).item() for _ in "ab"] == [read()] * 2
+            change()
+
+
+def test_a_draw_that_is_kept_in_a_hidden_cache_is_not_repeated():
+    table = functools.cache(lambda: lucid.random.rand(4))
+    compiled = lucid.compile(lambda x: x * table(), strict=True)
+    for _ in range(3):
+        assert_close(compiled(lucid.ones(4)), table())
+
+
+@pytest.mark.filterwarnings("ignore:lucid.compile")
+@pytest.mark.parametrize("values", [(4, -1, 9), (-1, 4, -1)])
+def test_an_error_that_the_function_catches(values):
+    @lucid.compile
+    def root(x):
+        try:
+            return lucid.linalg.cholesky(x)
+        except np.linalg.LinAlgError:
+            return x * 0
+
+    for value in values:
+        assert root(lucid.full((1, 1), float(value))).item() == max(value, 0) ** 0.5
+
+
+def test_a_result_that_is_used_inside_has_its_whole_gradient():
+    def function(x):
+        features = (x * 2 + 1).tanh()
+        return features, (features * features + 1).sin()
+
+    def slope(run):
+        features, scores = run(x)
+        return lucid.autograd.grad((features + scores).sum(), features)
+
+    assert_close(slope(check(function, x := tensor(0, 5))), slope(function))
+
+
+def test_the_gradient_of_a_state_inside_a_loop_warns():
+    compiled = check(Loop(nn.RNNCell(2, 3)), x := tensor(0, 6, 2, 2))
+    outputs, state = compiled(x)
+    with pytest.warns(UserWarning, match="only the gradient from its uses outside"):
+        lucid.autograd.grad((outputs + state).sum(), state)
+
+
+def test_an_input_of_an_unused_result_gets_no_gradient():
+    weight, inputs = tensor(0, 3, 3), [tensor(seed, 2, 3) for seed in (1, 2, 3)]
+    check(lambda *xs: [(x @ weight).tanh() for x in xs], *inputs, leaves=[weight], used=[1])
+    assert [x.grad is None for x in inputs] == [True, False, True]
 
 
 def test_each_signature_has_its_plan():
@@ -175,7 +257,16 @@ def reseeding(x):
     return x + lucid.random.rand(4)
 
 
+def refilling(x):
+    mask = np.zeros(4, np.float32)
+    for at in range(2):
+        mask[at] = 1
+        x = (x + mask).tanh()
+    return x
+
+
 UNCAPTURED = {
+    "refilled array": refilling,
     "branch": lambda x: x * 2 if x.sum() > 0 else -x,
     "item": lambda x: x * x[0].item(),
     "data": lambda x: x * x.data[0],

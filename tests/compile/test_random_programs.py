@@ -40,8 +40,9 @@ def _index(x, draw):
 def _written(x, y, draw):
     out, index = (x * 1 if draw.random() < 0.6 else lucid.zeros_like(x)), _index(x, draw)
     out[index] = x[index] * y.mean()
+    before = out.clone() if draw.random() < 0.3 else 0
     out[_index(x, draw)] = draw.choice([0.5, y.sum()])
-    return out
+    return out + before
 
 
 def _updated(x, y, draw):
@@ -100,6 +101,7 @@ MOVES = [
     lambda x, y, draw: F.dropout(x, 0.3),
     lambda x, y, draw: x + lucid.random.randn(*x.shape).astype(x.dtype),
     lambda x, y, draw: x.detach() * y,
+    lambda x, y, draw: x.clone(),
     lambda x, y, draw: x.cumsum(_axis(x, draw)) * 0.3,
     lambda x, y, draw: x[::-1] + y,
     *(_written, _updated, _unrecorded, _gated, _attended, _merged),

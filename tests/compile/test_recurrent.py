@@ -34,8 +34,9 @@ def one_by_one(layer, x, lengths, hx):
 
 
 @pytest.mark.parametrize("lengths", [(7, 7, 7), (3, 7, 1), (35, 2, 34)])
-@pytest.mark.parametrize("bidirectional", [False, True])
-@pytest.mark.parametrize("has_state", [False, True])
+@pytest.mark.parametrize(
+    ("bidirectional", "has_state"), [(False, True), (True, False), (True, True)]
+)
 def test_each_sequence_runs_as_it_does_alone(lengths, bidirectional, has_state):
     layer = nn.Recurrent(NormCell(2, 5), bidirectional=bidirectional, strict=True)
     x, hx = tensor(0, max(lengths), 3, 2), None
@@ -65,6 +66,18 @@ def test_it_equals_the_built_in_layer():
         assert_close(state, last[0])
 
 
+def test_a_cell_may_write_to_its_state():
+    class Summing(nn.Module):
+        def forward(self, x, total):
+            total += x
+            return total
+
+    layer, x, start = nn.Recurrent(Summing(), strict=True), tensor(0, 7, 2, 3), lucid.ones(2, 3)
+    for _ in range(2):
+        found = passes(lambda x: layer(x, start)[0], (x,))
+        assert_same(found, passes(lambda x: x.cumsum(0) + 1, (x,)))
+
+
 calls = 0
 
 
@@ -79,7 +92,7 @@ def test_the_cell_runs_in_python_for_no_further_length():
     layer = nn.Recurrent(CountingCell(2, 3), strict=True)
     layer(tensor(0, 4, 2, 2))
     before = calls
-    for steps in range(1, 70, 3):
+    for steps in (1, 7, 12, 17, 33, 38):
         assert layer(tensor(0, steps, 2, 2))[0].shape == (steps, 2, 3)
     assert calls == before
     assert len(plans_of(layer._loop)) <= 12

@@ -63,14 +63,17 @@ class _Loop:
 
     def __init__(self, cells: Sequence[Callable[..., Any]]) -> None:
         self.cells = cells
+        self.__wrapped__ = cells[0]  # What warnings point to.
 
     def __call__(self, side: int, x: Tensor, state: Any, running: Tensor | None) -> Any:
         outputs = []
         for position, step in enumerate(x.unbind()):
-            new = self.cells[side](step, state)
+            # The cell may write to its state. A plan leaves out the copies that it does not need.
+            new = self.cells[side](step, map_tensors(state, Tensor.clone))
             outputs.append(_checked_state("the cell's result", new, len(step))[0])
             state = new if running is None else _kept_where(running[position], new, state)
-        return stack(outputs), state
+        # A copy keeps the state's gradient apart from the output's, as in the built-in layers.
+        return stack(outputs), map_tensors(state, Tensor.clone)
 
 
 class Recurrent(Module):
@@ -116,11 +119,7 @@ class Recurrent(Module):
         from lucid._compile.compiled import Compiled  # It is slow to import.
 
         self._sources = self.cell, self.reverse_cell, self.strict
-        cells = [
-            Compiled(x, strict=self.strict, warns=False)
-            for x in self._sources[:2]
-            if isinstance(x, Module)
-        ]
+        cells = [Compiled(x, warns=False) for x in self._sources[:2] if isinstance(x, Module)]
         self._loop = Compiled(_Loop(cells), strict=self.strict, most=_MOST_PLANS)
 
     def forward(
