@@ -76,7 +76,11 @@ class UntypedStorage:
 
     def __getitem__(self, index: int | slice) -> Any:
         found = self._elements()[index]
-        return self._over(found) if isinstance(index, slice) else found.item()
+        if not isinstance(index, slice):
+            return found.item()
+        # Older files put their tensors at odd addresses, from where each op would copy them.
+        is_misplaced = isinstance(found, np.memmap) and found.ctypes.data % 8
+        return self._over(np.array(found) if is_misplaced else found)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._elements(), dtype, copy=copy)

@@ -91,6 +91,25 @@ def test_a_schedule_that_passes_zero():
     in_both(program)
 
 
+def test_a_parameter_that_is_listed_twice_steps_twice():
+    def program(t):
+        first, second = (t.nn.Parameter(noise(t, 3, seed=seed)) for seed in (1, 2))
+        optimizer = t.optim.Adam([first, second, first, first], 0.1)
+        return train(optimizer, [first, second], 2), first, optimizer.state[first]
+
+    in_both(program)
+
+
+def test_running_statistics_under_a_checkpoint():
+    def program(t):
+        checkpoint = importlib.import_module(f"{t.__name__}.utils.checkpoint").checkpoint
+        norm, x = t.nn.BatchNorm1d(2), noise(t, 4, 2).requires_grad_()
+        checkpoint(norm, x, use_reentrant=False).pow(3).sum().backward()
+        return norm.weight.grad, norm.state_dict()
+
+    in_both(program)
+
+
 def test_containers_of_parameters():
     def program(t):
         first = t.nn.ParameterDict({"b": t.ones(2, 3), "a": "text"})

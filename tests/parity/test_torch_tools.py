@@ -143,6 +143,8 @@ FAMILIES = [
     lambda t, D, a, b: D.LogisticNormal(a[:, 1:], b[:, 1:]),
     lambda t, D, a, b: D.LowRankMultivariateNormal(a, b.T, a + b),
     lambda t, D, a, b: D.VonMises(a, b),
+    lambda t, D, a, b: D.Weibull(a, b + 1).expand((4, 2, 3)),
+    lambda t, D, a, b: D.RelaxedBernoulli(b[0, 0], a[0]).expand((2, 3)),
     lambda t, D, a, b: D.TransformedDistribution(
         D.Normal(a, 1), D.CumulativeDistributionTransform(D.Normal(0, b))
     ),

@@ -41,6 +41,13 @@ def test_a_mapped_file_is_read_and_never_written(tmp_path):
     np.testing.assert_array_equal(np.fromfile(path, np.float32), values)
 
 
+def test_values_at_an_odd_place_in_a_file_become_aligned(tmp_path):
+    (path := tmp_path / "values").write_bytes(b"odd" + np.arange(4.0).tobytes())
+    storage = torch.UntypedStorage.from_file(str(path), nbytes=35)
+    x = torch.asarray(storage[3:], dtype=torch.uint8).view(torch.float64)
+    assert (x.tolist(), x.data_ptr() % 8) == ([0, 1, 2, 3], 0)
+
+
 def test_a_custom_operator_takes_the_gradient_that_is_registered():
     @torch.library.custom_op("tests::doubled", mutates_args=())
     def doubled(x):

@@ -1,6 +1,8 @@
 """Distributions that lucid lacks, made of those that it has."""
 
+import copy
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from lucid._base.generator import generator
@@ -25,8 +27,16 @@ __all__ = [
     "Weibull",
 ]
 
-_Transformed: Any = STOCK["TransformedDistribution"]
 _Value = Tensor | float
+
+
+class _Transformed(STOCK["TransformedDistribution"]):  # type: ignore[misc]
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Any:
+        """Return the same distribution, broadcast to a larger batch without copying."""
+        wider = super().expand(batch_shape, _instance)
+        for name in self.arg_constraints.keys() & vars(self).keys():
+            setattr(wider, name, getattr(self, name).expand(batch_shape))
+        return wider
 
 
 class _Half(_Transformed):
@@ -123,6 +133,13 @@ class _Relaxed(Distribution):
 
     probs = property(lambda self: self._exact.probs)
     logits = property(lambda self: self._exact.logits)
+
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Any:
+        """Return the same distribution, broadcast to a larger batch without copying."""
+        wider = copy.copy(self) if _instance is None else _instance
+        wider.temperature, wider._exact = self.temperature, self._exact.expand(batch_shape)
+        Distribution.__init__(wider, batch_shape, self.event_shape, self._validate_args)
+        return wider
 
     def _uniform(self, sample_shape: Any) -> Tensor:
         return self.logits.new_empty(self._extended_shape(sample_shape)).uniform_()
@@ -280,7 +297,10 @@ class LowRankMultivariateNormal(STOCK["MultivariateNormal"]):  # type: ignore[mi
             )
         covariance = cov_factor @ cov_factor.mT + cov_diag.diag_embed()
         super().__init__(loc, covariance, validate_args=validate_args)
-        self.cov_factor, self.cov_diag = cov_factor, cov_diag
+        self._cov_factor, self._cov_diag = cov_factor, cov_diag
+
+    cov_factor = property(lambda self: self._cov_factor.expand(*self.batch_shape, -1, -1))
+    cov_diag = property(lambda self: self._cov_diag.expand(*self.batch_shape, -1))
 
 
 class VonMises(Distribution):

@@ -108,14 +108,24 @@ class Delegating(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        stepper, states = self._stepper, self.state
-        stepper.param_groups, stepper.state, stepped = [], defaultdict(dict), []
-        for group in self.param_groups:
+        groups = self.param_groups
+        while groups:
+            groups = self._step_once(groups)
+        return loss
+
+    def _step_once(self, groups: list[Group]) -> list[Group]:
+        """Step each parameter once, and return those listed again, which PyTorch repeats."""
+        stepper, states, stepped, repeats = self._stepper, self.state, {}, []
+        stepper.param_groups, stepper.state = [], defaultdict(dict)
+        for group in groups:
             options = plain_options(group, stepper.defaults)
             members = options["params"] = []
             for parameter in group["params"]:
                 member = parameter._lucid
                 if member.grad is None:
+                    continue
+                if id(parameter) in stepped:
+                    repeats.append(group | {"params": [parameter]})
                     continue
                 lent, counters = self._lent_state(states.get(parameter))
                 if member.data.dtype.kind == "c":
@@ -123,20 +133,20 @@ class Delegating(Optimizer):
                     lent = {k: _as_real(x) if type(x) is np.ndarray else x for k, x in lent.items()}
                 stepper.state[member] = lent
                 members.append(member)
-                stepped.append((parameter, lent, len(lent), counters))
+                stepped[id(parameter)] = parameter, lent, len(lent), counters
             stepper.param_groups.append(options)
         try:
             stepper.step()
         except (TypeError, ValueError) as error:
             raise RuntimeError(str(error)) from None
-        for parameter, lent, size, counters in stepped:
+        for parameter, lent, size, counters in stepped.values():
             is_in_place = len(lent) == size and type(parameter._lucid.data) is np.ndarray
             if is_in_place and counters is not None:
                 for key, array in counters:
                     array[()] = lent[key]
             elif lent:
                 self._take_back(states[parameter], lent, parameter)
-        return loss
+        return repeats
 
     @functools.cached_property
     def _keys(self) -> dict[str, str]:

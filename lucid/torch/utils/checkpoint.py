@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import lucid
-from lucid._base.modes import no_grad
+from lucid._base.modes import modes, no_grad
 from lucid.torch._bridge import unwrap, wrap, wrap_all
 from lucid.torch._errors import missing_from, refuse
 from lucid.torch._namespaces import placeholders
@@ -50,6 +50,7 @@ def checkpoint(
     output_trees = []
 
     def run(*tensors: lucid.Tensor) -> list[Any]:
+        modes.recomputing = False  # As in PyTorch, running statistics move in both calls.
         given = dict(zip(places, map(wrap, tensors), strict=True))
         args, kwargs = tree_unflatten([given.get(i, x) for i, x in enumerate(others)], input_tree)
         outputs, tree = tree_flatten(function(*args, **kwargs))

@@ -3,6 +3,7 @@
 from lucid.torch import overrides as _overrides
 from lucid.torch._errors import missing_from as _missing_from
 from lucid.torch._tensor import Tensor as Tensor
+from lucid.torch.nn import _reduction as _Reduction
 from lucid.torch.nn.functional._activation import *
 from lucid.torch.nn.functional._attention import *
 from lucid.torch.nn.functional._attention import (
