@@ -58,6 +58,20 @@ CASES = """
     m.concatenate([a, b], 1); m.stack([a, b]); a.chunk(4, 1); a.unbind(0)
     m.outer(row, row); m.dot(line, line); a @ row
     m.linalg.norm(a, None); m.linalg.norm(a, 1, 1)
+    m.special.gammaln(p); m.special.digamma(p); m.special.polygamma(1, p); m.special.erfc(a)
+    m.special.erfinv(a * 0.9); m.special.erfcx(a); m.special.log_ndtr(a); m.special.i0(a)
+    m.special.logit(p / 3); m.special.xlogy(a, p); m.special.entr(p); m.special.sinc(a)
+    m.fft.rfft(a).abs(); m.fft.irfft(m.fft.rfft(a)); m.fft.fft2(a).abs()
+    m.stft(line, 16, 8, window=m.hann_window(16), return_complex=True).abs()
+    F.prelu(a, row); F.glu(a); F.cosine_similarity(a, b); F.pairwise_distance(a, b)
+    F.normalize(a); F.pixel_shuffle(a.reshape(4, n // 2, n // 2), 2)
+    m.nn.Unfold(2, stride=1, padding=0)(a[None, None])
+    F.fold(a.reshape(1, 4, -1), (n, n), 2, 1, 0, 2)
+    F.embedding_bag(i[:, :8], a); F.embedding_bag(i[:, :8], a, mode="max")
+    F.gaussian_nll_loss(a, b, p); F.poisson_nll_loss(a, p); F.triplet_margin_loss(a, b, p)
+    F.margin_ranking_loss(a, b, signs); F.hinge_embedding_loss(a, signs)
+    F.soft_margin_loss(a, signs); F.multi_margin_loss(a, i[0])
+    F.multilabel_soft_margin_loss(a, mask.float()); F.cosine_embedding_loss(a, b, signs[0])
 """
 CUBIC_CASES = """
     a @ b; m.inner(a, b); m.tensordot(a, b, 1); m.cdist(a, b); m.cdist(a, b, 1)
@@ -67,7 +81,7 @@ CUBIC_CASES = """
     m.linalg.svd(s)[1]; m.linalg.pinv(s); m.linalg.eigh(s)[0]; m.linalg.eigvalsh(s)
     m.linalg.lstsq(s, b)[0]
 """
-# Layers have their own benchmarks against PyTorch, and are here for float16.
+# These layers have their own benchmarks against PyTorch, and are here for float16.
 HALF_CASES = """
     F.relu(a); F.gelu(a); F.softmax(a, 1); F.layer_norm(a, (n,)); F.dropout(a, 0.1)
     F.cross_entropy(a, i[0]); F.mse_loss(a, b); F.embedding(i[0], a)
@@ -90,6 +104,7 @@ OPERANDS = {
     # For views, whose gradient in PyTorch would be the seed itself, with no copy.
     "fixed": lambda n: noise(14, n, n),
     "edges": lambda n: np.sort(noise(9, n)),
+    "signs": lambda n: np.sign(noise(15, n, n)),
     "mask": lambda n: noise(10, n, n) > 0,
     "i": lambda n: positions(11, n),
     "j": lambda n: positions(12, n),
@@ -104,7 +119,7 @@ def scope_for(library, side, dtype="float32"):
         is_float = values.dtype.kind == "f"
         values = values.astype(dtype) if is_float else values
         scope[name] = library.tensor(
-            values, requires_grad=is_float and name not in ("fixed", "edges")
+            values, requires_grad=is_float and name not in ("fixed", "edges", "signs")
         )
     return scope
 
