@@ -184,13 +184,7 @@ def logit(input: Operand, eps: float | None = None) -> Tensor:
     if eps is not None:
         eps = check_number("eps", eps, 0, 0.5)
         p = p.clip(eps, 1 - eps)
-    # From the nearer end, where 1 - p is exact, and by log1p, which keeps the digits near 1/2.
-    is_high = p > 0.5
-    near = where(is_high, 1 - p, p)
-    is_tiny = near < 1e-4
-    middle = where(is_tiny, 0.5, near)
-    size = where(is_tiny, (-near).log1p() - near.log(), ((1 - 2 * middle) / middle).log1p())
-    return where(is_high, size, -size)
+    return apply(ops.logit, p)
 
 
 def xlogy(input: Operand, other: Operand) -> Tensor:

@@ -1,6 +1,7 @@
 #include "kernels/elementwise.h"
 
 #include "generic/gamma_series.h"
+#include "simd/arctan.h"
 #include "simd/bessel.h"
 #include "simd/convert.h"
 #include "simd/erf.h"

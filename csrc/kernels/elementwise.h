@@ -66,7 +66,16 @@
     op(cos_grad, 2, 4, -a * vec_sin(b)) \
     op(tanh_grad, 2, 1, vec_select(a == (real)0, a, a * ((real)1 - b * b))) \
     op(sigmoid_grad, 2, 1, vec_select(a == (real)0, a, a * ((real)1 - b) * b)) \
-    op(erf_grad, 2, 3, a * (real)1.1283791670955126 * vec_exp(-b * b))
+    op(erf_grad, 2, 3, a * (real)1.1283791670955126 * vec_exp(-b * b)) \
+    op(log2, 1, 4, vec_log2(a)) \
+    op(logit, 1, 6, vec_logit(a)) \
+    op(tan, 1, 4, vec_tan(a)) \
+    op(arcsin, 1, 6, vec_arcsin(a)) \
+    op(arccos, 1, 6, vec_arccos(a)) \
+    op(arctan, 1, 4, vec_arctan(a)) \
+    op(arctan2, 2, 4, vec_arctan2(a, b)) \
+    op(sinh, 1, 4, vec_sinh(a)) \
+    op(cosh, 1, 4, vec_cosh(a))
 /* clang-format on */
 
 typedef struct {

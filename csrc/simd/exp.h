@@ -113,3 +113,21 @@ INLINE vec vec_tanh(vec x) {
     vec m = power * fraction + (power - (real)1);
     return (vec)((ivec)(m / (m + (real)2)) | sign_bits(x));
 }
+
+/* (exp |x| - 1) / 4, which is finite wherever sinh and cosh are. */
+INLINE vec quarter_expm1(vec x) {
+    vec n, fraction =
+               reduced_expm1(vec_min(vec_splat((real)BY_PRECISION(89.6, 710.6)), vec_abs(x)), &n);
+    vec quarter = vec_scale(vec_splat((real)0.25), n);
+    return quarter * fraction + (quarter - (real)0.25);
+}
+
+INLINE vec vec_sinh(vec x) {
+    vec m = quarter_expm1(x), size = (m + m) + m / (m + (real)0.25) * (real)0.5;
+    return vec_select(vec_abs(x) < (real)1e-10, x, (vec)((ivec)size | sign_bits(x)));
+}
+
+INLINE vec vec_cosh(vec x) {
+    vec quarter = quarter_expm1(x) + (real)0.25;
+    return (quarter + quarter) + (real)0.125 / quarter;
+}

@@ -24,17 +24,17 @@ INLINE vec split_exponent(vec x, vec *n) {
 #endif
 }
 
-/* With x = 2^n (1 + f) and s = f / (2 + f), log(1 + f) = 2 atanh(s), whose series is short. */
-INLINE vec vec_log(vec x) {
+/* log(1 + f) - f. With s = f / (2 + f), log(1 + f) = 2 atanh(s), whose series is short. */
+INLINE vec log_beyond_linear(vec f) {
     static const real atanh_terms[] = {2.0 / 3,  2.0 / 5,  2.0 / 7,  2.0 / 9,  2.0 / 11,
                                        2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19, 2.0 / 21};
-    vec n, f = split_exponent(x, &n);
-
     /* 2 s = f - s f, which leaves f, an exact number, as the leading term. */
     vec s = f / (f + (real)2), square = s * s;
-    vec rest = square * vec_polynomial(atanh_terms, BY_PRECISION(4, 10), square);
-    vec y = n * LN2_HIGH + (f + (s * (rest - f) + n * LN2_LOW));
+    return s * (square * vec_polynomial(atanh_terms, BY_PRECISION(4, 10), square) - f);
+}
 
+/* A logarithm y of x, set right where x is not a positive finite number. */
+INLINE vec with_special_logs(vec y, vec x) {
 #if defined(__AVX512F__)
     /* The table's digits, from the right: two kinds of NaN, 0, 1, -inf, inf, negative, positive. */
     return X86(fixupimm)(y, x, (__m512i)((ivec){0} + 0x03530422), 0);
@@ -45,9 +45,35 @@ INLINE vec vec_log(vec x) {
 #endif
 }
 
+INLINE vec vec_log(vec x) {
+    vec n, f = split_exponent(x, &n);
+    return with_special_logs(n * LN2_HIGH + (f + (log_beyond_linear(f) + n * LN2_LOW)), x);
+}
+
+/* Exact for powers of two. */
+INLINE vec vec_log2(vec x) {
+    vec n, f = split_exponent(x, &n);
+    return with_special_logs(
+        n + (f + (f * (real)0.44269504088896344 + log_beyond_linear(f) * (real)1.4426950408889634)),
+        x);
+}
+
 /* log(1 + x), corrected to first order for the rounding of 1 + x. */
 INLINE vec vec_log1p(vec x) {
     vec sum = x + (real)1, correction = (x - (sum - (real)1)) / sum;
     vec y = vec_log(sum) + vec_select(correction == correction, correction, vec_zero());
     return vec_select(x == (real)0, x, y);
+}
+
+/* log(p / (1 - p)), from the nearer end, where 1 - p is exact. log1p keeps the digits near 1 / 2.
+ */
+INLINE vec vec_logit(vec p) {
+    vec near = vec_select(p > (real)0.5, (real)1 - p, p);
+    /* The odds against a tiny chance would overflow, so it is scaled up by 2^60. */
+    ivec is_tiny = (ivec)(near < (real)0x1p-120);
+    near = vec_select(is_tiny, vec_abs(near) * (real)0x1p60, near);
+    vec size = vec_log1p(((real)1 - (near + near)) / near);
+    size += vec_select(is_tiny, vec_splat((real)41.58883083359672), vec_zero());
+    return vec_select((p < (real)0) | (p > (real)1), vec_splat(NAN),
+                      vec_select(p < (real)0.5, -size, size));
 }

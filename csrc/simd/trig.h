@@ -1,4 +1,5 @@
-/* Sine and cosine, good to 3 units in the last place. NaN and infinities give NaN. */
+/* Sine, cosine and tangent, good to 3, 3 and 4 units in the last place. NaN and infinities give
+ * NaN. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,8 +19,13 @@ INLINE bool any_lane(ivec mask) {
 #endif
 }
 
-/* sin(x + quarters * pi / 2) for quarters of 0 or 1, by Taylor's series on [-pi / 4, pi / 4]. */
-INLINE vec shifted_sine(vec x, int quarters) {
+/* An angle as quarter turns, in the low bits, and a rest within [-pi / 4, pi / 4]. */
+typedef struct {
+    uvec quarters;
+    vec sine, cosine; /* Of the rest, by Taylor's series. */
+} Turn;
+
+INLINE Turn turn_of(vec x) {
 #if REAL_BITS == 32
     static const real half_pi[] = {0x1.92p+0f, 0x1.fb4p-12f, 0x1.444p-24f, 0x1.68c234p-39f};
 #else
@@ -39,18 +45,28 @@ INLINE vec shifted_sine(vec x, int quarters) {
     vec square = r * r;
     vec sine = r + r * square * vec_polynomial(odd_terms, BY_PRECISION(4, 8), square);
     vec cosine = (real)1 + square * vec_polynomial(even_terms, BY_PRECISION(5, 8), square);
-    uvec quadrant = (uvec)rounded + (lane_uint)quarters;
-    vec y = vec_select(-(quadrant & 1), cosine, sine);
-    y = (vec)((uvec)y ^ (quadrant >> 1 << (REAL_BITS - 1)));
+    return (Turn){(uvec)rounded, sine, cosine};
+}
 
+/* y, with the C library's results where x is beyond the limit. */
+INLINE vec exact_where_far(vec y, vec x, double (*function)(double)) {
     ivec far = (ivec)(vec_abs(x) > TRIG_LIMIT);
     if (__builtin_expect(any_lane(far), 0)) {
         for (int i = 0; i < LANES; i++) {
             if (far[i])
-                y[i] = (real)(quarters ? cos(x[i]) : sin(x[i]));
+                y[i] = (real)function(x[i]);
         }
     }
     return y;
+}
+
+/* sin(x + quarters * pi / 2) for quarters of 0 or 1. */
+INLINE vec shifted_sine(vec x, int quarters) {
+    Turn turn = turn_of(x);
+    uvec quadrant = turn.quarters + (lane_uint)quarters;
+    vec y = vec_select(-(quadrant & 1), turn.cosine, turn.sine);
+    y = (vec)((uvec)y ^ (quadrant >> 1 << (REAL_BITS - 1)));
+    return exact_where_far(y, x, quarters ? cos : sin);
 }
 
 INLINE vec vec_sin(vec x) {
@@ -59,4 +75,12 @@ INLINE vec vec_sin(vec x) {
 
 INLINE vec vec_cos(vec x) {
     return shifted_sine(x, 1);
+}
+
+INLINE vec vec_tan(vec x) {
+    Turn turn = turn_of(x);
+    uvec is_odd = -(turn.quarters & 1);
+    vec y =
+        vec_select(is_odd, -turn.cosine, turn.sine) / vec_select(is_odd, turn.sine, turn.cosine);
+    return vec_select(x == (real)0, x, exact_where_far(y, x, tan));
 }

@@ -1,10 +1,10 @@
-"""Special functions. Each is a primitive, whose slope is written with the others."""
+"""Special functions. Nearly all are primitives, whose slopes are written with the others."""
 
 import math
 
 import numpy as np
 
-from lucid._composed.table import Gradients, gradient
+from lucid._composed.table import Gradients, composition, gradient
 from lucid._composed.unary import _enter
 from lucid._functions.elementwise import where
 from lucid._ops import special as ops
@@ -38,6 +38,17 @@ _enter(ops.erfinv, lambda g, y: g * y.square().exp() * (_SQRT_PI / 2))
 _enter(ops.ndtr, lambda g, x: g * (x.square() * -0.5).exp() / _SQRT_TWO_PI)
 _enter(ops.ndtri, lambda g, y: g * (y.square() * 0.5).exp() * _SQRT_TWO_PI)
 _enter(ops.log_ndtr, lambda g, x: g * _log_ndtr_slope(x))
+
+
+@composition(ops.logit)
+def _logit(p: Tensor) -> Tensor:
+    # From the nearer end, where 1 - p is exact, and by log1p, which keeps the digits near 1/2.
+    is_high = p > 0.5
+    near = where(is_high, 1 - p, p)
+    is_tiny = near < 1e-4
+    middle = where(is_tiny, 0.5, near)
+    size = where(is_tiny, (-near).log1p() - near.log(), ((1 - 2 * middle) / middle).log1p())
+    return where(is_high, size, -size)
 
 
 @gradient(ops.polygamma)

@@ -2,14 +2,10 @@
 
 import math
 
-import numpy as np
-
 from lucid._base.arrays import Array
 from lucid._base.dtypes import result_dtype
 from lucid._ops import logic, maps
 from lucid._ops.record import Grads, Needs, Result, Value, op
-
-_arctan2 = maps.on_numpy(np.arctan2)
 
 
 def _check_real(name: str, *operands: Value) -> None:
@@ -42,7 +38,7 @@ def atan2(needs: Needs, a: Value, b: Value) -> Result:
             maps.negative(maps.atan2_grad(grad, b, a)) if needs[1] else None,
         )
 
-    return _arctan2(a, b), vjp, (a, b)
+    return maps.arctan2(a, b), vjp, (a, b)
 
 
 @op()

@@ -32,6 +32,11 @@ erfcx = _by_input("erfcx", _erfcx, lambda g, x: maps.multiply(g, _erfcx_slope(x,
 erfinv = _by_output(
     "erfinv", maps.on_floats("erfinv"), lambda g, y: _times_bell(g, y, 1, _SQRT_PI / 2)
 )
+logit = _by_input(
+    "logit",
+    maps.on_floats("logit"),
+    lambda g, p: maps.divide(g, maps.multiply(p, maps.subtract(1, p))),
+)
 ndtr = _by_input(
     "ndtr", maps.on_floats("ndtr"), lambda g, x: _times_bell(g, x, -0.5, 1 / _SQRT_TWO_PI)
 )

@@ -54,7 +54,6 @@ def _one_plus_square(x: Array) -> Array:
 
 
 _nearest = maps.on_numpy(np.rint)
-_sinh, _cosh = maps.on_numpy(np.sinh), maps.on_numpy(np.cosh)
 
 absolute = _by_input("abs", maps.absolute, maps.absolute_grad)
 cube = _by_input(
@@ -68,26 +67,20 @@ reciprocal = _by_output(
 exp = _by_output("exp", maps.exp, maps.multiply)
 expm1 = _by_input("expm1", maps.expm1, lambda g, x: maps.multiply(g, maps.exp(x)))
 log = _by_input("log", maps.log, maps.divide)
-log2 = _by_input(
-    "log2", maps.on_numpy(np.log2), lambda g, x: maps.quotient_times(g, x, 1 / math.log(2))
-)
+log2 = _by_input("log2", maps.log2, lambda g, x: maps.quotient_times(g, x, 1 / math.log(2)))
 log1p = _by_input("log1p", maps.log1p, lambda g, x: maps.divide(g, maps.add(x, 1)))
 sin = _by_input("sin", maps.sin, maps.sin_grad)
 cos = _by_input("cos", maps.cos, maps.cos_grad)
-tan = _by_output("tan", maps.on_numpy(np.tan), lambda g, y: maps.multiply(g, _one_plus_square(y)))
-arcsin = _by_input(
-    "arcsin", maps.on_numpy(np.arcsin), lambda g, x: maps.divide(g, _cosine_of_arcsine(x))
-)
+tan = _by_output("tan", maps.tan, lambda g, y: maps.multiply(g, _one_plus_square(y)))
+arcsin = _by_input("arcsin", maps.arcsin, lambda g, x: maps.divide(g, _cosine_of_arcsine(x)))
 arccos = _by_input(
     "arccos",
-    maps.on_numpy(np.arccos),
+    maps.arccos,
     lambda g, x: maps.quotient_times(g, _cosine_of_arcsine(x), -1),
 )
-arctan = _by_input(
-    "arctan", maps.on_numpy(np.arctan), lambda g, x: maps.divide(g, _one_plus_square(x))
-)
-sinh = _by_input("sinh", _sinh, lambda g, x: maps.multiply(g, _cosh(x)))
-cosh = _by_input("cosh", _cosh, lambda g, x: maps.multiply(g, _sinh(x)))
+arctan = _by_input("arctan", maps.arctan, lambda g, x: maps.divide(g, _one_plus_square(x)))
+sinh = _by_input("sinh", maps.sinh, lambda g, x: maps.multiply(g, maps.cosh(x)))
+cosh = _by_input("cosh", maps.cosh, lambda g, x: maps.multiply(g, maps.sinh(x)))
 tanh = _by_output("tanh", maps.tanh, maps.tanh_grad)
 sigmoid = _by_output("sigmoid", maps.sigmoid, maps.sigmoid_grad)
 erf = _by_input("erf", maps.erf, maps.erf_grad)

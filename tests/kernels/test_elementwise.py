@@ -34,6 +34,7 @@ FORMULAS = {
     "where_equal": lambda a, b, c: np.where(b == c, a, 0),
     "larger_grad": lambda a, b, c: np.where(b < c, 0, np.where(b == c, a / 2, a)),
     "absolute_grad": lambda a, b: a * np.sign(b),
+    "arctan2": lambda a, b: np.arctan2(a, b),
     "sin_grad": lambda a, b: a * np.cos(b),
     "cos_grad": lambda a, b: -a * np.sin(b),
     "tanh_grad": lambda a, b: np.where(a == 0, a, a * (1 - b * b)),
@@ -50,6 +51,13 @@ FUNCTIONS = {
     "log1p": (np.log1p, 2),
     "sin": (np.sin, 3),
     "cos": (np.cos, 3),
+    "tan": (np.tan, 4),
+    "arcsin": (np.arcsin, 4),
+    "arccos": (np.arccos, 4),
+    "arctan": (np.arctan, 3),
+    "sinh": (np.sinh, 3),
+    "cosh": (np.cosh, 3),
+    "log2": (np.log2, 2),
     "tanh": (np.tanh, 4),
     "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), 4),
     "erf": (lambda x: erf(x.astype(np.float64)), 2),
@@ -97,6 +105,36 @@ def test_special_values(isa, dtype, name):
     np.testing.assert_allclose(actual, expected, rtol=1e-6)
     zeros = expected == 0
     np.testing.assert_array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros]))
+
+
+def test_angles_of_points_of_any_size(isa, dtype):
+    info = np.finfo(dtype)
+    scales = np.array([[3 * info.smallest_subnormal], [info.tiny], [1], [info.max]], dtype)
+    y, x = (scales * np.clip(noise(seed, 4000, dtype=dtype) / 3, -1, 1) for seed in (1, 2))
+    for other in x, x[::-1]:
+        exact = np.arctan2(y.astype(np.longdouble), other)
+        units = np.spacing(abs(exact).astype(dtype))
+        assert (abs(kernel("arctan2")(y, other) - exact) / units).max() <= 3
+
+
+def test_log2_is_exact_for_powers_of_two(isa, dtype):
+    info = np.finfo(dtype)
+    exponents = np.arange(info.minexp - info.nmant, info.maxexp)
+    np.testing.assert_array_equal(
+        kernel("log2")(np.ldexp(info.dtype.type(1), exponents)), exponents
+    )
+
+
+def test_logit_from_end_to_end(isa, dtype):
+    info = np.finfo(dtype)
+    near = np.exp(np.linspace(math.log(info.smallest_subnormal), math.log(0.4), 4000))
+    p = np.concatenate([near, 1 - near[near > info.eps]]).astype(dtype)
+    wide = p.astype(np.longdouble)
+    np.testing.assert_allclose(kernel("logit")(p), np.log(wide) - np.log1p(-wide), 4 * info.eps)
+    edges = np.array([0, -0.0, 0.5, 1, -info.tiny, 1.5, np.inf, np.nan], dtype)
+    np.testing.assert_array_equal(
+        kernel("logit")(edges), [-np.inf] * 2 + [0, np.inf] + [np.nan] * 4
+    )
 
 
 def test_subnormal_numbers_are_kept_on_every_thread(isa, dtype):
