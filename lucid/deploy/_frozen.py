@@ -42,7 +42,7 @@ def _conformed(name: str, x: Array, example: Value) -> Array:
 
 
 def _gather_plain(parts: tuple[Layout, ...], given: Any, leaves: list[Tensor]) -> bool:
-    """A quick `Layout.leaves` for tensors and arrays in tuples and lists. It gives up on the rest."""
+    """A quick `Layout.leaves` for tensors and arrays in tuples and lists, or else False."""
     if len(given) != len(parts):
         return False
     for part, x in zip(parts, given, strict=True):

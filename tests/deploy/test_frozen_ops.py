@@ -1,4 +1,4 @@
-"""Each op of the tables freezes, and is saved right or refused."""
+"""Each op of the tables and each classifier freezes, and is saved right or refused."""
 
 import re
 
@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import lucid
+from lucid import nn
 from lucid._capture.recorder import CaptureError
 from lucid.deploy import freeze, load
 from tests.composed.calls import EVERY_ROW
-from tests.deploy.cases import assert_same
+from tests.deploy.cases import assert_same, values
+from tests.models.zoo import MEMBERS
 from tests.support import noise
 
 REFUSALS = re.compile("reads the values|changes the model's state")
@@ -45,3 +47,20 @@ def test_an_op_is_right_or_refused(tmp_path, row):
         given = inputs_for(row, shapes, 50)
         lucid.random.seed(0)
         assert_same(loaded(*given), row.function(*given), 1e-4)
+
+
+CLASSIFIERS = [*MEMBERS][: [*MEMBERS].index("BERT")]
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x != "ResNet")) for x in CLASSIFIERS]
+)
+def test_classifiers(tmp_path, name):
+    model, (_, *image) = MEMBERS[name].build(), MEMBERS[name].inputs[0]
+    for module in model.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = 1.0
+    with lucid.no_grad():  # So that the signal neither dies nor grows on its way.
+        model(values(8, *image))
+    loaded = load(freeze(model, values(1, *image)).save(tmp_path / "model.safetensors"))
+    assert_same(loaded(values(3, *image)), model.eval()(values(3, *image)), 1e-3)

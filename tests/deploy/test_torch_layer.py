@@ -1,10 +1,11 @@
-"""Modules of `lucid.torch` are traced and exported as lucid's own are."""
+"""Modules of `lucid.torch` are traced, frozen and exported as lucid's own are."""
 
 import math
 
 import pytest
 
 import lucid.torch as torch
+from lucid.deploy import freeze, load
 from lucid.deploy._trace import trace_model
 from lucid.torch import nn
 from lucid.torch._bridge import unwrap_all, wrap_all
@@ -120,3 +121,14 @@ def test_a_pack_stays_one_of_the_layers():
     assert type(out[0]) is rnn.PackedSequence
     with torch.no_grad():
         assert_same(unwrap_all(out), unwrap_all(model(pack)))
+
+
+@each_model
+def test_a_frozen_model_holds_for_other_sizes(tmp_path, name):
+    model, inputs = MODELS[name][0]().eval(), MODELS[name][1]
+    frozen, given = freeze(model, *wrap_all(inputs(1, 3))), wrap_all(inputs(3, 5))
+    with torch.no_grad():
+        expected = model(*given)
+        assert type(frozen(*given)[0]) is type(expected[0])
+        assert_same(unwrap_all(frozen(*given)), unwrap_all(expected))
+    assert_same(load(frozen.save(tmp_path / "model.safetensors"))(*given), unwrap_all(expected))
