@@ -21,6 +21,7 @@ import numpy as np
 
 import lucid
 from bench.__main__ import environment_for
+from bench.serving import session_call, write_quantized
 from lucid import models, weights
 
 SETTINGS = [f"{x}:{y}" for y in ("int8", "float32") for x in ("lucid", "onnxruntime", "torch")]
@@ -41,11 +42,9 @@ def prepare(folder, library, form):
         if library == "torch" or path.exists():
             continue
         if (library, form) == ("onnxruntime", "int8"):
-            from onnxruntime.quantization import quantize_dynamic
-
             prepare(folder, library, "float32")
             logging.disable(logging.WARNING)
-            quantize_dynamic(path.with_suffix(".float32"), path)
+            write_quantized(path.with_suffix(".float32"), path)
             continue
         model = getattr(models, name)(weights=entry).eval()
         call, other = (model.step, NO_CACHE) if name == "gpt2" else (model.embed, tokens * 0 + 1)
@@ -62,8 +61,6 @@ def in_lucid(folder, form, threads):
 
 
 def in_onnxruntime(folder, form, threads):
-    from bench.serving import session_call
-
     gpt2, minilm = (
         session_call(folder / f"{x}.onnxruntime.{form}", threads) for x in ("gpt2", "minilm_l6")
     )

@@ -69,6 +69,13 @@ def write_fused_encoder(model, path):
     onnx.save(helper.make_model(graph, ir_version=8, opset_imports=opsets), path)
 
 
+def write_quantized(source, target):
+    """With 7-bit weights, which are as fast. With 8, its sums saturate where VNNI is absent."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(source, target, reduce_range=True)
+
+
 def session_call(path, threads):
     """A function of arrays that runs an ONNX file."""
     import onnxruntime
@@ -87,8 +94,6 @@ def serving_call(lib, model, arrays, weights):
         frozen = lucid.deploy.freeze(model, *tensors, weights=weights)
         return lambda: frozen(*tensors)
 
-    from onnxruntime.quantization import quantize_dynamic
-
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         if lib.variant == "fused":
@@ -96,6 +101,6 @@ def serving_call(lib, model, arrays, weights):
         else:
             lucid.deploy.export_onnx(model, path, *tensors)
         if weights == "int8":
-            quantize_dynamic(path, path := Path(folder, "int8.onnx"))
+            write_quantized(path, path := Path(folder, "int8.onnx"))
         call = session_call(path, lib.threads)
     return lambda: call(*arrays)

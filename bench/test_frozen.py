@@ -8,8 +8,8 @@ from bench.library import noise
 from bench.serving import LanguageModel, encoder, serving_call
 from lucid import models
 
-# Each side has an error of its own in int8, and ONNX Runtime's can pass 10%.
-TOLERANCES = {"float32": 1e-3, "int8": 0.25}
+# Each side has an error of its own in int8.
+TOLERANCES = {"float32": 1e-3, "int8": 0.1}
 # Words, width and batch.
 LSTM_SIZES = [*[(10000, 512, batch) for batch in (1, 4, 32)], (3001, 200, 1), (3001, 200, 13)]
 # Width, heads, depth, batch and length.
