@@ -56,6 +56,9 @@ X86_FLAGS = {
     "avx512": ["-mavx2", "-mfma", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"],
 }
 
+# The only kernels with a float64 variant for AVX-512; see csrc/runtime/kernel.h.
+PRODUCTS = {"gemm", "gemm_blocks", "gemm_dots", "panels", "partial_sums", "tile", "transpose"}
+
 
 def environment_flags(name: str) -> list[str]:
     text = os.environ.get(name, "")
@@ -95,13 +98,16 @@ def has_x86_variants() -> bool:
     return "cpuid.h" in subprocess.check_output(command, text=True, errors="replace")
 
 
-def kernel_variants() -> dict[str, list[str]]:
+def variants_of(source: Path) -> dict[str, list[str]]:
     """The flags of each combination of instruction set and precision."""
+    if source.parent.name != "kernels":
+        return {"common": []}
     instruction_sets = X86_FLAGS if has_x86_variants() else {"baseline": []}
     return {
         f"{isa}_f{bits}": [*flags, f"-DREAL_BITS={bits}", f"-DVARIANT={isa}_f{bits}"]
         for isa, flags in instruction_sets.items()
         for bits in (32, 64)
+        if (isa, bits) != ("avx512", 64) or source.stem in PRODUCTS
     }
 
 
@@ -184,10 +190,9 @@ class BuildVariants(build_ext):
         with ThreadPoolExecutor(os.cpu_count()) as workers:
             jobs = [workers.submit(compile_cython, ext)]
             for source in sorted(Path(name) for name in ext.depends if name.endswith(".c")):
-                variants = kernel_variants() if source.parent.name == "kernels" else {"common": []}
                 jobs += [
                     workers.submit(compile_object, source, variant, flags + variant_flags)
-                    for variant, variant_flags in variants.items()
+                    for variant, variant_flags in variants_of(source).items()
                 ]
             objects = [job.result().as_posix() for job in jobs]
 

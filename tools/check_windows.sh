@@ -37,6 +37,7 @@ if [[ ! -e $root/installed ]]; then
         threadpoolctl pooch tqdm
     # Rust's library, and so safetensors, asks for one function that Wine 8 lacks.
     x86_64-w64-mingw32-gcc -shared tools/process_prng.c -o "$root/bcryptprimitives.dll" -ladvapi32
+    WINEDLLOVERRIDES="mscoree,mshtml=" wineboot --init
     touch "$root/installed"
 fi
 

@@ -30,7 +30,7 @@ typedef struct {
     ptrdiff_t c_stride;
     bool accumulate;
 } Gemm;
-DECLARE_KERNEL(gemm)
+DECLARE_PRODUCT_KERNEL(gemm)
 
 /* `count` products like `first`. Product i reads a and b at `a_offsets[i]` and `b_offsets[i]`
  * elements past those of `first`, and writes the i-th of `count` matrices stacked at `first.c`. */
@@ -39,7 +39,7 @@ typedef struct {
     ptrdiff_t count;
     const ptrdiff_t *a_offsets, *b_offsets;
 } GemmBatch;
-DECLARE_KERNEL(gemm_batch)
+DECLARE_PRODUCT_KERNEL(gemm_batch)
 
 #if defined(VARIANT)
 /* Columns `cols` of a product as dot products, for a and b that are both contiguous along k. */

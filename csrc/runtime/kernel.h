@@ -25,11 +25,23 @@ typedef Status (*Kernel)(const void *arguments);
 #endif
 
 #define KERNEL_PROTOTYPES(stem) Status stem##_f32(const void *), stem##_f64(const void *);
-#define KERNEL_ROW(stem) {stem##_f32, stem##_f64},
 
-#define DECLARE_KERNEL(name)                                                                       \
+/* With AVX-512, only matrix products have float64 variants of their own, which keeps the wheel
+ * small. The other kernels take AVX2's. setup.py lists the products' files. */
+#if defined(X86_VARIANTS)
+#define KERNEL_ROWS(name, widest_f64)                                                              \
+    {name##_baseline_f32, name##_baseline_f64}, {name##_avx2_f32, name##_avx2_f64}, {              \
+        name##_avx512_f32, name##_##widest_f64                                                     \
+    }
+#else
+#define KERNEL_ROWS(name, widest_f64) {name##_baseline_f32, name##_baseline_f64}
+#endif
+
+#define DECLARE_VARIANTS(name, widest_f64)                                                         \
     EACH_ISA(KERNEL_PROTOTYPES, name)                                                              \
     static inline Kernel name##_kernel(Precision precision) {                                      \
-        static const Kernel table[][2] = {EACH_ISA(KERNEL_ROW, name)};                             \
+        static const Kernel table[][2] = {KERNEL_ROWS(name, widest_f64)};                          \
         return table[isa_active()][precision];                                                     \
     }
+#define DECLARE_KERNEL(name) DECLARE_VARIANTS(name, avx2_f64)
+#define DECLARE_PRODUCT_KERNEL(name) DECLARE_VARIANTS(name, avx512_f64)

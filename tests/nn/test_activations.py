@@ -100,7 +100,7 @@ def test_slopes_at_kinks():
     assert slopes(F.hardswish, -3, 3) == [0, 1]
 
 
-@pytest.mark.parametrize("function", [F.relu, F.gelu, nn.Softmax(1), nn.LogSoftmax(2)], ids=repr)
+@pytest.mark.parametrize("function", [F.relu, F.gelu, nn.Softmax(1), nn.LogSoftmax(2)])
 def test_layout_is_kept_whatever_the_layout_of_the_gradient(function):
     x, seed = noise(0, 2, 3, 4, 5), noise(1, 2, 3, 4, 5)
     plain = leaf(x)
