@@ -194,8 +194,12 @@ class Assembled:
             self._constants = np.array([float.fromhex(x) for x in self._numbers]).astype(dtype)
         sizes = [len(self._constants), *[x.size for x in slots], self._scratch_size]
         tables = (self._instructions, 16), (self._operands, 2 + AXES), (self._formulas, 2 + _PLACES)
-        arrays = [np.array(rows, np.int64).reshape(-1, width) for rows, width in tables]
-        self._program = _kernels.Program(*arrays, np.array(sizes), len(inputs) + 1, keys, dtype)  # type: ignore[call-arg]
+        instructions, operands, formulas = (
+            np.array(rows, np.int64).reshape(-1, width) for rows, width in tables
+        )
+        self._program = _kernels.Program(
+            instructions, operands, formulas, np.array(sizes), len(inputs) + 1, keys, dtype
+        )
         self.kinds = Counter([_KINDS[row[0]] for row in self._instructions])
         del self._instructions, self._operands, self._formulas, self._addresses, self._touched
 

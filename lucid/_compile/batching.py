@@ -24,7 +24,7 @@ def _split_around(
     nodes: list[Node], group: list[Node]
 ) -> tuple[list[Node], list[Node], list[Node]]:
     """What can run first, the members of the group that can then run together, and the rest."""
-    members, later = set(group), set()
+    members, later = set(group), set[Buffer]()
     before, together, after = [], [], []
     for position, node in enumerate(nodes):
         if later and (node.out.buffer in later or any(x.buffer in later for x in node.reads)):

@@ -164,7 +164,8 @@ class Compiled(Wrapper):
                 self._missed.popitem(last=False)
         self._warn(
             f"{_site_of(self.__wrapped__)} has had more than {self._most} signatures, so "
-            "rare ones run eagerly; pass numbers that change as tensors, and pad to fewer shapes"
+            "rare ones run eagerly; pad to fewer shapes, and keep numbers that change, also in "
+            "attributes, in tensors"
         )
         return False
 

@@ -212,8 +212,9 @@ class Lowering(Writer):
         out = x
         if not (self.may_overwrite and x.is_whole and bool(x.grad) == tracked):
             out = self.store(View.new(x.shape, tracked), "copy", x)
-        (place,) = _through_numpy(out, lambda array: array[index]) or ()
-        self.store(place, "replace", values)
+        places = _through_numpy(out, lambda array: array[index])
+        assert places is not None
+        self.store(places[0], "replace", values)
         return out
 
     def linear(self, step: Traced, x: View, weight: View, bias: View | None) -> View:

@@ -43,9 +43,8 @@ class _Port:
         self.view, self.dtype = view, dtype
         order = sorted(range(len(view.shape)), key=lambda axis: -view.strides[axis])
         is_plain = view.strides == dense_strides(view.shape)
-        self._order, self._inverse = (
-            (None, None) if is_plain else (order, np.argsort(order).tolist())
-        )
+        self._order = None if is_plain else order
+        self._inverse: list[int] | None = None if is_plain else np.argsort(order).tolist()
         self._stored_shape = view.shape if is_plain else tuple([view.shape[axis] for axis in order])
 
     def stored(self, array: Array, dtype: np.dtype[np.generic]) -> Array:
@@ -148,12 +147,13 @@ class Region:
             operands: list[Any] = []
             for x, need in zip(step.operands, step.needs, strict=True):
                 found = views[x] if isinstance(x, Value) else None if x is None else float(x.real)
-                is_cut = isinstance(found, View) and found.grad and not need
-                operands.append(found._replace(grad=None) if is_cut else found)  # type: ignore[union-attr]
+                if isinstance(found, View) and found.grad and not need:
+                    found = found._replace(grad=None)
+                operands.append(found)
             if step.role is Role.VIEWS:
                 made: Sequence[View] = writer.view(step, *operands, **step.options)
             else:
-                writer.may_overwrite = step.operands[0] in blank and readers[step.operands[0]] == 1  # type: ignore[index]
+                writer.may_overwrite = step.operands[0] in blank and readers[step.operands[0]] == 1
                 made = writer.lower(step, operands)
             if step.op in (indexing.setitem, unary.full, unary.full_like):
                 blank.update(step.results)
@@ -254,7 +254,7 @@ class _Call(Custom):
 
     def _check_inner(self) -> None:
         for position, result in self.inner.items():
-            if (x := result()) is not None and (x.keep_grad or getattr(x._node, "hooks", ())):
+            if (x := result()) is not None and (x.keep_grad or (x._node and x._node.hooks)):
                 self.on_wanted(position)
 
     def forward(self, needs: Needs, operands: tuple[Any, ...]) -> Result:

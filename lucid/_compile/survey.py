@@ -51,6 +51,7 @@ _RECORDS = (
 )
 _MAPPINGS = dict | MappingProxyType
 _MISSING = object()
+_IMMUTABLE_TYPE = 1 << 8  # The flag of classes that are written in C.
 
 
 class Wrapper:
@@ -84,7 +85,15 @@ def _is_installed(module_name: str | None) -> bool:
     """Whether a module belongs to a library, whose own variables count as constant."""
     package = (module_name or "").partition(".")[0]
     file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package in sys.stdlib_module_names or package == "lucid" or "site-packages" in file
+    is_package = package != "__main__" and ("site-packages" in file or "dist-packages" in file)
+    return package in sys.stdlib_module_names or package == "lucid" or is_package
+
+
+def _home_of(kind: type) -> str:
+    """A class's module. One from `exec` or `make_dataclass` names a module that is not its own."""
+    name = str(kind.__module__)
+    is_made = name in ("builtins", "types", "abc") and not kind.__flags__ & _IMMUTABLE_TYPE
+    return "__main__" if is_made and not hasattr(sys.modules[name], kind.__name__) else name
 
 
 def _is_followed(module_name: str) -> bool:
@@ -102,6 +111,11 @@ def _contents(cell: CellType) -> object:
         return cell.cell_contents
     except ValueError:
         return _MISSING
+
+
+def _can_tally(x: object) -> bool:
+    """Any other `append` than a list's may do and return anything."""
+    return type(x) in (list, collections.deque) or not hasattr(type(x), "append")
 
 
 class Survey:
@@ -161,7 +175,8 @@ class Survey:
 
     def _visit(self, x: Any) -> Iterable[object]:
         """Describe one object, and return those that it leads to."""
-        kind, parts = type(x), self.parts
+        kind: Any = type(x)
+        parts = self.parts
         if kind in _PLAIN:
             parts.append((kind, x))
         elif kind is tuple:
@@ -198,9 +213,9 @@ class Survey:
         elif isinstance(x, _MAPPINGS | list | tuple | set | frozenset | collections.deque):
             if self._is_small(x):
                 self.parts.append(len(x))
-                found = [x.keys(), x.values()] if isinstance(x, _MAPPINGS) else [x]
+                found: list[Any] = [x.keys(), x.values()] if isinstance(x, _MAPPINGS) else [x]
                 self._collections += found
-                is_own = not _is_installed(type(x).__module__)
+                is_own = not _is_installed(_home_of(type(x)))
                 attributes = getattr(x, "__dict__", None)
                 own = (type(x), attributes) if is_own else (attributes or None,)
                 return [*chain.from_iterable(found), *own]
@@ -242,8 +257,8 @@ class Survey:
             self.parts.append((x.shape, x.dtype, self._small_arrays[-1][1]))
 
     def _visit_object(self, x: Any) -> Iterable[object]:
-        kind = type(x)
-        package = str(kind.__module__).partition(".")[0]
+        kind: Any = type(x)
+        package = _home_of(kind).partition(".")[0]
         is_foreign = package in sys.stdlib_module_names or package == "numpy"
         if isinstance(x, Iterator | queue.Queue) and is_foreign and not isinstance(x, io.IOBase):
             self.blind_spot = f"a {kind.__name__}, whose next item cannot be seen"
@@ -259,7 +274,7 @@ class Survey:
                 found = [self._attribute(x, name) for name in slots]
                 return [kind, getattr(x, "__dict__", None), *found]
         self.parts.append(_Identity(x))
-        if isinstance(x, type) and not _is_installed(x.__module__):
+        if isinstance(x, type) and not _is_installed(_home_of(x)):
             self._collections.append(vars(x).values())
             members = [
                 member
@@ -281,7 +296,7 @@ class Survey:
         names = names_in(code) if is_own else None
         found: list[object] = [x.__defaults__, x.__kwdefaults__]
         for name, cell in zip(code.co_freevars, x.__closure__ or (), strict=True):
-            if names and name in names.tallies:
+            if names and name in names.tallies and _can_tally(_contents(cell)):
                 self.tallies.append((cell, None))
             else:
                 self._cells.append(cell)
@@ -291,9 +306,11 @@ class Survey:
         if x.__name__ not in names.tallies:
             found.append(vars(x))
         for name in names.variables:
-            if name in names.tallies and name not in code.co_freevars:
+            if name in code.co_freevars:
+                continue
+            if name in names.tallies and _can_tally(x.__globals__.get(name)):
                 self.tallies.append((x.__globals__, name))
-            elif name not in code.co_freevars:
+            else:
                 found.append(self._variable(x.__globals__, name))
         for value in found:  # It grows, so that `package.config.scale` is reached too.
             if isinstance(value, ModuleType) and _is_followed(value.__name__):

@@ -1,12 +1,13 @@
 from collections.abc import Iterable
+from typing import Self
 
 from numpy.typing import DTypeLike, NDArray
 
 def program_names() -> tuple[list[str], list[str], list[str], list[str]]: ...
 
 class Program:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         instructions: NDArray,
         operands: NDArray,
         formulas: NDArray,
@@ -14,5 +15,5 @@ class Program:
         inputs: int,
         keys: int,
         dtype: DTypeLike,
-    ) -> None: ...
+    ) -> Self: ...
     def run(self, arrays: Iterable[NDArray], keys: NDArray) -> bool: ...

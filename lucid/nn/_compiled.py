@@ -21,7 +21,7 @@ class CompiledModule(Module, Wrapper):
     """It has the very attributes of the module in `__wrapped__`, and so its members and keys."""
 
     __slots__ = ("__wrapped__", "_compiled")
-    _compiled: Compiled
+    _compiled: Any
 
     def __init__(self, module: Module, strict: bool) -> None:
         object.__setattr__(self, "__dict__", vars(module))
@@ -80,7 +80,7 @@ class CompiledModule(Module, Wrapper):
 
 
 @overload
-def compile(module_or_function: Module, *, strict: bool = ...) -> Module: ...  # type: ignore[overload-overlap]
+def compile(module_or_function: Module, *, strict: bool = ...) -> Module: ...
 @overload
 def compile(module_or_function: Callable[_P, _T], *, strict: bool = ...) -> Callable[_P, _T]: ...
 @overload

@@ -92,6 +92,11 @@ def _hidden_state():
     yield lambda: settings.gain, count(settings)
     yield lambda: weight._gain, count(weight, "_gain")
     yield helper, count(helper)
+    made = dataclasses.make_dataclass("Made", ["gain"])(1)
+    yield lambda: made.gain, count(made)
+    exec("class Loose: gain = 1", names := {})
+    loose = names["Loose"]()
+    yield lambda: loose.gain, count(loose)
 
 
 def test_state_is_seen_through_other_objects():
@@ -303,6 +308,22 @@ def test_a_hook_that_comes_later_runs_and_can_go_again():
         compiled(x)
     compiled(x)
     assert seen == [1, 1]
+
+
+def test_an_append_of_ones_own_is_no_mere_tally():
+    class Cache:
+        def __init__(self):
+            self.values, self.length = lucid.zeros(9), 0
+
+        def append(self, x):
+            self.values[self.length] = x
+            self.length += 1
+            return self.values.sum()
+
+    cache = Cache()
+    compiled = lucid.compile(lambda x: cache.append(x))
+    with pytest.warns(UserWarning, match="at every call"):
+        assert [compiled(lucid.ones(())).item() for _ in range(5)] == [1, 2, 3, 4, 5]
 
 
 def test_a_module_that_keeps_state_in_an_attribute_runs_eagerly():
