@@ -36,6 +36,17 @@ def may_repeat(arrays: Sequence[Array]) -> bool:
     return any(array.dtype.kind != "b" for array in arrays)
 
 
+def are_distinct(arrays: Sequence[Array]) -> bool:
+    """Whether an index with these arrays surely names no element twice. It reads their values."""
+    if not may_repeat(arrays):
+        return True
+    if len(arrays) > 1:
+        return False
+    ordered = np.sort(arrays[0], None)
+    # A negative position may name the same element as a positive one.
+    return not ordered.size or (ordered[0] >= 0 and bool((ordered[1:] != ordered[:-1]).all()))
+
+
 def _widened(x: Array) -> Array:
     """`x` in a dtype that is fit for long sums."""
     return cast(x, compute_dtype(x.dtype)) if x.dtype.kind == "f" else x
@@ -159,7 +170,7 @@ def setitem(
         grad_values = None
         if needs[1]:
             grad_values = np.array(grad[where])
-            if may_repeat(arrays):
+            if not are_distinct(arrays):
                 grad_values[~surviving_writes(grad.shape, index, arrays)] = 0
             # NumPy lets the values have extra leading axes of size one.
             grad_values = grad_values[(*[None] * (value_axes - grad_values.ndim), ...)]

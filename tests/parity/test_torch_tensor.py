@@ -84,6 +84,7 @@ def test_views(source):
 @lines("""
 y[0] = 1; y[:, 1] *= w[:, 0]; y, grad(y)
 y[m] = 0; y[i, i] += 1; y, grad(y)
+y[i[:2]] = w[1:]; y[t.tensor([2, -1])] = w[:2] * 5; y, grad(y)
 y[i] = w[0] * 3; y.index_put_((i,), w[1]); y, grad(y)
 v = y[1]; y.mul_(3); v.add_(w[0]); v, y, grad(y)
 x[i[:2]] = w[:2]; x.requires_grad, x.is_leaf, grad(x)

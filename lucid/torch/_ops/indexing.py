@@ -105,7 +105,7 @@ def _put(x: Tensor, parts: tuple[Any, ...], value: Operand) -> None:
         index, operands = parsed_index(parts)
         arrays = tuple([each.data for each in operands])
         # In PyTorch a value that a later one replaces still gets a gradient.
-        if indexing.may_repeat(arrays) and not modes.watchers and not x.is_gpu():
+        if not modes.watchers and not x.is_gpu() and not indexing.are_distinct(arrays):
             survives = indexing.surviving_writes(x.shape, index, arrays)
             if not survives.all():
                 extra = (0,) * (value.ndim - survives.ndim)
