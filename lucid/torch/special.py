@@ -7,7 +7,7 @@ from typing import Any
 import lucid
 from lucid import Tensor, special
 from lucid.torch._bridge import translated
-from lucid.torch._errors import missing_from
+from lucid.torch._errors import missing_from, unsupported
 from lucid.torch._ops import FUNCTIONS
 from lucid.torch._ops.arithmetic import alike
 from lucid.torch._ops.pointwise import floated
@@ -15,6 +15,8 @@ from lucid.torch._ops.table import Operand
 
 # For `x` and a degree `k`, the polynomial of degree `k + 1` from those of `k` and `k - 1`.
 _Step = Callable[[Tensor, int, Tensor, Tensor], Tensor]
+# Each degree is a pass over the tensor.
+_MAX_DEGREE = 10_000
 
 
 def _polynomial(first: Callable[[Tensor], Tensor], step: _Step, shifted: bool = False) -> Any:
@@ -23,7 +25,10 @@ def _polynomial(first: Callable[[Tensor], Tensor], step: _Step, shifted: bool = 
         points, degrees = 2 * points - 1 if shifted else points, degrees.long()
         before, value = lucid.ones_like(points), first(points)
         out = lucid.where(degrees == 0, before, 0)
-        for k in range(1, int(degrees.max()) + 1 if degrees.size else 0):
+        highest = int(degrees.max()) if degrees.size else 0
+        if highest > _MAX_DEGREE:
+            unsupported(f"a polynomial of a degree above {_MAX_DEGREE}")
+        for k in range(1, highest + 1):
             out = lucid.where(degrees == k, value, out)
             before, value = value, step(points, k, value, before)
         return out
