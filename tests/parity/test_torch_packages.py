@@ -46,7 +46,14 @@ def conv_gradients(t):
         return of_input, t.nn.grad.conv2d_weight(x, w.shape, out, stride=2, padding=1, groups=2)
 
 
+def strided_parts(t):
+    row = noise(t, 3, 4)[1].detach().requires_grad_()
+    (window := row.as_strided((2, 2), (1, 1))).square().sum().backward()
+    return window.detach(), row.grad, t.as_strided(noise(t, 3, 4)[1:, 2].detach(), (), ())
+
+
 IDIOMS = {
+    "as_strided of a detached part": strided_parts,
     "NumPy's scalars keep their dtypes": lambda t: [
         str(x.dtype)
         for x in (
@@ -92,6 +99,14 @@ IDIOMS = {
 @pytest.mark.parametrize("name", IDIOMS)
 def test_idioms(name):
     in_both(IDIOMS[name])
+
+
+def test_a_storage_can_only_be_emptied_and_restored():
+    x = lucid.torch.arange(4.0)
+    x.storage().resize_(0).resize_(4)
+    assert x.tolist() == [0, 1, 2, 3]
+    with pytest.raises(NotImplementedError, match="resize_"):
+        x.storage().resize_(8)
 
 
 def test_each_placeholder_stands_for_a_name_of_pytorch():

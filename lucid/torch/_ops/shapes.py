@@ -286,14 +286,20 @@ def as_strided(
     """A view, which is read-only if its elements may overlap."""
     base: Any = input._holder
     shape, steps, array = check_shape(size, "size"), check_shape(stride, "stride"), input.data
-    if storage_offset is None:
-        storage_offset = (address_of(array) - address_of(base.data)) // array.itemsize
     memory = base.transpose(np.argsort([-n for n in base.data.strides], stable=True).tolist())
     is_whole = memory.data.flags.c_contiguous and memory.size == owner_of(base.data).size
-    refuse("as_strided", input=not is_whole)
+    reach = sum(step * (count - 1) for count, step in zip(shape, steps, strict=True))
     # lucid may have picked another layout than PyTorch, such as channels-last after a convolution.
-    if not base.data.flags.c_contiguous and _STRIDES_ARE_KNOWN not in vars(base):
+    is_known = base.data.flags.c_contiguous or _STRIDES_ARE_KNOWN in vars(base)
+    if not is_known and (reach or storage_offset is not None):
         unsupported("as_strided on permuted memory, without a call of stride() or contiguous(),")
+    if not is_whole:
+        # A detached part has lost its base. What lies densely from its start can still be read.
+        memory = input if array.flags.c_contiguous else input[(slice(1),) * input.ndim]
+        refuse("as_strided", input=reach >= memory.size or storage_offset is not None)
+        storage_offset = 0
+    elif storage_offset is None:
+        storage_offset = (address_of(array) - address_of(base.data)) // array.itemsize
     line, strides = memory.ravel(), [step * array.itemsize for step in steps]
     if not all(shape):
         return line[:0].reshape(shape)
