@@ -49,10 +49,12 @@ _MODULES: dict[str, tuple[dict[str, Any], str]] = {
     "cpu": ({"is_available": constant(True), "synchronize": _nothing}, ""),
     "fx": ({"wrap": decorator}, "Graph GraphModule Node Proxy Tracer symbolic_trace"),
     "onnx": ({"is_in_onnx_export": _no}, "export"),
-    "profiler": ({"record_function": record_function}, "ProfilerActivity profile"),
+    "profiler": ({"record_function": record_function, "kineto_available": _no}, "ProfilerActivity profile"),
     "_C": (
         dict.fromkeys(("_log_api_usage_once", "_get_tracing_state"), _nothing)
         | dict.fromkeys(("_jit_set_profiling_mode", "_jit_set_profiling_executor"), _no)
+        | dict.fromkeys(("_is_tracing", "_are_functorch_transforms_active"), _no)
+        | {"_DisableFuncTorch": contextlib.nullcontext, "_jit_set_fusion_strategy": _nothing}
         | {"_disabled_torch_function_impl": disabled_torch_function},
         "",
     ),

@@ -26,8 +26,8 @@ _QUANTIZATION = """
 """
 
 _NAMES = {
-    "torch": "Event Stream SymBool SymFloat SymInt lobpcg",
-    "torch._C": "Graph Node ScriptModule Value",
+    "torch": "Event PyTorchFileReader Stream SymBool SymFloat SymInt lobpcg",
+    "torch._C": "Graph Node ScriptModule Value _TensorMeta",
     "torch._higher_order_ops.associative_scan": "associative_scan",
     "torch._inductor.config": "",
     "torch._ops": "OpOverload OpOverloadPacket",
@@ -36,10 +36,11 @@ _NAMES = {
     "torch.ao.nn.quantized": "FloatFunctional",
     "torch.ao.quantization": _QUANTIZATION,
     "torch.autograd.graph": "Node save_on_cpu saved_tensors_hooks",
+    "torch.autograd.profiler": "EventList emit_nvtx",
     "torch.cuda": """
         current_stream default_stream device_of get_device_capability get_device_name
         get_device_properties get_rng_state mem_get_info memory_summary reset_peak_memory_stats
-        set_rng_state stream
+        set_rng_state stream _lazy_call
     """,
     "torch.cuda.comm": "broadcast broadcast_coalesced gather reduce_add scatter",
     "torch.cuda.nvtx": "range range_pop range_push",
@@ -60,6 +61,7 @@ _NAMES = {
         ModuleWrapPolicy size_based_auto_wrap_policy transformer_auto_wrap_policy wrap
     """,
     "torch.distributed.optim": "ZeroRedundancyOptimizer",
+    "torch.distributed.rpc": "RRef",
     "torch.distributed.tensor": _DTENSOR,
     "torch.distributed.tensor.parallel": """
         ColwiseParallel RowwiseParallel SequenceParallel parallelize_module
@@ -82,13 +84,15 @@ _NAMES = {
     "torch.onnx": "OperatorExportTypes TrainingMode register_custom_op_symbolic",
     "torch.onnx.operators": "shape_as_tensor",
     "torch.onnx.symbolic_helper": "",
-    "torch.profiler": "schedule tensorboard_trace_handler",
+    "torch.profiler": "ProfilerAction schedule tensorboard_trace_handler",
     "torch.quantization": _QUANTIZATION,
     "torch.quasirandom": "SobolEngine",
+    "torch.sparse": "DoubleTensor HalfTensor",
     "torch.utils._python_dispatch": "TorchDispatchMode",
     "torch.utils.benchmark": "Compare Timer",
     "torch.utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load load_inline",
     "torch.utils.data": "IterDataPipe MapDataPipe",
+    "torch.utils.data.dataloader": "_MultiProcessingDataLoaderIter",
     "torch.utils.flop_counter": "FlopCounterMode",
     "torch.utils.mobile_optimizer": "optimize_for_mobile",
     "torchvision.datasets": """
@@ -101,7 +105,13 @@ _NAMES = {
         mobilenet_v3_large mobilenet_v3_small shufflenet_v2_x1_0 squeezenet1_0 squeezenet1_1
         vit_b_16
     """,
+    "torchvision.models._utils": "IntermediateLayerGetter",
+    "torchvision.models.detection": "FasterRCNN MaskRCNN fasterrcnn_resnet50_fpn",
     "torchvision.models.feature_extraction": "create_feature_extractor get_graph_node_names",
+    "torchvision.models.inception": """
+        BasicConv2d Inception3 InceptionA InceptionB InceptionC InceptionD InceptionE inception_v3
+    """,
+    "torchvision.models.mobilenetv3": "MobileNetV3 mobilenet_v3_large mobilenet_v3_small",
     "torchvision.ops": """
         DeformConv2d DropBlock2d FeaturePyramidNetwork MultiScaleRoIAlign RoIAlign RoIPool
         deform_conv2d masks_to_boxes roi_align roi_pool

@@ -38,6 +38,7 @@ _LENT = {
     "autograd": "is_anomaly_enabled",
     "amp": "autocast GradScaler",
     "serialization": "load save",
+    "jit": "ScriptModule",
     "nn.functional": """
         adaptive_avg_pool1d adaptive_max_pool1d avg_pool1d bilinear celu celu_ channel_shuffle
         conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity
@@ -56,6 +57,8 @@ _refuse = missing_from("torch")
 
 def loaded(name: str) -> Any:
     """A sub-package, or a name that one lends."""
+    if name == "torch":
+        return importlib.import_module("lucid.torch")
     module = f"lucid.torch.{LAZY_NAMES.get(name, name)}"
     if not name.isidentifier() or name.startswith("__") or not importlib.util.find_spec(module):
         _refuse(name)

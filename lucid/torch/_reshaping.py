@@ -47,7 +47,8 @@ class Reshaping(Operators):
         if own.is_leaf and lucid.grad_enabled():
             raise RuntimeError("a leaf that requires grad can change shape only under no_grad")
         if own.requires_grad and not lucid.grad_enabled():
-            refuse("an in-place change of shape under no_grad", input=not own.is_leaf)
+            reshapes = not own.is_leaf and new.shape != own.shape
+            refuse("an in-place change of shape under no_grad", input=reshapes)
             replace_data(own, new._pinned())
         else:
             self._lucid = new

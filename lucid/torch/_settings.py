@@ -22,6 +22,7 @@ from lucid.torch.storage import UntypedStorage
 
 __all__ = [
     "_assert",
+    "_assert_async",
     "_check",
     "are_deterministic_algorithms_enabled",
     "default_generator",
@@ -147,6 +148,11 @@ def _assert(condition: object, message: str = "") -> None:
     """`assert`, as a function."""
     if not condition:
         raise AssertionError(message)
+
+
+def _assert_async(condition: object, message: str = "") -> None:
+    """Raise RuntimeError unless a tensor's only element is non-zero."""
+    _check(condition, lambda: message)
 
 
 def _check(cond: object, message: Callable[[], str] | None = None) -> None:

@@ -52,7 +52,17 @@ def strided_parts(t):
     return window.detach(), row.grad, t.as_strided(noise(t, 3, 4)[1:, 2].detach(), (), ())
 
 
+def restored(t):
+    leaf = noise(t, 3).requires_grad_()
+    hidden = leaf * 2
+    with t.no_grad():
+        hidden.set_(t.arange(3.0))
+    hidden.square().sum().backward()
+    return hidden.detach(), leaf.grad
+
+
 IDIOMS = {
+    "set_ keeps the graph": restored,
     "as_strided of a detached part": strided_parts,
     "NumPy's scalars keep their dtypes": lambda t: [
         str(x.dtype)

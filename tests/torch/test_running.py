@@ -105,7 +105,7 @@ def test_what_packages_import_at_their_top(tmp_path):
         from torch._dynamo.exc import TorchDynamoException
         from torch.distributed.tensor import DTensor
         from torch.nn.utils.weight_norm import WeightNorm
-        from torch.utils.tensorboard import SummaryWriter
+        from torch.utils.cpp_extension import load
         from torchaudio._extension import _IS_TORCHAUDIO_EXT_AVAILABLE, fail_if_no_align
         from torchvision.ops import DeformConv2d
         from torchvision.ops.stochastic_depth import StochasticDepth
@@ -114,7 +114,7 @@ def test_what_packages_import_at_their_top(tmp_path):
         assert vmap is torch.vmap and not _IS_TORCHAUDIO_EXT_AVAILABLE
         assert not isinstance(torch.ones(1), DTensor) and type(torch.ones(1)).__module__ == "torch"
         assert callable(torch.nn.utils.weight_norm) and callable(torchvision.ops.stochastic_depth)
-        for lacking in (SummaryWriter, DeformConv2d, fail_if_no_align(len)):
+        for lacking in (load, DeformConv2d, fail_if_no_align(len)):
             try:
                 lacking()
             except NotImplementedError as error:
@@ -123,7 +123,7 @@ def test_what_packages_import_at_their_top(tmp_path):
     (script := tmp_path / "train.py").write_text(textwrap.dedent(program))
     done = python("-m", "lucid.torch", script)
     assert done.stdout.splitlines() == [
-        "torch.utils.tensorboard.SummaryWriter",
+        "torch.utils.cpp_extension.load",
         "torchvision.ops.DeformConv2d",
         "torchaudio's compiled len",
     ], done

@@ -140,3 +140,12 @@ def test_models_have_the_keys_and_logits_of_lucids(name, own_name):
         lucid.interop.load_torch_state(own, {k: v.numpy() for k, v in model.state_dict().items()})
         expected = own.eval()(torch.to_lucid(x)).data
         np.testing.assert_allclose(model.eval()(x).numpy(), expected, rtol=1e-3, atol=1e-4)
+
+
+def test_families_have_modules_and_refuse_other_layouts():
+    assert models.densenet.densenet121 is models.densenet121
+    assert models.mobilenetv2.MobileNet_V2_Weights is models.MobileNet_V2_Weights
+    layers = models.vgg.make_layers([4, "M", 6], batch_norm=True)
+    assert len(layers) == 7 and layers(torch.ones(2, 3, 8, 8)).shape == (2, 6, 4, 4)
+    with pytest.raises(NotImplementedError, match="DenseNet"):
+        models.DenseNet(growth_rate=12)

@@ -3,7 +3,7 @@
 from lucid.torch._absent import record_function
 from lucid.torch._errors import missing_from
 from lucid.torch._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
-from lucid.torch._namespaces import placeholders, submodule
+from lucid.torch._namespaces import constant, placeholders, submodule
 from lucid.torch._passes import backward, grad
 from lucid.torch.autograd import forward_ad, function, functional
 from lucid.torch.autograd._checks import (
@@ -35,6 +35,9 @@ __all__ = [
     "set_grad_enabled",
 ]
 
+# Packages with checkpoints of their own ask whether one backward pass may start another.
+_is_checkpoint_valid = constant(True)
+_profiler_enabled = constant(False)
 submodule(__name__, "grad_mode", enable_grad, inference_mode, no_grad, set_grad_enabled)
 submodule(__name__, "anomaly_mode", detect_anomaly, set_detect_anomaly)
 submodule(

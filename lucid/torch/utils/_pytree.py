@@ -79,7 +79,7 @@ def register_pytree_node(cls: type, flatten_fn: Any, unflatten_fn: Any, **for_ex
 _register_pytree_node = register_pytree_node
 
 
-def _kind(tree: PyTree) -> Any:
+def _get_node_type(tree: PyTree) -> Any:
     return NamedTuple if isinstance(tree, tuple) and hasattr(tree, "_fields") else type(tree)
 
 
@@ -111,7 +111,7 @@ class TreeSpec:
             return [tree]
         if isinstance(tree, dict) and self.type in (dict, OrderedDict):
             fits, parts = set(tree) == set(self.context), [tree.get(key) for key in self.context]
-        elif fits := _kind(tree) is self.type:
+        elif fits := _get_node_type(tree) is self.type:
             parts = SUPPORTED_NODES[self.type].flatten_fn(tree)[0]
         if not fits or len(parts) != self.num_children:
             raise ValueError(f"the tree must be nested as {self}, got {tree!r}")
@@ -135,7 +135,7 @@ LeafSpec = TreeSpec
 
 
 def _described(tree: PyTree, leaves: list[Any], is_leaf: _IsLeaf) -> TreeSpec:
-    kind = _kind(tree)
+    kind = _get_node_type(tree)
     if kind not in SUPPORTED_NODES or (is_leaf is not None and is_leaf(tree)):
         leaves.append(tree)
         return TreeSpec()

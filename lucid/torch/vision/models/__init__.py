@@ -8,9 +8,9 @@ from lucid import models as plain
 from lucid.models._resnet import LAYERS
 from lucid.torch import nn
 from lucid.torch._errors import missing_from, refuse
-from lucid.torch.vision.models import resnet
+from lucid.torch._namespaces import submodule
+from lucid.torch.vision.models import resnet, vgg
 from lucid.torch.vision.models._converted import (
-    VGG,
     AlexNet,
     ConvNeXt,
     DenseNet,
@@ -20,6 +20,7 @@ from lucid.torch.vision.models._converted import (
 )
 from lucid.torch.vision.models._weights import WeightsEnum, weights_enum
 from lucid.torch.vision.models.resnet import BasicBlock, Bottleneck, ResNet
+from lucid.torch.vision.models.vgg import VGG
 
 __all__ = [
     "VGG",
@@ -56,14 +57,8 @@ def _like(name: str) -> _Builder:
     return build
 
 
-def _normed_vgg(depth: int, **options: Any) -> nn.Module:
-    model = _like(f"vggnet_{depth}")(**options)
-    layers = []
-    for layer in model.features:
-        is_conv = isinstance(layer, nn.Conv2d)
-        layers += [layer, nn.BatchNorm2d(layer.out_channels)] if is_conv else [layer]
-    model.features = nn.Sequential(*layers)
-    return model
+def _vgg(depth: int, batch_norm: bool) -> _Builder:
+    return lambda **options: VGG(vgg.make_layers(vgg.LAYOUTS[depth], batch_norm), **options)
 
 
 # By the name of the weights' enum. In lower case, that is the function's.
@@ -75,8 +70,8 @@ _BUILDERS: dict[str, _Builder] = {
         for depth, groups, width in ((50, 32, 4), (101, 32, 8), (101, 64, 4))
     },
     "AlexNet": _like("alexnet"),
-    **{f"VGG{depth}": _like(f"vggnet_{depth}") for depth in (11, 13, 16, 19)},
-    **{f"VGG{depth}_BN": partial(_normed_vgg, depth) for depth in (11, 13, 16, 19)},
+    **{f"VGG{depth}": _vgg(depth, False) for depth in (11, 13, 16, 19)},
+    **{f"VGG{depth}_BN": _vgg(depth, True) for depth in (11, 13, 16, 19)},
     **{f"DenseNet{depth}": _like(f"densenet_{depth}") for depth in (121, 169, 201)},
     "MobileNet_V2": _like("mobilenet_v2"),
     **{f"EfficientNet_B{level}": _like(f"efficientnet_b{level}") for level in range(8)},
@@ -110,7 +105,17 @@ _WEIGHTS = {title.lower(): weights_enum(title) for title in _BUILDERS}
 _FACTORIES = {title.lower(): _factory(title, build) for title, build in _BUILDERS.items()}
 __all__ += _FACTORIES
 globals().update(_FACTORIES | {each.__name__: each for each in _WEIGHTS.values()})
-vars(resnet).update({k: x for k, x in globals().items() if k.lower().startswith(("resne", "wide"))})
+
+
+def _family(*starts: str) -> dict[str, Any]:
+    """The classes, functions and weights whose names start so, for the family's own module."""
+    return {k: x for k, x in globals().items() if k.lower().startswith(starts) and callable(x)}
+
+
+vars(resnet).update(_family("resne", "wide"))
+vars(vgg).update(_family("vgg"))
+for _name in ("alexnet", "convnext", "densenet", "efficientnet", "mobilenet", "mobilenetv2"):
+    submodule(__name__, _name, **_family(_name.removesuffix("v2")))
 
 
 def list_models() -> list[str]:

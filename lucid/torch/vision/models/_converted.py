@@ -2,23 +2,30 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import lucid
 import lucid.torch as torch
 from lucid.torch import nn
+from lucid.torch._errors import unsupported
 from lucid.torch._tensor import Tensor
 from lucid.torch.nn import functional as F
 from lucid.torch.vision.ops.misc import Permute, StochasticDepth
 
-__all__ = ["VGG", "AlexNet", "ConvNeXt", "DenseNet", "EfficientNet", "MobileNetV2", "converted"]
+__all__ = ["AlexNet", "ConvNeXt", "DenseNet", "EfficientNet", "MobileNetV2", "converted"]
 
 
 class _Converted(nn.Module):
-    def __init__(self, **parts: Any) -> None:
-        super().__init__()
+    def __init__(self, *args: object, **options: object) -> None:
+        unsupported(f"calling the constructor of torchvision's {type(self).__name__}")
+
+    @classmethod
+    def _of(cls, **parts: Any) -> Self:
+        made = cls.__new__(cls)
+        nn.Module.__init__(made)
         for name, part in parts.items():
-            setattr(self, name, part)
+            setattr(made, name, part)
+        return made
 
 
 class _Classifier(_Converted):
@@ -28,10 +35,6 @@ class _Classifier(_Converted):
 
 class AlexNet(_Classifier):
     """AlexNet. `alexnet` makes one."""
-
-
-class VGG(_Classifier):
-    """VGG. The functions such as `vgg16` make one."""
 
 
 class EfficientNet(_Classifier):
@@ -94,8 +97,8 @@ def _parts(old: Any) -> dict[str, nn.Module]:
     return {name: _rebuilt(child) for name, child in old.named_children()}
 
 
-def _pooled(cls: type, size: int) -> Callable[[Any], nn.Module]:
-    return lambda old: cls(
+def _pooled(cls: type[_Converted], size: int) -> Callable[[Any], nn.Module]:
+    return lambda old: cls._of(
         features=_rebuilt(old.features),
         avgpool=nn.AdaptiveAvgPool2d((size, size)),
         classifier=_rebuilt(old.classifier),
@@ -103,7 +106,7 @@ def _pooled(cls: type, size: int) -> Callable[[Any], nn.Module]:
 
 
 def _dense_net(old: Any) -> nn.Module:
-    model = DenseNet(**_parts(old))
+    model = DenseNet._of(**_parts(old))
     del model.features.relu5
     return model
 
@@ -142,25 +145,24 @@ _RULES: dict[str, Callable[[Any], nn.Module]] = {
         ("ReLU", "ReLU6", "SiLU", "GELU", "Identity"), lambda old: getattr(nn, type(old).__name__)()
     ),
     "Transpose": lambda old: Permute(dims=old.axes),
-    "SqueezeExcite": lambda old: SqueezeExcitation(**_parts(old)),
-    "DenseLayer": lambda old: DenseLayer(**_parts(old)),
+    "SqueezeExcite": lambda old: SqueezeExcitation._of(**_parts(old)),
+    "DenseLayer": lambda old: DenseLayer._of(**_parts(old)),
     "Transition": _transition,
-    "InvertedResidual": lambda old: InvertedResidual(**_parts(old), use_res_connect=old.residual),
-    "MBConv": lambda old: MBConv(
+    "InvertedResidual": lambda old: InvertedResidual._of(**_parts(old), use_res_connect=old.residual),
+    "MBConv": lambda old: MBConv._of(
         block=_rebuilt(old.block),
         stochastic_depth=_dropping(old),
         use_res_connect=old.drop_path is not None,
     ),
-    "ConvNeXtBlock": lambda old: CNBlock(
+    "ConvNeXtBlock": lambda old: CNBlock._of(
         layer_scale=nn.Parameter(torch.empty(old.layer_scale.shape)),
         block=_rebuilt(old.block),
         stochastic_depth=_dropping(old),
     ),
     "AlexNet": _pooled(AlexNet, 6),
-    "VGGNet": _pooled(VGG, 7),
     "EfficientNet": _pooled(EfficientNet, 1),
     "EfficientNet_V2": _pooled(EfficientNet, 1),
-    "MobileNet_V2": lambda old: MobileNetV2(**_parts(old)),
+    "MobileNet_V2": lambda old: MobileNetV2._of(**_parts(old)),
     "DenseNet": _dense_net,
     "ConvNeXt": _conv_next,
 }
