@@ -35,7 +35,9 @@ __all__ += [name for name in _namespace.NAMES if not name.startswith("_")]
 
 
 def __getattr__(name: str) -> _typing.Any:
-    found = globals()[name] = _namespace.loaded(name)
+    found = _namespace.loaded(name)
+    if name in _namespace.LAZY_NAMES:  # Modules bind themselves, and a stand-in must not stay.
+        globals()[name] = found
     return found
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from lucid.torch._bridge import disabled_torch_function
 from lucid.torch._namespaces import constant, decorator, placeholders, submodule
+from lucid.torch._tensor import Tensor
 from lucid.torch._types import DTYPES, device, dtype
 from lucid.torch.mps import device_count, is_available, synchronize
 
@@ -36,6 +37,20 @@ def _autocast_dtype(device_type: str) -> dtype:
     return DTYPES["bfloat16" if device_type == "cpu" else "float16"]
 
 
+def _parse_to(*args: Any, **options: Any) -> tuple[device | None, dtype | None, bool, object]:
+    """Return the device, dtype, `non_blocking` and memory format in the arguments of `to`."""
+    for each in args:
+        if isinstance(each, Tensor):
+            options |= {"device": each.device, "dtype": each.dtype}
+        elif isinstance(each, bool):
+            options["non_blocking"] = each
+        elif each is not None:
+            options["dtype" if isinstance(each, dtype) else "device"] = each
+    place = None if options.get("device") is None else device(options["device"])
+    waits_not = options.get("non_blocking", False)
+    return place, options.get("dtype"), waits_not, options.get("memory_format")
+
+
 # For each module: what it answers, and the names that can be imported but not called.
 _MODULES: dict[str, tuple[dict[str, Any], str]] = {
     "accelerator": (
@@ -49,7 +64,10 @@ _MODULES: dict[str, tuple[dict[str, Any], str]] = {
     "cpu": ({"is_available": constant(True), "synchronize": _nothing}, ""),
     "fx": ({"wrap": decorator}, "Graph GraphModule Node Proxy Tracer symbolic_trace"),
     "onnx": ({"is_in_onnx_export": _no}, "export"),
-    "profiler": ({"record_function": record_function, "kineto_available": _no}, "ProfilerActivity profile"),
+    "profiler": (
+        {"record_function": record_function, "kineto_available": _no},
+        "ProfilerActivity profile",
+    ),
     "_C": (
         dict.fromkeys(("_log_api_usage_once", "_get_tracing_state"), _nothing)
         | dict.fromkeys(("_jit_set_profiling_mode", "_jit_set_profiling_executor"), _no)
@@ -74,4 +92,5 @@ NAMES = {
 
 for _name, (_answers, _lacking) in _MODULES.items():
     submodule("lucid.torch", _name, **_answers, **placeholders(f"torch.{_name}", _lacking))
+submodule("lucid.torch._C", "_nn", _parse_to)
 submodule("lucid.torch._C", "_functorch", is_functorch_wrapped_tensor=_no, is_batchedtensor=_no)

@@ -1,12 +1,13 @@
 """PyTorch's exception types, and the refusal of what this layer lacks."""
 
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 __all__ = [
     "LUCID_ERRORS",
+    "STAND_INS",
     "LinAlgError",
     "UnsupportedName",
     "in_torch_terms",
@@ -16,6 +17,8 @@ __all__ = [
 ]
 
 LUCID_ERRORS = (ValueError, TypeError, ZeroDivisionError, OverflowError)
+# Each may give something in the place of a missing name, by its path. `install` adds one.
+STAND_INS: list[Callable[[str], Any]] = []
 
 
 class LinAlgError(RuntimeError):
@@ -38,12 +41,15 @@ def refuse(function: str, **is_used: object) -> None:
             unsupported(f"the argument {name} of {function}")
 
 
-def missing_from(owner: str) -> Callable[[str], NoReturn]:
+def missing_from(owner: str) -> Callable[[str], Any]:
     """A module's `__getattr__`, as in `__getattr__ = missing_from("torch.fft")`."""
 
-    def missing(name: str) -> NoReturn:
+    def missing(name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(f"{owner} has no attribute {name!r}")
+        for ask in STAND_INS:
+            if (stand_in := ask(f"{owner}.{name}")) is not None:
+                return stand_in
         raise UnsupportedName(f"{owner}.{name} is not supported by lucid.torch")
 
     return missing

@@ -14,7 +14,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from lucid.torch._deferred import is_bare_import_of_a_module, stand_in_for_a_bare_import
+from lucid.torch._errors import STAND_INS
 from lucid.torch._lacking import add_placeholders
+from lucid.torch._namespaces import submodule
 
 __all__ = ["install"]
 
@@ -45,7 +48,9 @@ def _name_loaded_modules() -> None:
     for package, home in _HOMES.items():
         if package in sys.modules:
             for name in [name for name in sys.modules if name.startswith(f"{home}.")]:
-                sys.modules.setdefault(package + name.removeprefix(home), sys.modules[name])
+                module = sys.modules[name]
+                sys.modules.setdefault(package + name.removeprefix(home), module)
+                vars(module).setdefault("__path__", [])  # In PyTorch it may be a package.
 
 
 class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -57,7 +62,11 @@ class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             return None
         own_name = _COMPANIONS.get(name) or _HOMES[package] + dot + rest
         if (own := importlib.util.find_spec(own_name)) is None:
-            return None
+            if not is_bare_import_of_a_module():
+                return None
+            parent, _, last = own_name.rpartition(".")
+            submodule(parent, last)
+            return self.find_spec(name)
         spec = ModuleSpec(name, self, origin=own.origin, loader_state=own_name)
         spec.submodule_search_locations = own.submodule_search_locations
         return spec
@@ -110,6 +119,7 @@ def install() -> None:
     for name in _HOMES:
         sys.modules.pop(name, None)
     sys.meta_path.insert(0, _Aliases())
+    STAND_INS.append(stand_in_for_a_bare_import)
     _reach_child_processes()
     # Libraries such as einops know a tensor's kind by which names are loaded.
     torch = importlib.import_module("torch")

@@ -1,4 +1,4 @@
-"""What packages import at their top and seldom use. Here it can be imported, but not called.
+"""What packages mention as they load, and seldom use. Here it can be named, but not called.
 
 Only `install` adds these. A name that packages test for, to choose between two ways, belongs here
 only if the choice also depends on something that is false here, such as having CUDA.
@@ -93,7 +93,6 @@ _NAMES = {
     "torch.utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load load_inline",
     "torch.utils.data": "IterDataPipe MapDataPipe",
     "torch.utils.data.dataloader": "_MultiProcessingDataLoaderIter",
-    "torch.utils.flop_counter": "FlopCounterMode",
     "torch.utils.mobile_optimizer": "optimize_for_mobile",
     "torchvision.datasets": """
         CelebA Cityscapes CocoDetection EMNIST ImageNet KMNIST LSUN Omniglot STL10 SVHN

@@ -61,7 +61,7 @@ def loaded(name: str) -> Any:
         return importlib.import_module("lucid.torch")
     module = f"lucid.torch.{LAZY_NAMES.get(name, name)}"
     if not name.isidentifier() or name.startswith("__") or not importlib.util.find_spec(module):
-        _refuse(name)
+        return _refuse(name)
     found = importlib.import_module(module)
     return getattr(found, name) if name in LAZY_NAMES else found
 

@@ -105,6 +105,9 @@ class _Pickler(pickle._Pickler):
         return storage, 0, values.shape, strides, tensor.requires_grad, collections.OrderedDict()
 
 
+DEFAULT_PROTOCOL = 2
+
+
 def _write(obj: object, file: Path | IO[bytes], protocol: int) -> None:
     pickled = io.BytesIO()
     (pickler := _Pickler(pickled, protocol)).dump(obj)

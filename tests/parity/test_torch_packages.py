@@ -62,6 +62,14 @@ def restored(t):
 
 
 IDIOMS = {
+    "the arguments of to": lambda t: [
+        str(t._C._nn._parse_to(*args, **options))
+        for args, options in [
+            (["cpu", t.half, True], {}),
+            ([t.ones(1).long()], {}),
+            ([], {"dtype": t.double}),
+        ]
+    ],
     "set_ keeps the graph": restored,
     "as_strided of a detached part": strided_parts,
     "NumPy's scalars keep their dtypes": lambda t: [

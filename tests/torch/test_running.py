@@ -148,3 +148,43 @@ def test_the_readmes_program_learns():
     done = python("-m", "lucid.torch", str(script), "--epochs", "1")
     guess, learnt = (float(word[:-1]) for word in done.stdout.split() if word.endswith("%"))
     assert guess < 85 and learnt > 95
+
+
+def test_only_a_bare_import_is_put_off():
+    program = """
+        import importlib.util
+        import torch.package.glob_group
+        from torch import cond
+        from torch.nn import Unheard
+        from torch.sparse.semi_structured import Layout
+
+        class Mine(Unheard):
+            def run(self, layout: Layout | None = Layout.DENSE): ...
+
+        print(hasattr(torch, "cond"), hasattr(torch.nn, "Unheard"), hasattr(Mine, "other"))
+        print(importlib.util.find_spec("torch.monitor"), isinstance(1, Unheard))
+        for use in (cond, Mine, Layout.DENSE, lambda: bool(Layout)):
+            try:
+                use()
+            except NotImplementedError as error:
+                print(str(error).partition(" is not")[0])
+        try:
+            from torch.nn import Unheard
+        except ImportError:
+            print("no name")
+        try:
+            import torch.monitor
+        except ImportError:
+            print("no module")
+    """
+    done = python("-m", "lucid.torch", "-c", textwrap.dedent(program))
+    assert done.stdout.splitlines() == [
+        "False False False",
+        "None False",
+        "torch.cond",
+        "torch.nn.Unheard",
+        "torch.sparse.semi_structured.Layout.DENSE",
+        "torch.sparse.semi_structured.Layout",
+        "no name",
+        "no module",
+    ], done

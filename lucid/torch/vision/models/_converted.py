@@ -148,7 +148,9 @@ _RULES: dict[str, Callable[[Any], nn.Module]] = {
     "SqueezeExcite": lambda old: SqueezeExcitation._of(**_parts(old)),
     "DenseLayer": lambda old: DenseLayer._of(**_parts(old)),
     "Transition": _transition,
-    "InvertedResidual": lambda old: InvertedResidual._of(**_parts(old), use_res_connect=old.residual),
+    "InvertedResidual": lambda old: InvertedResidual._of(
+        **_parts(old), use_res_connect=old.residual
+    ),
     "MBConv": lambda old: MBConv._of(
         block=_rebuilt(old.block),
         stochastic_depth=_dropping(old),
