@@ -100,9 +100,7 @@ _NAMES = {
     """,
     "torchvision.datasets.utils": "check_integrity download_and_extract_archive download_url",
     "torchvision.models": """
-        Inception3 MobileNetV3 SqueezeNet VisionTransformer googlenet inception_v3
-        mobilenet_v3_large mobilenet_v3_small shufflenet_v2_x1_0 squeezenet1_0 squeezenet1_1
-        vit_b_16
+        Inception3 SqueezeNet googlenet inception_v3 shufflenet_v2_x1_0 squeezenet1_0 squeezenet1_1
     """,
     "torchvision.models._utils": "IntermediateLayerGetter",
     "torchvision.models.detection": "FasterRCNN MaskRCNN fasterrcnn_resnet50_fpn",

@@ -78,19 +78,28 @@ def test_random_transforms_change_as_much(made):
     assert np.std(own) == pytest.approx(np.std(other), 0.2)
 
 
+MODELS = """
+    resnet18() alexnet() densenet121() mobilenet_v2() efficientnet_b0() convnext_tiny()
+    mobilenet_v3_small() mobilenet_v3_large() vit_b_32(image_size=64,num_classes=5)
+"""
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    ["resnet18", "alexnet", "densenet121", "mobilenet_v2", "efficientnet_b0", "convnext_tiny"],
-)
-def test_models_take_their_weights(name):
-    other, own = theirs.models.get_model(name).train(), vision.models.get_model(name).eval()
+@pytest.mark.parametrize("made", MODELS.split())
+def test_models_start_alike_and_take_their_weights(made):
+    other, own = (eval(f"M.{made}", {"M": each.models}) for each in (theirs, vision))
+    for (name, x), mine in zip(other.named_parameters(), own.eval().parameters(), strict=True):
+        if x.numel() > 500:
+            assert mine.square().mean().item() == pytest.approx(x.square().mean().item(), 0.4), name
+        x.data += 0.01 * torch.randn_like(x) * (not x.any())
     x = torch.randn(2, 3, 64, 64)
     with torch.no_grad():
         for layer in other.modules():
             layer.momentum = 1.0  # Statistics that fit the input keep the signal alive.
         other(x)
         expected = other.eval()(x).numpy()
-    own.load_state_dict({k: lucid.torch.tensor(v.numpy()) for k, v in other.state_dict().items()})
+    state = {key: lucid.torch.tensor(x.numpy()) for key, x in other.state_dict().items()}
+    # As in the published files of Vision Transformers.
+    own.load_state_dict({key.replace("mlp.3", "mlp.linear_2"): x for key, x in state.items()})
     found = own(lucid.torch.tensor(x.numpy())).detach().numpy()
     np.testing.assert_allclose(found, expected, atol=2e-3 * abs(expected).max())

@@ -59,6 +59,12 @@ def test_pictures_and_tensors_are_transformed_alike(transform, size):
     np.testing.assert_allclose(*results, atol=3)
 
 
+def test_sizes_of_models():
+    small, transformer = models.mobilenet_v3_small(), models.VisionTransformer(32, 8, 2, 2, 8, 12)
+    assert sum(x.numel() for x in small.parameters()) == 2_542_856
+    assert small(x := torch.randn(2, 3, 32, 32)).shape == transformer(x).shape == (2, 1000)
+
+
 def test_equalizing_is_pillows():
     from PIL import ImageOps
 

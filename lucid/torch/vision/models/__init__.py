@@ -9,7 +9,7 @@ from lucid.models._resnet import LAYERS
 from lucid.torch import nn
 from lucid.torch._errors import missing_from, refuse
 from lucid.torch._namespaces import submodule
-from lucid.torch.vision.models import resnet, vgg
+from lucid.torch.vision.models import mobilenetv3, resnet, vgg, vision_transformer
 from lucid.torch.vision.models._converted import (
     AlexNet,
     ConvNeXt,
@@ -19,8 +19,10 @@ from lucid.torch.vision.models._converted import (
     converted,
 )
 from lucid.torch.vision.models._weights import WeightsEnum, weights_enum
+from lucid.torch.vision.models.mobilenetv3 import MobileNetV3
 from lucid.torch.vision.models.resnet import BasicBlock, Bottleneck, ResNet
 from lucid.torch.vision.models.vgg import VGG
+from lucid.torch.vision.models.vision_transformer import VisionTransformer
 
 __all__ = [
     "VGG",
@@ -29,7 +31,9 @@ __all__ = [
     "DenseNet",
     "EfficientNet",
     "MobileNetV2",
+    "MobileNetV3",
     "ResNet",
+    "VisionTransformer",
     "WeightsEnum",
     "get_model",
     "get_model_weights",
@@ -61,6 +65,15 @@ def _vgg(depth: int, batch_norm: bool) -> _Builder:
     return lambda **options: VGG(vgg.make_layers(vgg.LAYOUTS[depth], batch_norm), **options)
 
 
+def _mobilenet_v3(size: str, **options: Any) -> nn.Module:
+    refuse("mobilenet_v3", **{name: name not in ("num_classes", "dropout") for name in options})
+    return MobileNetV3(size, **options)
+
+
+def _vit(*layout: int, image_size: int = 224, **options: Any) -> nn.Module:
+    return VisionTransformer(image_size, *layout, **options)
+
+
 # By the name of the weights' enum. In lower case, that is the function's.
 _BUILDERS: dict[str, _Builder] = {
     **{f"ResNet{depth}": _resnet(depth) for depth in (18, 34, 50, 101, 152)},
@@ -74,6 +87,13 @@ _BUILDERS: dict[str, _Builder] = {
     **{f"VGG{depth}_BN": _vgg(depth, True) for depth in (11, 13, 16, 19)},
     **{f"DenseNet{depth}": _like(f"densenet_{depth}") for depth in (121, 169, 201)},
     "MobileNet_V2": _like("mobilenet_v2"),
+    "MobileNet_V3_Small": partial(_mobilenet_v3, "small"),
+    "MobileNet_V3_Large": partial(_mobilenet_v3, "large"),
+    **{
+        f"ViT_{size}_{patch}": partial(_vit, patch, *layout)
+        for size, layout in (("B", (12, 12, 768, 3072)), ("L", (24, 16, 1024, 4096)))
+        for patch in (16, 32)
+    },
     **{f"EfficientNet_B{level}": _like(f"efficientnet_b{level}") for level in range(8)},
     **{
         f"ConvNeXt_{size}": _like(f"convnext_{size.lower()}")
@@ -114,6 +134,8 @@ def _family(*starts: str) -> dict[str, Any]:
 
 vars(resnet).update(_family("resne", "wide"))
 vars(vgg).update(_family("vgg"))
+vars(mobilenetv3).update(_family("mobilenet_v3"))
+vars(vision_transformer).update(_family("vit"))
 for _name in ("alexnet", "convnext", "densenet", "efficientnet", "mobilenet", "mobilenetv2"):
     submodule(__name__, _name, **_family(_name.removesuffix("v2")))
 

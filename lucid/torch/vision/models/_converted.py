@@ -1,4 +1,4 @@
-"""lucid's classifiers, rebuilt of this layer's modules with the same keys and initial values."""
+"""lucid's classifiers, rebuilt of this layer's modules with the same keys."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -12,7 +12,15 @@ from lucid.torch._tensor import Tensor
 from lucid.torch.nn import functional as F
 from lucid.torch.vision.ops.misc import Permute, StochasticDepth
 
-__all__ = ["AlexNet", "ConvNeXt", "DenseNet", "EfficientNet", "MobileNetV2", "converted"]
+__all__ = [
+    "AlexNet",
+    "ConvNeXt",
+    "DenseNet",
+    "EfficientNet",
+    "MobileNetV2",
+    "converted",
+    "draw_by_fan_out",
+]
 
 
 class _Converted(nn.Module):
@@ -174,9 +182,26 @@ def _rebuilt(old: lucid.nn.Module) -> nn.Module:
     return next(_RULES[cls.__name__] for cls in type(old).__mro__ if cls.__name__ in _RULES)(old)
 
 
+def draw_by_fan_out(model: nn.Module) -> None:
+    """Start the filters by the number of their outputs, linear maps small, and biases at zero."""
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.kaiming_normal_(layer.weight, mode="fan_out")
+        elif isinstance(layer, nn.Linear) and isinstance(model, EfficientNet):
+            nn.init.uniform_(layer.weight, -(bound := layer.out_features**-0.5), bound)
+        elif isinstance(layer, nn.Linear):
+            nn.init.normal_(layer.weight, std=0.01)
+        if getattr(layer, "bias", None) is not None:
+            nn.init.zeros_(layer.bias)
+
+
 def converted(old: lucid.nn.Module) -> nn.Module:
-    """The model, which takes over the weights."""
+    """The model, which takes over the weights unless torchvision draws them in another way."""
     model, weights = _rebuilt(old), dict(old.named_parameters())
     for name, parameter in model.named_parameters():
         parameter.data = torch.from_numpy(weights[name].data)
+    if isinstance(model, EfficientNet | MobileNetV2):
+        draw_by_fan_out(model)
+    elif isinstance(model, DenseNet):
+        nn.init.zeros_(model.classifier.bias)
     return model
