@@ -36,3 +36,23 @@ def test_logs(tmp_path):
         return scalars, [np.array(Image.open(file)) for file in files], text, histogram
 
     in_both(program)
+
+
+def test_hyperparameters(tmp_path):
+    from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
+    def program(t):
+        folder = tmp_path / t.__name__
+        with importlib.import_module(f"{t.__name__}.utils.tensorboard").SummaryWriter(
+            folder
+        ) as log:
+            log.add_hparams({"depth": 3, "name": "a", "bias": True}, {"loss": 0.5}, run_name="one")
+        events = reader.EventAccumulator(str(folder / "one")).Reload()
+        parts = events.PluginTagToContent("hparams")
+        whole = HParamsPluginData.FromString(parts["_hparams_/experiment"]).experiment
+        start = HParamsPluginData.FromString(parts["_hparams_/session_start_info"])
+        values = sorted(map(str, start.session_start_info.hparams.items()))
+        names = [each.name for each in whole.hparam_infos], whole.metric_infos[0].name.tag
+        return sorted(parts), values, names, events.Scalars("loss")[0].value
+
+    in_both(program)

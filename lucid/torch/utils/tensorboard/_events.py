@@ -67,3 +67,7 @@ class EventFile:
         summary = message((1, message((1, tag)) + content))
         moment = time.time() if walltime is None else float(walltime)
         self._append(message((1, moment), (2, int(step or 0)), (5, summary)))
+
+    def add_summary(self, summary: tuple[str, bytes], global_step: int | None = None) -> None:
+        """Write one of the results of `summary.hparams`."""
+        self.add(*summary, global_step, None)

@@ -13,6 +13,7 @@ import lucid.torch as torch
 from lucid._base.arrays import Array
 from lucid.torch._errors import missing_from, refuse
 from lucid.torch.utils.tensorboard._events import EventFile, message
+from lucid.torch.utils.tensorboard.summary import hparams
 from lucid.torch.vision.utils import make_grid
 
 __all__ = ["SummaryWriter"]
@@ -87,6 +88,8 @@ class SummaryWriter:
             self._files[subfolder] = EventFile(folder, self.filename_suffix)
         return self._files[subfolder]
 
+    _get_file_writer = _file  # Training frameworks write hyperparameters through it.
+
     def get_logdir(self) -> str | os.PathLike[str]:
         """Return the folder."""
         return self.log_dir
@@ -160,6 +163,21 @@ class SummaryWriter:
         shape, plugin = message((2, message((1, 1)))), message((1, message((1, "text"))))
         content = message((8, message((1, _STRINGS), (2, shape), (8, text_string))), (9, plugin))
         self._file().add(f"{tag}/text_summary", content, global_step, walltime)
+
+    def add_hparams(
+        self,
+        hparam_dict: Mapping[str, Any],
+        metric_dict: Mapping[str, Any],
+        hparam_domain_discrete: object = None,
+        run_name: str | None = None,
+        global_step: _Step = None,
+    ) -> None:
+        """Log a run's settings and its results, in a folder of their own."""
+        summaries = hparams(hparam_dict, metric_dict, hparam_domain_discrete)
+        results = {name: _scalar(value) for name, value in metric_dict.items()}
+        file = self._file(run_name or str(time.time()))
+        for summary in (*summaries, *results.items()):
+            file.add_summary(summary, global_step)
 
     def flush(self) -> None:
         """Do nothing: all is written already."""
