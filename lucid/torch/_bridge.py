@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import lucid
-from lucid.torch._errors import LUCID_ERRORS, in_torch_terms
+from lucid.torch._errors import LUCID_ERRORS, UnsupportedDtype, in_torch_terms
 from lucid.torch._placement import call_with_devices
 from lucid.torch._types import Size, device, dtype
 from lucid.torch._writes import write_out
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lucid.torch._tensor import Tensor
 
 __all__ = [
+    "EMULATORS",
     "PLAIN_TENSORS",
     "TensorBase",
     "define_tensor",
@@ -50,6 +51,8 @@ class TensorBase:
 PLAIN_TENSORS: set[type] = set()
 # Whether `__torch_function__` is called. It is off while the default one runs the function.
 overriding = ContextVar("overriding", default=True)
+# For a dtype that NumPy lacks: what computes `(function, args, kwargs)` that asks for it.
+EMULATORS: dict[object, Callable[..., Any]] = {}
 
 _LEAVES = frozenset((int, float, bool, str, slice, NoneType, EllipsisType, Size, dtype, device))
 # These take the dtype of a NumPy scalar. To all other functions it is a Python number.
@@ -221,6 +224,10 @@ def translated(function: Callable[..., Any], name: str | None = None) -> Callabl
                 return result._make(given) if hasattr(result, "_make") else given
         except LUCID_ERRORS as error:
             raise in_torch_terms(error) from None
+        except UnsupportedDtype as error:
+            if error.dtype not in EMULATORS:
+                raise
+            return EMULATORS[error.dtype](call, args, kwargs)
         except AttributeError as error:
             if not _is_about_an_argument(error, [*operands, *options.values()]):
                 raise

@@ -9,6 +9,7 @@ __all__ = [
     "LUCID_ERRORS",
     "STAND_INS",
     "LinAlgError",
+    "UnsupportedDtype",
     "UnsupportedName",
     "in_torch_terms",
     "missing_from",
@@ -23,6 +24,17 @@ STAND_INS: list[Callable[[str], Any]] = []
 
 class LinAlgError(RuntimeError):
     """A matrix is singular, not positive definite, or otherwise unfit for the routine."""
+
+
+class UnsupportedDtype(NotImplementedError):
+    """A dtype that NumPy lacks."""
+
+    def __init__(self, dtype: object) -> None:
+        super().__init__(dtype)
+        self.dtype = dtype
+
+    def __str__(self) -> str:
+        return f"{self.dtype} is not supported by lucid.torch"
 
 
 class UnsupportedName(NotImplementedError, AttributeError):

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lucid.torch import _absent, _foreach, _grad_mode, _settings, _sparse
+from lucid.torch import _absent, _bfloat16, _foreach, _grad_mode, _settings, _sparse
 from lucid.torch._errors import missing_from
 from lucid.torch._fast import FAST_FUNCTIONS
 from lucid.torch._tensor import TYPED_TENSORS, Tensor
@@ -16,6 +16,8 @@ from lucid.torch._types import CONSTANTS
 from lucid.torch.storage import UntypedStorage
 
 __all__ = ["LAZY_NAMES", "NAMES", "Version", "loaded"]
+
+_bfloat16.enable()
 
 NAMES: dict[str, Any] = {
     **FAST_FUNCTIONS,

@@ -14,7 +14,7 @@ import numpy as np
 
 from lucid._base import devices
 from lucid._base.dtypes import default_float
-from lucid.torch._errors import unsupported
+from lucid.torch._errors import UnsupportedDtype, unsupported
 
 __all__ = [
     "CONSTANTS",
@@ -123,7 +123,9 @@ def to_numpy_dtype(given: object, default: DType | None = None) -> DType:
     if given is None:
         return default_float() if default is None else default
     if isinstance(given, dtype):
-        return unsupported(repr(given)) if given._numpy is None else given._numpy
+        if given._numpy is None:
+            raise UnsupportedDtype(given)
+        return given._numpy
     if isinstance(given, type) and given in _PYTHON_TYPES:
         return np.dtype(_PYTHON_TYPES[given])
     raise TypeError(f"dtype must be a torch.dtype, got {given!r}")

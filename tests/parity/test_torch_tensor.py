@@ -309,7 +309,7 @@ t.nn.functional.conv2d(x.view(1, 3, 2, 2), t.ones(2, 3, 1, 1)).as_strided((2,), 
 y.grad_fn.register_hook(print)
 x._version
 t.special.legendre_polynomial_p(x, 10**9)
-x.to(t.bfloat16)
+x.to(t.float8_e5m2)
 """)
 def test_refusals(source):
     with pytest.raises(NotImplementedError, match="not supported"):

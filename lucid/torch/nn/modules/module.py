@@ -415,7 +415,7 @@ class Module(Stateful):
         return self._apply(lambda x: x.half() if x.is_floating_point() else x)
 
     def bfloat16(self) -> Self:
-        """Not supported: there are no bfloat16 tensors."""
+        """Not supported: bfloat16 tensors have no gradients."""
         unsupported("Module.bfloat16")
 
     def cpu(self) -> Self:
