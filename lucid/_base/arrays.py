@@ -23,7 +23,13 @@ Array = NDArray[Any]
 
 def cast(x: Array, dtype: np.dtype[Any]) -> Array:
     """`x` itself if it has the dtype, or a copy. A real type drops any imaginary part."""
-    return x if x.dtype == dtype else copy_of(x.real if dtype.kind in "fiu" else x, dtype)
+    own = x.dtype
+    if own is dtype:
+        return x
+    if own == dtype:
+        # C has two names for some types, such as int and long on Windows, and kernels go by name.
+        return x if own.num == np.dtype(dtype).num else x.view(dtype)
+    return copy_of(x.real if dtype.kind in "fiu" else x, dtype)
 
 
 def contiguous(x: Array) -> Array:
