@@ -94,7 +94,8 @@ def on_meta(value: Any) -> Any:
         for each in value:
             on_meta(each)
     elif isinstance(value, TensorBase) and not isinstance(value, _OnMeta):
-        value.__class__ = _twin(type(value))
+        kind: type = type(value)
+        value.__class__ = _twin(kind)
     return value
 
 

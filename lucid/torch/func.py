@@ -81,6 +81,7 @@ class _Call:
         with lucid.enable_grad():
             self.primals = tree_map(self._tracked, primals)
             returned = func(self.primals)
+        self._aux: tuple[Any, ...]
         self.outputs, self._aux = (returned[0], returned[1:]) if has_aux else (returned, ())
         self._own = {x._lucid._node for x in tree_leaves(self.primals) if x.is_leaf}
 

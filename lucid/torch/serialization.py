@@ -82,7 +82,11 @@ class _Pickler(pickle._Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Parameter):
-            arguments = (obj.detach(), obj.requires_grad, collections.OrderedDict())
+            arguments: tuple[Any, ...] = (
+                obj.detach(),
+                obj.requires_grad,
+                collections.OrderedDict(),
+            )
             return _Global("torch._utils", "_rebuild_parameter"), arguments
         if isinstance(obj, Tensor):
             return _Global("torch._utils", "_rebuild_tensor_v2"), self._layout(obj)
@@ -116,8 +120,8 @@ def _write(obj: object, file: Path | IO[bytes], protocol: int) -> None:
         for name, content in parts.items():
             archive.writestr(zipfile.ZipInfo(f"archive/{name}"), content)
         for storage in pickler.storages.values():
-            content = np.ascontiguousarray(storage.values).reshape(-1).view(np.uint8).data
-            archive.writestr(zipfile.ZipInfo(f"archive/data/{storage.key}"), content)
+            memory = np.ascontiguousarray(storage.values).reshape(-1).view(np.uint8).data
+            archive.writestr(zipfile.ZipInfo(f"archive/data/{storage.key}"), memory)
 
 
 def save(

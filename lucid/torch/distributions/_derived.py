@@ -27,10 +27,12 @@ __all__ = [
     "Weibull",
 ]
 
+_StockTransformed: Any = STOCK["TransformedDistribution"]
+_MultivariateNormal: Any = STOCK["MultivariateNormal"]
 _Value = Tensor | float
 
 
-class _Transformed(STOCK["TransformedDistribution"]):  # type: ignore[misc]
+class _Transformed(_StockTransformed):
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Any:
         """Return the same distribution, broadcast to a larger batch without copying."""
         wider = super().expand(batch_shape, _instance)
@@ -284,7 +286,7 @@ class LogisticNormal(_Transformed):
     scale = property(lambda self: self.base_dist.base_dist.scale)
 
 
-class LowRankMultivariateNormal(STOCK["MultivariateNormal"]):  # type: ignore[misc]
+class LowRankMultivariateNormal(_MultivariateNormal):
     """Has the covariance `cov_factor @ cov_factor.mT + diag(cov_diag)`, which it forms in full."""
 
     def __init__(
@@ -332,7 +334,7 @@ class VonMises(Distribution):
         scaled_total = 2 * math.pi * special.i0e(self.concentration)
         return self.concentration * ((value - self.loc).cos() - 1) - scaled_total.log()
 
-    mean = mode = property(lambda self: self.loc)  # type: ignore[assignment]
+    mean = mode = property(lambda self: self.loc)
 
     @property
     def variance(self) -> Tensor:

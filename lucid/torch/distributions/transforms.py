@@ -142,9 +142,9 @@ class _InverseTransform(Transform):
         super().__init__(transform._cache_size)
         self._inv = transform
 
-    domain = property(lambda self: self._inv.codomain)  # type: ignore[assignment]
-    codomain = property(lambda self: self._inv.domain)  # type: ignore[assignment]
-    bijective = property(lambda self: self._inv.bijective)  # type: ignore[assignment]
+    domain = property(lambda self: self._inv.codomain)
+    codomain = property(lambda self: self._inv.domain)
+    bijective = property(lambda self: self._inv.bijective)
     sign = property(lambda self: self._inv.sign)
     inv = property(lambda self: self._inv)
 
@@ -214,7 +214,7 @@ class CumulativeDistributionTransform(Transform):
     """A distribution's cdf."""
 
     bijective, codomain = True, constraints.unit_interval
-    domain = property(lambda self: self.distribution.support)  # type: ignore[assignment]
+    domain = property(lambda self: self.distribution.support)
     sign = property(lambda self: 1)
 
     def __init__(self, distribution: Any, cache_size: int = 0) -> None:

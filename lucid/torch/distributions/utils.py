@@ -62,7 +62,7 @@ def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
 
 
 def _standard_normal(shape: tuple[int, ...], dtype: object, device: Any) -> Tensor:
-    place = check_device(device)
+    place = check_device(device) or "cpu"
     return wrap(lucid.random.randn(tuple(shape), dtype=to_numpy_dtype(dtype), device=place))
 
 

@@ -123,9 +123,8 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     if outputs % groups:
         raise ValueError(f"groups must divide the {outputs} filters, got {groups}")
     values = np.zeros(tensor.shape, bool)
-    values[:, :, *[size // 2 for size in kernel]] = np.tile(
-        np.eye(outputs // groups, inputs), (groups, 1)
-    )
+    centres: tuple[slice | int, ...] = slice(None), slice(None), *[size // 2 for size in kernel]
+    values[centres] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
     return _filled(tensor, lucid.Tensor(values))
 
 

@@ -79,7 +79,8 @@ class UninitializedTensorMixin:
 
     cls_to_become: type
     data: Tensor
-    dtype: DType
+    device: Any
+    dtype: Any
 
     def materialize(self, shape: Sequence[int], device: Device = None, dtype: DType = None) -> None:
         """Become an ordinary tensor of this shape."""

@@ -93,7 +93,7 @@ class Delegating(Optimizer):
         checks, stepper_class = self._stepper_class._checks, self._stepper_class
         options = {name: _plain(self.defaults[name]) for name in checks if name in self.defaults}
         options |= {name: bool(x) for name, x in options.items() if checks[name] is check_flag}
-        stepper = stepper_class([lucid.zeros(1)], **options)  # type: ignore[call-arg]
+        stepper = stepper_class([lucid.zeros(1)], **options)
         stepper.defaults["decoupled_weight_decay"] = False
         if "lr" in checks:  # A schedule may overshoot zero, which PyTorch follows.
             vars(stepper)["_checks"] = {**checks, "lr": check_number}

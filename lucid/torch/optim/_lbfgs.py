@@ -23,7 +23,7 @@ def _with_arrays(value: Any) -> Any:
 
 def _with_tensors(value: Any) -> Any:
     if isinstance(value, np.ndarray | DeviceArray):
-        return wrap(tensor_around(value))
+        return wrap(tensor_around(value))  # type: ignore[arg-type]
     return list(map(_with_tensors, value)) if isinstance(value, list) else value
 
 

@@ -25,7 +25,8 @@ __all__ = [
     "required",
 ]
 
-Group = StateDict = dict[str, Any]
+Group = dict[str, Any]
+StateDict = dict[str, Any]
 ParamsT = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
 _Hook = Callable[..., Any]
 _Hooks = OrderedDict[int, _Hook]

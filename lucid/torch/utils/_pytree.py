@@ -28,7 +28,8 @@ __all__ = [
     "tree_unflatten",
 ]
 
-PyTree = Context = Any
+PyTree = Any
+Context = Any
 _IsLeaf = Callable[[Any], bool] | None
 
 

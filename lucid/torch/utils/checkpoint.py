@@ -47,7 +47,7 @@ def checkpoint(
     inputs, input_tree = tree_flatten((args, kwargs))
     places = [i for i, each in enumerate(inputs) if isinstance(each, Tensor)]
     others = [None if isinstance(each, Tensor) else each for each in inputs]
-    output_trees = []
+    output_trees: list[Any] = []
 
     def run(*tensors: lucid.Tensor) -> list[Any]:
         modes.recomputing = False  # As in PyTorch, running statistics move in both calls.

@@ -85,7 +85,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     return L.bilinear(input1, input2, weight, bias)
 
 
-def _conv(dims: int) -> Callable[..., object]:
+def _conv(dims: int) -> Callable[..., Any]:
     def conv(
         input: Tensor,
         weight: Tensor,
@@ -110,7 +110,7 @@ def _conv(dims: int) -> Callable[..., object]:
     return translated(conv, conv.__qualname__)
 
 
-def _conv_transpose(dims: int) -> Callable[..., object]:
+def _conv_transpose(dims: int) -> Callable[..., Any]:
     def conv(
         input: Tensor,
         weight: Tensor,

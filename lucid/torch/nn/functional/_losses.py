@@ -219,7 +219,7 @@ def linear_cross_entropy(
     logits = L.linear(input, linear_weight.flatten(0, -2), bias)
     logits = logits.reshape(*input.shape[:-1], *linear_weight.shape[:-1])
     ignored = -100 if ignore_index is None else ignore_index
-    return cross_entropy.__wrapped__(
+    return cross_entropy.__wrapped__(  # type: ignore[attr-defined]
         logits, target, weight, None, ignored, None, reduction, label_smoothing
     )
 

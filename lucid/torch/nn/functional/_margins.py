@@ -59,7 +59,8 @@ def multi_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     how = checked_reduction(size_average, reduce, reduction)
-    scores, weight = (x if x is None or x.ndim else x[None] for x in (input, weight))
+    scores = input if input.ndim else input[None]
+    weight = weight if weight is None or weight.ndim else weight[None]
     loss = L.multi_margin_loss(scores, target, p, margin, weight, how)
     return loss.reshape(target.shape) if how == "none" else loss
 

@@ -94,8 +94,9 @@ def batch_norm_relu(input: Tensor, *arguments: Any) -> Tensor:
     if input.size and 0 <= momentum <= 1 and input.data.dtype.kind == "f":
         if training:
             check_several_values(input.shape)
-        return tracking_norm("batch_norm", input, *arguments, None, True)
-    return L.relu(batch_norm.__wrapped__(input, *arguments))
+        with_relu: list[Any] = [*arguments, None, True]
+        return tracking_norm("batch_norm", input, *with_relu)
+    return L.relu(batch_norm.__wrapped__(input, *arguments))  # type: ignore[attr-defined]
 
 
 def _tracked(

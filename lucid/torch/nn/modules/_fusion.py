@@ -26,11 +26,12 @@ __all__ = ["feed_forward", "run_in_turn"]
 _NORM_AFTER = {Conv1d: BatchNorm1d, Conv2d: BatchNorm2d, Conv3d: BatchNorm3d}
 _NORMS = frozenset(_NORM_AFTER.values())
 # As they were defined, since a user may patch a class as well as an instance.
-_FORWARDS = {kind: kind.forward for kind in (*_NORM_AFTER, *_NORMS, ReLU, Linear, Dropout)}
+_KINDS: tuple[Any, ...] = (*_NORM_AFTER, *_NORMS, ReLU, Linear, Dropout)
+_FORWARDS = {kind: kind.forward for kind in _KINDS}
 _CALL = Module.__call__
 
 
-def _is_stock(module: Any, kind: type) -> bool:
+def _is_stock(module: Any, kind: Any) -> bool:
     return (
         type(module) is kind
         and getattr(module.forward, "__func__", None) is _FORWARDS[kind]

@@ -97,7 +97,7 @@ class Threshold(_InPlace):
 class Hardtanh(_InPlace):
     """`x`, clipped."""
 
-    _repr_fields = ("min_val", "max_val")
+    _repr_fields: tuple[str, ...] = ("min_val", "max_val")
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         self._start_with(min_val=min_val, max_val=max_val, inplace=inplace)

@@ -99,7 +99,8 @@ class Sequential(_Numbered):
     def __init__(self, *args: Any) -> None:
         super().__init__()
         is_named = len(args) == 1 and isinstance(args[0], OrderedDict)
-        for name, module in args[0].items() if is_named else enumerate(args):
+        pairs: Iterable[tuple[Any, Any]] = args[0].items() if is_named else enumerate(args)
+        for name, module in pairs:
             self.add_module(name if is_named else str(name), module)
 
     def _slice_of_modules(self, index: slice) -> Module:

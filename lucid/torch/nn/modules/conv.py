@@ -191,11 +191,11 @@ class _TransposedConvolution(_ConvTransposeNd):
             raise ValueError(f"padding_mode must be 'zeros', got {padding_mode!r}")
         sizes = _ntuple(self._spatial_axes)
         window = sizes(kernel_size), sizes(stride), sizes(padding), sizes(dilation)
-        options = True, sizes(output_padding), groups, bias, padding_mode, device, dtype
-        super().__init__(in_channels, out_channels, *window, *options)
+        options = *window, True, sizes(output_padding), groups, bias, padding_mode, device, dtype
+        super().__init__(in_channels, out_channels, *options)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        steps = self.stride, self.padding
+        steps: tuple[Any, Any] = self.stride, self.padding
         extra = self._output_padding(
             input, output_size, *steps, self.kernel_size, self._spatial_axes, self.dilation
         )

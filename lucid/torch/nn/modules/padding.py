@@ -39,7 +39,7 @@ class _PadNd(Layer):
 
 
 class _ConstantPadNd(Layer):
-    _repr_fields = ("padding", "value")
+    _repr_fields: tuple[str, ...] = ("padding", "value")
 
     _spatial_axes: int
 

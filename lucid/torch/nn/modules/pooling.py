@@ -127,6 +127,9 @@ class AvgPool1d(_AvgPoolNd):
     """The mean of each window of sequences."""
 
     _pool = staticmethod(F.avg_pool1d)
+    kernel_size: Any
+    stride: Any
+    padding: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

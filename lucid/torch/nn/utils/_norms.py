@@ -1,5 +1,7 @@
 """Weight and spectral normalisation, for the hooks and the parametrizations alike."""
 
+from typing import Any
+
 from lucid import Tensor, no_grad, random
 from lucid.nn import functional as L
 from lucid.nn.utils._weight_norms import _lengths
@@ -14,7 +16,7 @@ def norm_except_dim(v: Tensor, dim: int) -> Tensor:
     return _lengths(v, None if dim == -1 else dim % v.ndim)
 
 
-def weight_from(g: Tensor, v: Tensor, dim: int) -> Tensor:
+def weight_from(g: Any, v: Any, dim: int) -> Any:
     """The weight of length `g` in the direction of `v`."""
     return v * (g / norm_except_dim(v, dim))
 

@@ -47,9 +47,10 @@ def _inverted(parametrization: Any, value: Any) -> Any:
 
 
 def _register(module: Module, name: str, tensor: Tensor) -> None:
-    (module.register_parameter if isinstance(tensor, Parameter) else module.register_buffer)(
-        name, tensor
-    )  # type: ignore[arg-type]
+    if isinstance(tensor, Parameter):
+        module.register_parameter(name, tensor)
+    else:
+        module.register_buffer(name, tensor)
 
 
 def _check_kept(old: Tensor, new: object) -> None:

@@ -169,12 +169,12 @@ class _ByAmount(BasePruningMethod):
             raise TypeError(f"amount must be an integer or a float, got {amount!r}")
         if amount < 0 or not (isinstance(amount, Integral) or amount <= 1):
             raise ValueError(f"amount must be a count or a share from 0 to 1, got {amount}")
-        self.amount = amount
+        self.amount: Any = amount
 
     def _kept(self, scores: Tensor) -> Tensor:
         """False for the lowest of the scores."""
         size = scores.numel()
-        count = self.amount if isinstance(self.amount, Integral) else round(self.amount * size)
+        count: Any = self.amount if isinstance(self.amount, Integral) else round(self.amount * size)
         if count > size:
             raise ValueError(f"amount must be at most the {size} that can be pruned, got {count}")
         kept = scores.new_ones(size, dtype=torch.bool)
@@ -311,7 +311,7 @@ def global_unstructured(
     method, places, given = pruning_method(**kwargs), list(parameters), importance_scores or {}
     if method.PRUNING_TYPE != "unstructured":
         raise TypeError(f"pruning_method must be unstructured, got a {method.PRUNING_TYPE} one")
-    scores = [_scores_for(getattr(*place), given.get(tuple(place))) for place in places]
+    scores = [_scores_for(getattr(*place), given.get((place[0], place[1]))) for place in places]
     masks = [
         getattr(module, f"{name}_mask", torch.ones_like(each))
         for (module, name), each in zip(places, scores, strict=True)

@@ -21,7 +21,7 @@ def functional_call(
     strict: bool = False,
 ) -> Any:
     """Return `module(*args, **kwargs)`, computed with the given tensors, by their paths."""
-    own = dict(module.named_parameters(remove_duplicate=False))
+    own: dict[str, Tensor] = dict(module.named_parameters(remove_duplicate=False))
     own |= dict(module.named_buffers(remove_duplicate=False))
     given = dict(parameters_and_buffers)
     if tie_weights:

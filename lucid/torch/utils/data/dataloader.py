@@ -185,7 +185,7 @@ class DataLoader(Generic[T_co]):
 
     def __iter__(self) -> _BaseDataLoaderIter:
         self._passes += 1
-        make: Callable[[Any], Any]
+        make: Any
         tasks: Iterator[Any]
         if isinstance(self.dataset, IterableDataset):
             make, tasks = _StreamedBatches(self), itertools.repeat(self._passes)

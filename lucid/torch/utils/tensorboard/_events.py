@@ -19,7 +19,7 @@ def _varint(number: int) -> bytes:
 
 def message(*fields: tuple[int, int | float | str | bytes]) -> bytes:
     """Encode fields, each given by its number and value. A float is a double."""
-    parts = []
+    parts: list[bytes] = []
     for number, value in fields:
         if isinstance(value, int):
             parts += _varint(number << 3), _varint(value)

@@ -18,7 +18,8 @@ from lucid.torch.vision.utils import make_grid
 
 __all__ = ["SummaryWriter"]
 
-_Step, _Time = int | None, float | None
+_Step = int | None
+_Time = float | None
 # The key of field 2 as a 32-bit float, and the code of a tensor of strings.
 _SIMPLE_VALUE, _STRINGS = b"\x15", 7
 
@@ -45,9 +46,11 @@ def _histogram(values: Array, bins: Any) -> bytes:
     # A bucket is known by its upper edge, so an empty one gives the first its lower edge.
     buckets = edges[used[0] : used[-1] + 2], np.append(0, counts[used[0] : used[-1] + 1])
     totals = values.min(), values.max(), values.size, values.sum(), values @ values
-    return message(
-        *enumerate([*map(float, totals), *[x.astype("<f8").tobytes() for x in buckets]], 1)
-    )
+    fields: list[float | bytes] = [
+        *map(float, totals),
+        *[x.astype("<f8").tobytes() for x in buckets],
+    ]
+    return message(*enumerate(fields, 1))
 
 
 def _picture(values: Array, dataformats: str) -> bytes:

@@ -49,7 +49,7 @@ _OPTION_NAMES = {
 }
 
 
-def _resnet(depth: int, **options: int) -> _Builder:
+def _resnet(depth: int, **options: Any) -> _Builder:
     return partial(ResNet, BasicBlock if depth < 50 else Bottleneck, LAYERS[depth], **options)
 
 

@@ -1,6 +1,7 @@
 """The Vision Transformer, of Dosovitskiy and others."""
 
 from collections import OrderedDict
+from typing import Any
 
 import lucid.torch as torch
 from lucid.torch import nn
@@ -32,9 +33,7 @@ class _Block(nn.Module):
         x = x + self.dropout(self.self_attention(*[self.ln_1(x)] * 3, need_weights=False)[0])
         return x + self.mlp(self.ln_2(x))
 
-    def _load_from_state_dict(
-        self, state_dict: dict[str, Tensor], prefix: str, *rest: object
-    ) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *rest: Any) -> None:
         # The published files are from when the two maps had names.
         for old, new in ("linear_1", 0), ("linear_2", 3):
             for part in "weight", "bias":

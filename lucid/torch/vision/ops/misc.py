@@ -69,7 +69,7 @@ class FrozenBatchNorm2d(nn.Module):
         for name, value in (("weight", 1), ("bias", 0), ("running_mean", 0), ("running_var", 1)):
             self.register_buffer(name, torch.full((num_features,), float(value)))
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         state_dict.pop(f"{prefix}num_batches_tracked", None)  # An ordinary batch norm's file fits.
         super()._load_from_state_dict(state_dict, prefix, *rest)
 

@@ -118,9 +118,10 @@ class RandomAffine(_Transform):
         scale_ranges: Sequence[float] | None,
         shears: Sequence[float] | None,
         img_size: Sequence[int],
-    ) -> tuple[Any, ...]:
+    ) -> tuple[Any, Any, Any, Any]:
         """Draw the angle, the move, the scale and the shear of `affine`."""
-        draw, reach = generator().uniform, np.multiply(translate or (0, 0), img_size)
+        draw: Callable[..., Any] = generator().uniform
+        reach = np.multiply(translate or (0, 0), img_size)
         limits = [*(shears or ()), 0, 0, 0, 0]
         move, shear = (
             tuple(map(round, draw(-reach, reach))),

@@ -332,7 +332,7 @@ class RandomResizedCrop(_Transform):
         """Draw (top, left, height, width). If ten draws do not fit, it is the middle."""
         _, rows, columns = F.get_dimensions(img)
         for _ in range(10):
-            area = rows * columns * generator().uniform(*scale)
+            area = rows * columns * generator().uniform(scale[0], scale[1])
             aspect = math.exp(generator().uniform(*np.log(ratio)))
             height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
             if 0 < height <= rows and 0 < width <= columns:
