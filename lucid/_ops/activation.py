@@ -2,6 +2,7 @@
 
 from lucid import _kernels
 from lucid._base.arrays import Array
+from lucid._ops import maps
 from lucid._ops.record import Grads, Needs, Op, Result, op
 from lucid._ops.staging import computable, memory_order, permuted, restored, stored_as
 
@@ -13,6 +14,9 @@ _SLOPE_FROM_RESULT = ("relu", "relu6")
 
 def _activation(name: str) -> Op:
     def rule(needs: Needs, x: Array, *, a: float = 0.0, b: float = 0.0) -> Result:
+        if name == "relu" and x.dtype.char == "e":  # The maps widen float16 piece by piece.
+            half = maps.maximum(x, 0.0)
+            return half, lambda grad: (maps.select(half, grad, 0.0),), (half,)
         order = memory_order(x)
         values = permuted(computable(x), order)
         out = _kernels.activate(name, values, None, a, b)

@@ -199,3 +199,15 @@ def test_softmax_of_a_scalar_and_of_nothing():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_float16_relu_is_that_of_float32(isa):
+    values = np.array([[0, -0.0, 6e-8, -1], [2, np.inf, -np.inf, np.nan]]).T
+    results = []
+    for dtype in "float16", "float32":
+        x = lucid.tensor(values.astype("float16").astype(dtype), requires_grad=True)
+        out = F.relu(x)
+        out.backward(gradient=np.full((4, 2), 3, dtype))
+        assert out.data.dtype == x.grad.dtype == dtype and out.data.strides == x.data.strides
+        results.append([out.data, x.grad])
+    np.testing.assert_array_equal(*results)
