@@ -11,10 +11,12 @@ from lucid._compile.trace import Role, Traced
 from lucid._ops import (
     activation,
     arithmetic,
+    attention,
     dropout,
     embedding,
     indexing,
     layer_norm,
+    linalg,
     linear,
     logic,
     matmul,
@@ -32,6 +34,10 @@ EXACT_INTEGERS = 1 << 24
 # A longer sum is left to the op's own rule, which adds in pairs.
 _LONGEST_SUM = 1 << 15
 _MOST_AXES = 4
+# With more, the attention kernel saves more than the break in a loop costs.
+_MOST_QUERIES = 4
+# Its square is a normal float32.
+_LEAST_NORM = 1e-15
 
 _VIEWS = (
     *(shapes.reshape, shapes.flatten, shapes.squeeze, shapes.unsqueeze, shapes.transpose),
@@ -68,7 +74,7 @@ def _fits_operands(step: Traced, dtype: np.dtype[np.generic]) -> bool:
     )
 
 
-def can_lower(step: Traced, dtype: np.dtype[np.generic]) -> bool:
+def can_lower(step: Traced, dtype: np.dtype[np.generic], in_loop: bool) -> bool:
     """Whether the runner, computing in `dtype`, gives what the step's own rule does."""
     op, options, operands = step.op, step.options, step.operands
     if step.role is not Role.COMPUTES or op not in RULES or not _fits_operands(step, dtype):
@@ -94,6 +100,12 @@ def can_lower(step: Traced, dtype: np.dtype[np.generic]) -> bool:
         shape, axes = inputs[0].shape, options["axes"]
         count = math.prod([shape[axis] for axis in axes])
         return options.get("correction", 0) < count <= _LONGEST_SUM and inputs[0].dtype == dtype
+    if op in (layer_norm.normalize, linalg.vector_norm):
+        count = math.prod([inputs[0].shape[axis] for axis in options["axes"]])
+        is_plain = options["order"] == 2 and options.get("eps", 1) >= _LEAST_NORM
+        return is_plain and count <= _LONGEST_SUM and inputs[0].dtype == dtype
+    if op in (attention.attention, attention.multi_head_attention):
+        return in_loop and _is_small_attention(step)
     if op is embedding.embedding:
         table, indices = inputs
         return (
@@ -132,6 +144,19 @@ def can_lower(step: Traced, dtype: np.dtype[np.generic]) -> bool:
     if op is recurrent.recurrent_cell:
         return len(operands) == 8 and operands[7] is None
     return op is not activation.softmax or len(out.shape) > 0
+
+
+def _is_small_attention(step: Traced) -> bool:
+    """Whether a few queries attend with no dropout, and each to keys of its own head."""
+    (q, k, v, *masks), options = step.inputs, step.options
+    return (
+        not (options["dropout"] or options["causal"] or isinstance(step.operands[3], Value))
+        and q.shape[:-2] == k.shape[:-2] == v.shape[:-2] == step.results[0].shape[:-2]
+        and q.dtype == k.dtype == v.dtype
+        and q.shape[-2] <= _MOST_QUERIES
+        and k.shape[-2] <= _LONGEST_SUM
+        and all(len(x.shape) <= len(q.shape) + ("heads" in options) for x in masks)
+    )
 
 
 def _can_write(step: Traced) -> bool:

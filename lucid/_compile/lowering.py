@@ -12,10 +12,12 @@ from lucid._compile.trace import Traced
 from lucid._ops import (
     activation,
     arithmetic,
+    attention,
     dropout,
     embedding,
     indexing,
     layer_norm,
+    linalg,
     linear,
     logic,
     matmul,
@@ -28,7 +30,7 @@ from lucid._ops import (
 from lucid._ops.ranges import SAFE_SQUARE
 from lucid._ops.record import Op
 
-__all__ = ["LOGIC", "RULES", "TESTS", "Lowering"]
+__all__ = ["LOGIC", "OVERWRITTEN", "RULES", "TESTS", "Lowering"]
 
 _FORMULAS = {
     arithmetic.add: "add",
@@ -56,6 +58,8 @@ TESTS = {
     logic.equal: ("equal", False),
     logic.not_equal: ("not_equal", False),
 }
+# Ops whose result a write may take over, if nothing else reads it.
+OVERWRITTEN = (indexing.setitem, unary.full, unary.full_like)
 LOGIC = {logic.bitwise_and: "minimum", logic.bitwise_or: "maximum", logic.bitwise_xor: "not_equal"}
 
 
@@ -82,18 +86,24 @@ class Lowering(Writer):
         self.dtype, self._inputs = dtype, inputs
         # Whether the first operand of the step has no other reader, and so may be overwritten.
         self.may_overwrite = False
+        self._computed: dict[object, Sequence[View]] = {}
 
     def lower(self, step: Traced, operands: Sequence[Any]) -> Sequence[View]:
-        out = RULES[step.op](self, step, *operands, **step.options)
-        return [out] if isinstance(out, View) else out
+        """The step's results. What an earlier step has computed is not computed again."""
+        terms = [x if isinstance(x, View) else repr(x) for x in operands]
+        key = step.op, repr(step.options), *terms
+        if step.op in OVERWRITTEN or key not in self._computed:
+            out = RULES[step.op](self, step, *operands, **step.options)
+            self._computed[key] = [out] if isinstance(out, View) else out
+        return self._computed[key]
 
-    def view(self, step: Traced, x: View, **options: object) -> list[View]:
-        def rule(array: Any) -> Any:
-            return step.op((False,), array, **options)[0]
-
-        views = _through_numpy(x, rule) or _through_numpy(self.copy(x), rule)
+    def _views(self, x: View, function: Callable[[Any], Any]) -> list[View]:
+        views = _through_numpy(x, function) or _through_numpy(self.copy(x), function)
         assert views is not None
         return views
+
+    def view(self, step: Traced, x: View, **options: object) -> list[View]:
+        return self._views(x, lambda array: step.op((False,), array, **options)[0])
 
     def copied_view(self, step: Traced, x: View, **options: object) -> list[View]:
         return self.view(step, self.copy(x), **options)
@@ -180,6 +190,43 @@ class Lowering(Writer):
         self.nodes.append(node)
         out = out if weight is None else self.map("multiply", out, weight)
         return out if bias is None else self.map("add", out, bias)
+
+    def normalize(self, step: Traced, x: View, *, axes: Ints, eps: float, **_: float) -> View:
+        squares = self.sum(self.map("multiply", x, x), axes)
+        squares = self.map("in_range", squares, 0.0, SAFE_SQUARE[self.dtype.itemsize])
+        return self.map("divide", x, self.map("sqrt", self.map("clip", squares, eps**2, math.inf)))
+
+    def vector_norm(self, step: Traced, x: View, *, axes: Ints, **_: float) -> View:
+        sizes = self.sum(self.map("absolute", x, tracked=False), axes)
+        is_zero, bound = self.map("equal", sizes, 0.0), SAFE_SQUARE[self.dtype.itemsize]
+        squares = self.map("select", is_zero, 1.0, self.sum(self.map("multiply", x, x), axes))
+        norms = self.map("sqrt", self.map("in_range", squares, 1 / bound, bound))
+        return self.map("select", is_zero, 0.0, norms)
+
+    def attention(
+        self, step: Traced, q: View, k: View, v: View, _: float, *masks: View, **options: Any
+    ) -> View:
+        if heads := options.get("heads"):
+            q, k, v = [
+                self._views(x, lambda x: x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2))[0]
+                for x in (q, k, v)
+            ]
+        scores = self.product(self.map("multiply", q, float(options["scale"])), k.mT)
+        for mask, value in zip(masks, step.inputs[3:], strict=True):
+            if value.dtype.kind != "b":
+                scores = self.map("add", scores, mask)
+            elif options["true_ignores"]:
+                scores = self.map("select", mask, -math.inf, scores)
+            else:
+                scores = self.map("select", mask, scores, -math.inf)
+        out = self.product(self._along("softmax", scores, len(scores.shape) - 1), v)
+        # The op's own rule takes care of a query that sees nothing, and of a NaN in padding.
+        largest = float(np.finfo(self.dtype).max)
+        out = self.map("in_range", out, -largest, largest)
+        if heads:
+            out = out.permuted((0, 2, 1, 3))
+            return self._views(out, lambda x: x.reshape(step.results[0].shape))[0]
+        return out
 
     def dropout(self, step: Traced, x: View, key: int, **options: Any) -> View:
         order = options.get("order") or range(len(x.shape))
@@ -280,6 +327,7 @@ RULES: dict[Op, Callable[..., View | list[View]]] = {
     **dict.fromkeys((arithmetic.power, unary.square, unary.cube, unary.reciprocal), Lowering.power),
     **dict.fromkeys((reductions.sum, reductions.mean, reductions.var), Lowering.total),
     **dict.fromkeys((shapes.stack, shapes.concatenate), Lowering.join),
+    **dict.fromkeys((attention.attention, attention.multi_head_attention), Lowering.attention),
     activation.softmax: Lowering.softmax,
     arithmetic.clip: Lowering.clip,
     arithmetic.where: Lowering.where,
@@ -287,6 +335,8 @@ RULES: dict[Op, Callable[..., View | list[View]]] = {
     embedding.embedding: Lowering.embedding,
     indexing.setitem: Lowering.setitem,
     layer_norm.layer_norm: Lowering.layer_norm,
+    layer_norm.normalize: Lowering.normalize,
+    linalg.vector_norm: Lowering.vector_norm,
     linear.linear: Lowering.linear,
     matmul.matmul: Lowering.matmul,
     recurrent.recurrent_cell: Lowering.cell,

@@ -58,15 +58,16 @@ class _Stages:
         # Foreign steps of stage s run at time 2 s, and native ones at 2 s + 1.
         times: dict[Value, int] = {}
         last = last_write = last_draw = 0
+        in_loop = _is_recurrent(trace)
         # A result ends its region, so that its node gets the gradient from its uses inside too.
-        returned = set() if _is_recurrent(trace) else {x for x, tracked in trace.outputs if tracked}
+        returned = set() if in_loop else {x for x, tracked in trace.outputs if tracked}
         for step in trace.steps:
             if is_plain_view(step) and all(0 not in x.shape for x in step.results):
                 self.views.update(dict.fromkeys(step.results, step))
                 self.bases.update(dict.fromkeys(step.results, self.base_of(step.inputs[0])))
                 continue
             time = max([last_write, *[times.get(self.base_of(x), 0) for x in step.inputs]])
-            if can_lower(step, dtype):
+            if can_lower(step, dtype, in_loop):
                 time |= 1
                 self.native[time // 2].append(step)
             else:

@@ -18,13 +18,13 @@ from lucid._compile.assembly import Assembled, aligned
 from lucid._compile.batching import batched, without_dead_nodes
 from lucid._compile.eligibility import EXACT_INTEGERS
 from lucid._compile.gradients import backward_nodes
-from lucid._compile.lowering import Lowering
+from lucid._compile.lowering import OVERWRITTEN, Lowering
 from lucid._compile.nodes import Buffer, Node, View, dense_strides
 from lucid._compile.replay import Replayed, Tensors
 from lucid._compile.trace import Role, Trace, Traced
 from lucid._engine import Custom, apply, run_backward, warn_user, wrap, written_after
 from lucid._engine import Node as GraphNode
-from lucid._ops import dropout, indexing, unary
+from lucid._ops import dropout
 from lucid._ops.record import Grads, Needs, Op, Result
 from lucid._tensor import Tensor
 from lucid.autograd._recorded_pass import gradients_behind, operands_of
@@ -155,7 +155,7 @@ class Region:
             else:
                 writer.may_overwrite = step.operands[0] in blank and readers[step.operands[0]] == 1
                 made = writer.lower(step, operands)
-            if step.op in (indexing.setitem, unary.full, unary.full_like):
+            if step.op in OVERWRITTEN:
                 blank.update(step.results)
             for value, view in zip(step.results, made, strict=True):
                 views[value] = view if value in trace.tracked else view._replace(grad=None)

@@ -34,6 +34,19 @@ def test_products_with_one_weight_are_batched_and_the_rest_packed_once():
     assert backward.kinds["product"] == 3  # Both weights' gradients, and the input's.
 
 
+def test_what_a_loop_repeats_is_computed_once():
+    def function(h, memory):
+        for _ in range(5):
+            h = (h * (memory @ weight)).tanh()
+        return h, memory @ weight, memory @ weight
+
+    weight = tensor(2, 4, 4)
+    compiled = check(function, tensor(0, 3, 4), memory := tensor(1, 3, 4), leaves=[weight])
+    ((region,), _), (_, one, other) = parts_of(compiled), compiled(tensor(0, 3, 4), memory)
+    assert [node.out.shape for node in region._nodes if node.kind == "matmul"] == [(3, 4)]
+    assert not np.shares_memory(one.data, other.data)
+
+
 def test_a_chain_of_elementwise_ops_is_one_pass():
     compiled = check(lambda x, y: (x * y + 1).tanh() * F.silu(x - y), tensor(0, 9), tensor(1, 9))
     (region,), _ = parts_of(compiled)
@@ -58,6 +71,52 @@ def test_attention_decoder(additive):
     padding = lucid.Tensor(np.arange(6) >= np.array([[6], [2], [4]]))
     regions, others = parts_of(check(model, tokens, tensor(0, 3, 6, 10), padding))
     assert (len(regions), others) == (1, [])
+
+
+def _decoding(attend):
+    weight = tensor(9, 8, 8, dtype="float64")
+
+    def function(h, *others):
+        for _ in range(4):
+            h = (attend(h, *others) @ weight + h).tanh()
+        return h
+
+    return function, [weight]
+
+
+@pytest.mark.parametrize("queries", [1, 3])
+@pytest.mark.parametrize("masking", ["none", "bool", "float", "heads"])
+def test_attention_of_a_few_queries_stays_in_its_loop(queries, masking):
+    layer = nn.MultiHeadAttention(8, 2).to("float64")
+
+    def attend(h, memory, padding):
+        if masking == "heads":
+            return layer(h, memory, memory, key_padding_mask=padding)
+        scores = (memory[..., 0] * 2).masked_fill(padding, -np.inf)
+        mask = {"none": None, "bool": ~padding.unsqueeze(1), "float": scores.unsqueeze(1)}[masking]
+        return F.scaled_dot_product_attention(h, memory, memory, attn_mask=mask)
+
+    function, leaves = _decoding(attend)
+    leaves += layer.parameters()
+    h, memory = tensor(0, 3, queries, 8, dtype="float64"), tensor(1, 3, 5, 8, dtype="float64")
+    padding = lucid.Tensor(np.arange(5) >= np.array([[5], [2], [4]]))
+    compiled = check(function, h, memory, padding, leaves=leaves)
+    assert len(parts_of(compiled)[0]) == 1
+    # A query that sees nothing, and then padding that holds a NaN too.
+    for array, place, value in (padding.data, 2, True), (memory.data, (1, 4), np.nan):
+        array[place], arguments = value, (h, memory, padding)
+        assert_same(passes(compiled, arguments, leaves), passes(function, arguments, leaves))
+
+
+@pytest.mark.parametrize("scale", [0, 1, 1e-14, 1e-25, 1e25])
+def test_lengths_of_vectors(scale):
+    def function(x):
+        return F.normalize(x * 2) * 3, lucid.linalg.norm(x * 2, axis=1) / (scale or 1)
+
+    compiled, x = check(function, tensor(0, 3, 6)), tensor(1, 3, 6)
+    assert parts_of(compiled)[1] == []
+    x.data *= scale
+    assert_same(passes(compiled, (x,)), passes(function, (x,)))
 
 
 @pytest.mark.parametrize(
