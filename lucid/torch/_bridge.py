@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from types import EllipsisType, NoneType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -17,12 +17,10 @@ from lucid.torch._placement import call_with_devices
 from lucid.torch._types import Size, device, dtype
 from lucid.torch._writes import write_out
 
-if TYPE_CHECKING:
-    from lucid.torch._tensor import Tensor
-
 __all__ = [
     "EMULATORS",
     "PLAIN_TENSORS",
+    "Tensor",
     "TensorBase",
     "define_tensor",
     "disabled_torch_function",
@@ -37,6 +35,9 @@ __all__ = [
     "wrap_all",
 ]
 
+# `Tensor` is built from the functions here, so they cannot name it.
+Tensor: TypeAlias = Any
+
 
 class TensorBase:
     """What holds a lucid tensor, in `_lucid`."""
@@ -45,6 +46,10 @@ class TensorBase:
 
     _lucid: lucid.Tensor
     _grad_tensor: Tensor
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
 
 # The classes whose results are plain tensors, with no `__torch_function__` to call.

@@ -35,7 +35,7 @@ def requested_device(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The device that the arguments of `to` name, or None."""
     for each in args:
         if isinstance(each, TensorBase):
-            return each.device  # type: ignore[attr-defined]
+            return each.device
         if isinstance(each, device | str) or type(each) is int:
             return each
     return kwargs.get("device")
@@ -122,7 +122,7 @@ def _moving(to: _Call) -> _Call:
         if target is None or not means_meta(target):
             return to(self, *args, **options)
         options.pop("device", None)
-        others = [x.dtype if isinstance(x, TensorBase) else x for x in args if x is not target]  # type: ignore[attr-defined]
+        others = [x.dtype if isinstance(x, TensorBase) else x for x in args if x is not target]
         return on_meta(to(self, *others, **options | {"copy": not self.is_meta}))
 
     return call

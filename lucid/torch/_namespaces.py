@@ -32,7 +32,7 @@ class Placeholder:
     _name: str
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
-    def __new__(cls, *args: object, **kwargs: object) -> NoReturn:  # type: ignore[misc]
+    def __new__(cls, *args: object, **kwargs: object) -> NoReturn:
         unsupported(cls._name)
 
 

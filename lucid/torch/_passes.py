@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import lucid
 from lucid._base.arrays import Array
@@ -12,20 +12,16 @@ from lucid._engine import Node, apply, backward_order, outside_ops, run_backward
 from lucid._engine import wrap as around
 from lucid._ops import unary
 from lucid.autograd._recorded_pass import run_recorded
-from lucid.torch._bridge import TensorBase, wrap
+from lucid.torch._bridge import Tensor, TensorBase, wrap
 from lucid.torch._errors import missing_from
 from lucid.torch._hooks import CallingHandle, RemovableHandle
 from lucid.torch._types import dtype_of
 from lucid.torch._writes import as_gradient_of
 
-if TYPE_CHECKING:
-    from lucid.torch._tensor import Tensor
-
-    Tensors = Tensor | Sequence[Tensor]
-    Seeds = Tensor | Sequence[Tensor | None] | None
-
 __all__ = ["GradFn", "add_hook", "backward", "grad", "gradient_of", "set_gradient"]
 
+Tensors: TypeAlias = Tensor | Sequence[Tensor]
+Seeds: TypeAlias = Tensor | Sequence[Tensor | None] | None
 
 # The class of sparse tensors derives from `Tensor`, which is built from the functions here.
 sparse_of_gradient: Callable[[SparseGradient], Tensor]
@@ -39,7 +35,7 @@ def define_sparse(of_gradient: Callable[..., Tensor], of_dense: Callable[..., Te
 
 
 def _as_tensor(grad: Array | SparseGradient) -> Tensor:
-    return sparse_of_gradient(grad) if type(grad) is SparseGradient else wrap(around(grad))
+    return sparse_of_gradient(grad) if isinstance(grad, SparseGradient) else wrap(around(grad))
 
 
 def gradient_of(x: TensorBase) -> Tensor | None:
@@ -61,7 +57,7 @@ def set_gradient(x: TensorBase, grad: Tensor | None) -> None:
     """`x.grad = grad`."""
     own = x._lucid
     if grad is None:
-        own.grad = x._grad_tensor = None  # type: ignore[assignment]
+        own.grad = x._grad_tensor = None
         return
     if not isinstance(grad, TensorBase):
         raise TypeError(f"grad must be a tensor or None, got {type(grad).__name__}")
@@ -140,7 +136,7 @@ class GradFn:
     @property
     def variable(self) -> Tensor:
         """A leaf's tensor."""
-        if self._node.edges or (tensor := self._node.tensor()) is None:
+        if self._node.edges or not isinstance(tensor := self._node.tensor(), lucid.Tensor):
             raise AttributeError("only a leaf's node has a variable")
         return wrap(tensor)
 
@@ -281,8 +277,9 @@ def grad(
 ) -> Any:
     """Return a tuple with the gradient of the outputs for each input, and change no `.grad`."""
     if isinstance(inputs, Mapping):
-        rest = (grad_outputs, retain_graph, create_graph, only_inputs, allow_unused)
-        grads = grad(outputs, list(inputs.values()), *rest, is_grads_batched, materialize_grads)
+        rest: Any = (grad_outputs, retain_graph, create_graph, only_inputs, allow_unused)
+        rest += (is_grads_batched, materialize_grads)
+        grads = grad(outputs, list(inputs.values()), *rest)
         return dict(zip(inputs, grads, strict=True))
     if materialize_grads and allow_unused is False:
         raise ValueError("materialize_grads needs allow_unused to be True or None")
@@ -291,9 +288,9 @@ def grad(
         raise ValueError("inputs must hold at least one tensor")
     if is_grads_batched:
         rows = zip(*_listed("grad_outputs", grad_outputs), strict=True)
-        given = [list(map(wrap, each)) for each in (ends, starts)]
+        ys, xs = [list(map(wrap, each)) for each in (ends, starts)]
         rest = (True, create_graph, True, allow_unused, False, materialize_grads)
-        columns = zip(*[grad(*given, list(map(wrap, row)), *rest) for row in rows], strict=True)
+        columns = zip(*[grad(ys, xs, list(map(wrap, row)), *rest) for row in rows], strict=True)
         return tuple([None if x[0] is None else wrap(lucid.stack(_listed("", x))) for x in columns])
     roots, targets = _nodes("outputs", ends), _nodes("inputs", starts)
     seeds = _seeds(ends, grad_outputs)

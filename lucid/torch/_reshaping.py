@@ -86,8 +86,10 @@ class Reshaping(Operators):
     def is_set_to(self, tensor: TensorBase) -> bool:
         """Return whether both tensors are the same view of the same memory."""
         a, b = self._lucid.data, tensor._lucid.data
+        if isinstance(a, DeviceArray) and isinstance(b, DeviceArray):
+            return a.identity() == b.identity()
         if isinstance(a, DeviceArray) or isinstance(b, DeviceArray):
-            return type(a) is type(b) and a.identity() == b.identity()
+            return False
         return (a.ctypes.data, a.shape, a.strides) == (b.ctypes.data, b.shape, b.strides)
 
     def untyped_storage(self) -> UntypedStorage:

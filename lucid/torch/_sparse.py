@@ -125,7 +125,9 @@ class SparseTensor(Tensor):
         count = math.prod(self._shape[: self.sparse_dim()])
         return self._summed(count, self._flat_places()).view(self._shape)
 
-    def to_sparse(self) -> Self:
+    def to_sparse(self, sparse_dim: int | None = None) -> Self:
+        if sparse_dim not in (None, self.sparse_dim()):
+            raise RuntimeError(f"sparse_dim must stay {self.sparse_dim()}, got {sparse_dim}")
         return self
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:

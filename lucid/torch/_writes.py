@@ -44,7 +44,7 @@ _FOLLOWERS, _ANCHORED, _GRAD_OF = "_followers", "_is_anchored", "_is_gradient_of
 _PART_OF = "_is_part_of"
 
 
-class _Weak(list[ref[Tensor]]):
+class _Weak(list[ref[Any]]):
     """Tensors that are neither kept alive nor copied with their holder."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -138,7 +138,7 @@ def _recorded(x: Tensor, write: Callable[[], None]) -> None:
         return holder._become(attached(old, holder._node), False)
     if isinstance(old, DeviceArray):
         for twin in others:
-            if getattr(twin.data, "root", None) is old.root:
+            if getattr(twin.data, "root", None) is old.root:  # type: ignore[attr-defined]
                 twin.data = old.window_to(twin.data).view_of(holder._pinned())
         return None
     low, high = np.lib.array_utils.byte_bounds(old)

@@ -186,7 +186,7 @@ _updating("mul_ multiply_", arithmetic.multiply, mul)
 _updating("div_ divide_", arithmetic.div, div)
 
 
-def _adding(name: str, combine: Callable[[Tensor, Tensor], Tensor]) -> None:
+def _adding(name: str, combine: Callable[[Operand, Operand], Tensor]) -> None:
     def term(args: tuple[Any, ...], value: Operand, named: dict[str, Tensor]) -> Tensor:
         if named:
             args = (*args, *[named[key] for key in sorted(named)])

@@ -326,7 +326,7 @@ def legacy_new(dtype: DType, *args: Any, device: Any = None, size: Sizes | None 
         if isinstance(args[0], float):
             raise TypeError("a tensor is made from sizes or a sequence, got a float")
         return as_tensor(args[0], dtype_of(dtype), device)
-    return lucid.empty(shape_from(args or (0,), size), dtype=dtype, device=place)
+    return converted(lucid.empty(shape_from(args or (0,), size), dtype=dtype), dtype, place)
 
 
 @method()

@@ -145,7 +145,7 @@ def randint(
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
-    given = [*args, *[x for x in (high, size) if x is not None]]
+    given: list[Any] = [*args, *[x for x in (high, size) if x is not None]]
     if len(given) not in (2, 3):
         raise TypeError("randint takes an optional low, a high and a size")
     low, top, shape = [low, *given][-3:]

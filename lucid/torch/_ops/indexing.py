@@ -69,7 +69,7 @@ def _resolved(x: Tensor, index: Any) -> tuple[Tensor, tuple[Any, ...]]:
     if type(index) is int or type(index) is Tensor:
         return x, (_part(index),)
     if type(index) is list and len(index) < _MAX_AXES:
-        nested = Tensor | list | tuple | slice | np.ndarray | NoneType | EllipsisType
+        nested = (Tensor, list, tuple, slice, np.ndarray, NoneType, EllipsisType)
         index = tuple(index) if any(isinstance(part, nested) for part in index) else index
     parts = [_part(part) for part in (index if type(index) is tuple else (index,))]
     if not any(map(_is_integer, parts)) or not any(isinstance(part, Tensor) for part in parts):
@@ -206,7 +206,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
     )
 
 
-def _source(input: Tensor, source: Operand) -> Operand:
+def _source(input: Tensor, source: Operand) -> Any:
     """What is to be written: a tensor of the same dtype, or a number."""
     if not isinstance(source, Tensor):
         return int(source.real) if input.data.dtype.kind in "iu" else source

@@ -97,7 +97,7 @@ def _adding(name: str, factors: str, multiply: Callable[[Tensor, Tensor], Tensor
         # An older order has beta and alpha before the factors, and the function's has beta first.
         if scales and not isinstance(input, Tensor):
             input, scales[0] = scales[0], input
-        beta, alpha = (*scales, *(beta, alpha)[len(scales) :])
+        beta, alpha = scales + [beta, alpha][len(scales) :]
         if name == "addr":
             input, first, second = alike(input, first, second)
         check_dtypes(input, first)
@@ -156,7 +156,7 @@ def _spaced(equation: str) -> str:
 def einsum(equation: Any, *operands: Any) -> Tensor:
     if isinstance(equation, Tensor):
         # Each tensor is followed by a list of its subscripts, and the last list is the result's.
-        given = [equation, *operands]
+        given: list[Any] = [equation, *operands]
         result = f"->{_letters(given.pop())}" if len(given) % 2 else ""
         equation, operands = ",".join(map(_letters, given[1::2])) + result, tuple(given[::2])
     if len(operands) == 1 and isinstance(operands[0], list | tuple):

@@ -557,9 +557,8 @@ def _copying(rule: Callable[..., Any]) -> Callable[..., Any]:
     return copy
 
 
-for _rule in (as_strided, diagonal, expand, permute, select, split, split_with_sizes, squeeze):
-    function(f"{_rule.__name__}_copy")(_copying(_rule))
-for _rule in (t, transpose, unbind, unfold, unsqueeze):
+_VIEWS: list[Any] = [as_strided, diagonal, expand, permute, select, split, split_with_sizes]
+for _rule in [*_VIEWS, squeeze, t, transpose, unbind, unfold, unsqueeze]:
     function(f"{_rule.__name__}_copy")(_copying(_rule))
 both("narrow_copy")(_copying(narrow))
 function("view_copy")(_copying(reshape))
