@@ -76,6 +76,9 @@ def in_torch_terms(error: Exception) -> Exception:
     if origin.startswith("lucid.torch") and not isinstance(error, ZeroDivisionError):
         return error
     text = str(error)
+    if isinstance(error, TypeError) and " real" in text and "complex" in text:
+        refusal = NotImplementedError(f"{text} (complex input is not supported by lucid.torch)")
+        return refusal.with_traceback(error.__traceback__)
     if isinstance(error, TypeError):
         is_about_a_dtype = any(word in text for word in (" needs ", "dtype", "float", "ufunc"))
         is_about_a_dtype &= not text.startswith("device ")

@@ -308,6 +308,8 @@ x[:1].expand(3, 4)[0] = 1
 t.nn.functional.conv2d(x.view(1, 3, 2, 2), t.ones(2, 3, 1, 1)).as_strided((2,), (1,))
 y.grad_fn.register_hook(print)
 x._version
+z.sinc()
+t.logaddexp(z, z)
 t.special.legendre_polynomial_p(x, 10**9)
 x.to(t.float8_e5m2)
 """)
