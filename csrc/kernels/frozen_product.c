@@ -96,12 +96,20 @@ static void prepare(Operand *operand, const Job *job, Range rows, real *room) {
     encode_operand(operand, call->matrix, room);
 }
 
+/* A short last strip can leave the threads' shares of the columns uneven. They then share rows. */
+static ptrdiff_t block_count(const FrozenProduct *call, int threads) {
+    const ptrdiff_t strips = strip_count(call->matrix), outputs = call->matrix->outputs;
+    const ptrdiff_t blocks = row_blocks(call->rows, OPERAND_ROWS, strips, threads);
+    const bool is_uneven = round_up(strips, threads) * FROZEN_STRIP > outputs + outputs / 5;
+    return is_uneven && call->rows >= 4 * threads ? round_up(blocks, threads) : blocks;
+}
+
 static Status run_tasks(const void *context, Worker worker) {
     const Job *job = context;
     const FrozenProduct *call = job->call;
     const FrozenMatrix *matrix = call->matrix;
     const ptrdiff_t strips = strip_count(matrix);
-    const ptrdiff_t blocks = row_blocks(call->rows, OPERAND_ROWS, strips, worker.size);
+    const ptrdiff_t blocks = block_count(call, worker.size);
     const ptrdiff_t height = divide_up(call->rows, blocks);
     const ptrdiff_t work = (height + 3) * strips * term_count(matrix) * (FROZEN_STRIP / LANES);
     const ptrdiff_t runs = min_size(strips, round_up(divide_up(work, TASK_WORK), worker.size));
