@@ -76,6 +76,7 @@ def in_torch(folder, form, threads):
     import torch
     import transformers
 
+    warnings.simplefilter("ignore")  # Of arguments and functions that are to be replaced.
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
     transformers.logging.set_verbosity_error()
@@ -89,7 +90,6 @@ def in_torch(folder, form, threads):
                 new = torch.nn.Linear(*old.weight.shape, device="meta")
                 new.weight, new.bias = torch.nn.Parameter(old.weight.T), old.bias
                 gpt2.set_submodule(name, new)
-        warnings.simplefilter("ignore")
         for model in gpt2, minilm:
             torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear}, inplace=True)
 
