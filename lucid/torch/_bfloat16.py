@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lucid._base.modes import grad_enabled
-from lucid.torch._bridge import EMULATORS
+from lucid._engine import wrap as tensor_around
+from lucid.torch._bridge import EMULATORS, wrap
 from lucid.torch._errors import unsupported
 from lucid.torch._tensor import Tensor
 from lucid.torch._types import DTYPES, dtype
@@ -140,11 +141,20 @@ for _name in _READERS.split():
     setattr(_BFloat16, _name, property(lambda self, name=_name: getattr(self._wide, name)))  # type: ignore[misc]
 
 
+def _of_bytes(stored: Tensor) -> Tensor:
+    """How files of weights are read. The result is a copy, and so refuses writes."""
+    values = (stored.view(DTYPES["uint16"]).numpy().astype(np.uint32) << 16).view(np.float32)
+    values.flags.writeable = False
+    return _narrow(wrap(tensor_around(values)))
+
+
 def _made(func: _Call, args: Any, kwargs: Any) -> Any:
     """The result of a call that asks for bfloat16, with no such tensor among its arguments."""
     name = func.__name__
     if name in ("to", "bfloat16"):
         return _cast(Tensor.float if name == "bfloat16" else func, args, kwargs, _NARROW)
+    if name == "view" and args[0].dtype is DTYPES["uint8"]:
+        return _of_bytes(args[0])
     if name not in _FACTORIES and not name.startswith("new_") and not name.endswith("_like"):
         unsupported(f"{name} with torch.bfloat16")
     return _narrow(_call_wide(func, args, kwargs).clone())

@@ -48,6 +48,13 @@ def test_values_at_an_odd_place_in_a_file_become_aligned(tmp_path):
     assert (x.tolist(), x.data_ptr() % 8) == ([0, 1, 2, 3], 0)
 
 
+def test_bytes_are_read_as_bfloat16():
+    x = torch.tensor([0x80, 0x3F, 0x20, 0xC0], dtype=torch.uint8).view(torch.bfloat16)
+    assert x.reshape(2, 1).float().add_(1).tolist() == [[2], [-1.5]]
+    with pytest.raises(NotImplementedError, match="read-only"):
+        x.zero_()
+
+
 def test_a_custom_operator_takes_the_gradient_that_is_registered():
     @torch.library.custom_op("tests::doubled", mutates_args=())
     def doubled(x):
