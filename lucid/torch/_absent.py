@@ -53,6 +53,7 @@ def _parse_to(*args: Any, **options: Any) -> tuple[device | None, dtype | None, 
 
 # For each module: what it answers, and the names that can be imported but not called.
 _MODULES: dict[str, tuple[dict[str, Any], str]] = {
+    "__config__": (dict.fromkeys(("show", "parallel_info"), constant("lucid.torch")), ""),
     "accelerator": (
         _NO_DEVICE
         | {each.__name__: each for each in (is_available, device_count, synchronize)}

@@ -37,24 +37,40 @@ def _stand_in(path: str) -> Any:
     return _Unknown(path.rpartition(".")[2], (Placeholder,), {"_name": path})
 
 
-def _is_at_bare(instruction: str, *passed: str) -> bool:
-    """Whether the caller, past the modules `passed`, runs that instruction with no handler."""
+def _bare_instruction(*passed: str) -> tuple[str, bool] | None:
+    """The instruction of the caller past the modules `passed`, unless a handler covers it.
+
+    With it comes whether it is a part of loading a module, outside any function.
+    """
     frame: FrameType | None = inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith(passed):
         if frame.f_code.co_name == "_handle_fromlist":
-            return False  # It only tries whether a name is a module.
+            return None  # It only tries whether a name is a module.
         frame = frame.f_back
-    if frame is None or dis.opname[frame.f_code.co_code[frame.f_lasti]] != instruction:
-        return False
-    handlers = dis.Bytecode(frame.f_code).exception_entries  # type: ignore[attr-defined]
-    return not any(each.start <= frame.f_lasti < each.end for each in handlers)
+    if frame is None:
+        return None
+    code, at = frame.f_code, frame.f_lasti
+    name = dis.opname[code.co_code[at]]
+    if name not in ("IMPORT_NAME", "IMPORT_FROM", "LOAD_ATTR"):
+        return None
+    if any(each.start <= at < each.end for each in dis.Bytecode(code).exception_entries):  # type: ignore[attr-defined]
+        return None
+    is_imported = frame.f_globals.get("__name__") != "__main__"
+    return name, is_imported and not code.co_flags & inspect.CO_OPTIMIZED
 
 
 def is_bare_import_of_a_module() -> bool:
     """For a finder: whether an unguarded import statement names the module that is sought."""
-    return _is_at_bare("IMPORT_NAME", "lucid.torch", "importlib._bootstrap")
+    found = _bare_instruction("lucid.torch", "importlib._bootstrap")
+    return found is not None and found[0] == "IMPORT_NAME"
 
 
 def stand_in_for_a_bare_import(path: str) -> Any:
-    """For a `__getattr__`: a stand-in if an unguarded `from ... import` asks, and else None."""
-    return _stand_in(path) if _is_at_bare("IMPORT_FROM", "lucid.torch") else None
+    """For a `__getattr__`: a stand-in if an unguarded `from ... import` asks, and else None.
+
+    A module that mentions the name as it loads, as in an annotation, gets one too.
+    """
+    match _bare_instruction("lucid.torch"):
+        case ("IMPORT_FROM", _) | ("LOAD_ATTR", True):
+            return _stand_in(path)
+    return None

@@ -2,19 +2,23 @@
 
 import builtins
 import typing
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Final, TypeVar
 
 from lucid.torch._errors import missing_from
 from lucid.torch._namespaces import constant, decorator, placeholders, submodule
+from lucid.torch.futures import Future
 from lucid.torch.nn import Module
 
 __all__ = [
     "Attribute",
     "Final",
+    "Future",
     "ScriptModule",
     "annotate",
     "export",
+    "fork",
     "ignore",
     "interface",
     "is_scripting",
@@ -26,6 +30,7 @@ __all__ = [
     "script_method",
     "trace",
     "unused",
+    "wait",
 ]
 
 _T = TypeVar("_T")
@@ -70,6 +75,18 @@ def isinstance(obj: Any, target_type: Any) -> bool:
     if kind is dict:
         return all(isinstance(k, parts[0]) and isinstance(v, parts[1]) for k, v in obj.items())
     return all(isinstance(item, parts[0]) for item in obj)
+
+
+def fork(func: Callable[..., _T], *args: object, **kwargs: object) -> Future[_T]:
+    """Call the function at once, and return its result as a future."""
+    future: Future[_T] = Future()
+    future.set_result(func(*args, **kwargs))
+    return future
+
+
+def wait(future: Future[_T]) -> _T:
+    """Return the result of a `fork`."""
+    return future.wait()
 
 
 def Attribute(value: _T, type: object) -> _T:

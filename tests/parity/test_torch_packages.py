@@ -61,7 +61,17 @@ def restored(t):
     return hidden.detach(), leaf.grad
 
 
+def weakly_keyed(t):
+    notes, first, second = private(t, "utils.weak").WeakIdKeyDictionary(), t.ones(2), t.ones(2)
+    notes[first], notes[second] = 1, 2
+    before = notes[first], t.ones(2) in notes, len(notes)
+    del first
+    return before, list(notes.values()), next(iter(notes)) is second
+
+
 IDIOMS = {
+    "a weak dictionary": weakly_keyed,
+    "fork": lambda t: t.jit.wait(t.jit.fork(t.add, noise(t, 2), other=3)),
     "the arguments of to": lambda t: [
         str(t._C._nn._parse_to(*args, **options))
         for args, options in [

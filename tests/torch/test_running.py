@@ -150,6 +150,23 @@ def test_the_readmes_program_learns():
     assert guess < 85 and learnt > 95
 
 
+def test_a_module_may_mention_missing_names_as_it_loads(tmp_path):
+    package = """
+        import torch
+
+        BUILD, HAS_COND = torch.__config__.show(), hasattr(torch, "cond")
+
+        class Mine(torch.nn.Unheard):
+            def run(self, x: torch.package.Importer):
+                return torch.cond is None
+    """
+    (tmp_path / "package.py").write_text(textwrap.dedent(package))
+    program = "import package; print(package.BUILD, package.HAS_COND); package.Mine.run(1, 2)"
+    (script := tmp_path / "train.py").write_text(program)
+    done = python("-m", "lucid.torch", script)
+    assert done.stdout == "lucid.torch False\n" and "torch.cond is not supported" in done.stderr
+
+
 def test_only_a_bare_import_is_put_off():
     program = """
         import importlib.util
