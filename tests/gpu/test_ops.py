@@ -1,5 +1,6 @@
 """Every row of the op tables gives the CPU's values, dtypes and gradients."""
 
+import math
 from contextlib import nullcontext
 
 import numpy as np
@@ -29,6 +30,12 @@ def each_of(rows, is_slow):
 
 def narrow(dtype):
     return NARROWER.get(dtype, dtype)
+
+
+def narrow_option(value):
+    if isinstance(value, float) and abs(value) == np.finfo("float64").max:
+        return math.copysign(np.finfo("float32").max, value)
+    return narrow(value) if isinstance(value, np.dtype) else value
 
 
 def assert_agree(actual, expected, what, tolerance=1e-4):
@@ -67,7 +74,7 @@ def outcome(call, device, second):
         return lucid.tensor(x.astype(narrow(x.dtype)), needed, device="cpu" if stays else device)
 
     inputs = list(map(operand, range(len(call.needs)), call.operands, call.needs))
-    options = {k: narrow(v) if isinstance(v, np.dtype) else v for k, v in call.options.items()}
+    options = {name: narrow_option(value) for name, value in call.options.items()}
     lucid.random.seed(0)
     outputs = listed(apply(call.op, *inputs, **options))
     if any(isinstance(x, lucid.Tensor) and x.is_gpu() for x in inputs) and outputs:

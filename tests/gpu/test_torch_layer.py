@@ -3,6 +3,8 @@
 import copy
 import io
 import pickle
+import random
+import re
 import sys
 
 import numpy as np
@@ -12,6 +14,7 @@ import lucid.torch as torch
 from lucid.torch import nn, optim
 from lucid.torch.nn import functional as F
 from lucid.torch.nn.utils import rnn
+from lucid.torch.utils._pytree import tree_leaves, tree_map
 from tests.gpu.test_ops import assert_agree
 from tests.gpu.test_tensors import floats
 
@@ -239,3 +242,50 @@ def test_every_module():
         except Exception as error:
             failures[made, arguments] = repr(error)[:200]
     assert not failures, "\n".join(map(str, failures.items()))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_samples_of_every_operator():
+    theirs = pytest.importorskip("torch")
+    pytest.importorskip("expecttest")
+    from tools.torch_coverage.cases import cases, full_name, operators
+    from tools.torch_coverage.twins import translated
+
+    def results(case, device):
+        def moved(x):
+            if isinstance(x, torch.Tensor):
+                return x.detach().to(device, copy=True).requires_grad_(x.requires_grad)
+            return device if isinstance(x, str | torch.device) and str(x) == "cpu" else x
+
+        args, kwargs = tree_map(moved, translated([case.args, case.kwargs], []))
+        inputs = [x for x in tree_leaves([args, kwargs]) if isinstance(x, torch.Tensor)]
+        out = case.mine(*args, **kwargs)
+        outputs = [
+            x for x in (out if isinstance(out, tuple | list) else [out]) if torch.is_tensor(x)
+        ]
+        assert not inputs or all(x.device.type == device for x in outputs)
+        if terms := [x.abs().sum() for x in outputs if x.requires_grad]:
+            sum(terms).backward()
+        grads = [x.grad for x in inputs if x.grad is not None]
+        return [x.numpy(force=True) for x in (*outputs, *grads)]
+
+    failures, compared = {}, 0
+    for op in operators():
+        theirs.manual_seed(0)
+        has_floats = theirs.float32 in op.supported_dtypes("cpu")
+        calls = list(cases(op, theirs.float32, "function")) if has_floats else []
+        calls = [case for case in calls if getattr(case.args[0], "numel", int)() < 3000]
+        for case in random.Random(0).sample(calls, min(len(calls), 3)):
+            try:
+                expected = results(case, "cpu")
+            except Exception:  # tests/parity judges what the layer lacks on the CPU too.
+                continue
+            try:
+                assert_agree(results(case, "mps"), expected, "the results", 2e-3)
+                compared += 1
+            except Exception as error:
+                if not re.search("has no .*(float64|complex128)|memory of a tensor", str(error)):
+                    failures[full_name(op)] = repr(error)[:200]
+    assert not failures, "\n".join(map(str, failures.items()))
+    assert compared > 1000
