@@ -71,6 +71,8 @@ class DeviceArray:
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    # The array that this is a view of, or this one.
+    root: Any
 
     @abstractmethod
     def identity(self) -> object:

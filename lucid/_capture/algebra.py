@@ -97,7 +97,8 @@ def _divided(a: Number, b: Number) -> tuple[_Polynomial, _Polynomial]:
     if len(divisor) != 1:
         return {}, terms
     ((factors, scale),) = divisor.items()
-    quotient, rest = {}, {}
+    quotient: dict[tuple[Size, ...], int] = {}
+    rest: dict[tuple[Size, ...], int] = {}
     for atoms, count in terms.items():
         if not atoms and not factors:
             quotient[()], rest[()] = divmod(count, scale)

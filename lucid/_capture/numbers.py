@@ -152,7 +152,7 @@ class Traced(TracedNumber):
     __mod__, __rmod__ = _operator("mod"), _operator("mod", True)
     __lt__, __gt__ = _operator("lt"), _operator("lt", True)
     __le__, __ge__ = _operator("le"), _operator("le", True)
-    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("eq"), _operator("ne")
 
     def __sub__(self, other: Any) -> Any:
         return self + -other if isinstance(other, int | float) else NotImplemented

@@ -95,7 +95,7 @@ def _same(*sizes: Any) -> Any:
     """The simplest of sizes that the op has found equal."""
     simplest = min(sizes, key=lambda size: len(repr(formula_of(size))))
     for size in sizes:
-        if not size == simplest:  # noqa: SIM201
+        if not size == simplest:
             raise ValueError(f"sizes that must be equal are {example_of(sizes)}")
     return simplest
 
@@ -253,7 +253,9 @@ def _slice_length(part: slice, size: Any) -> Any:
 def _indexed(x: Shape, *arrays: Shape, index: indexing.Index) -> Shape:
     parts = list(index) if any(part is ... for part in index) else [*index, ...]
     skipped = len(x) - sum(part is not None and part is not ... for part in parts)
-    sizes, shape, picking, place = list(x), [], [], 0
+    sizes, place = list(x), 0
+    shape: list[Any] = []
+    picking: list[Any] = []
     for position, part in enumerate(parts):
         if part is ...:
             shape, sizes = shape + sizes[:skipped], sizes[skipped:]

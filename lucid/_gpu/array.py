@@ -26,6 +26,7 @@ from lucid._gpu.runtime import DType, dtype_of, lift, streamed
 from lucid._ops import aliasing, arithmetic, logic, unary
 from lucid._ops.indexing import setitem
 from lucid._ops.matmul import matmul
+from lucid._ops.record import Op
 from lucid._tensor import wrap
 from lucid._tensor.indexing import parsed_index
 
@@ -33,7 +34,7 @@ from lucid._tensor.indexing import parsed_index
 _Path = tuple["_Path", Step] | None
 
 # Enough for an optimizer, a hook or a `Function` that computes with `.data` and `.grad`.
-_OPS = {
+_OPS: dict[object, Op] = {
     **{np.add: arithmetic.add, np.subtract: arithmetic.sub, np.multiply: arithmetic.multiply},
     **{np.true_divide: arithmetic.div, np.power: arithmetic.power, np.matmul: matmul},
     **{np.maximum: arithmetic.maximum, np.minimum: arithmetic.minimum, np.negative: unary.neg},
@@ -43,6 +44,8 @@ _OPS = {
     **{np.less: logic.less, np.less_equal: logic.less_equal, np.not_equal: logic.not_equal},
 }
 _FILLS: dict[object, int] = {np.zeros_like: 0, np.ones_like: 1, np.empty_like: 0}
+# As Any, so that type checkers too take a `GpuArray` where an array is asked for.
+_LikeAnArray: Any = NDArrayOperatorsMixin
 
 
 class Window(NamedTuple):
@@ -59,7 +62,7 @@ class Window(NamedTuple):
 
     def view_of(self, base: GpuArray) -> GpuArray:
         """The same view of another base."""
-        return streamed(base.viewed)(self)
+        return streamed(base.viewed)(self.__call__)
 
     def written(self, base: mx.array, values: mx.array) -> mx.array:
         """The base with the values in the view's place."""
@@ -74,7 +77,7 @@ class Window(NamedTuple):
         return tuple([np.asarray(self(steps)) for steps in np.indices(self.base)])
 
 
-class GpuArray(DeviceArray, NDArrayOperatorsMixin):
+class GpuArray(DeviceArray, _LikeAnArray):
     """Values on the GPU.
 
     Indexing, assignment, and arithmetic with numbers or its like stay there. Whatever else NumPy
@@ -102,7 +105,7 @@ class GpuArray(DeviceArray, NDArrayOperatorsMixin):
     def value(self) -> mx.array:
         """The values as they are now."""
         if self._root is not None and self._seen != self._root._writes:
-            self.latest = streamed(self._root.window_to(self))(self._root.latest)
+            self.latest = streamed(self._root.window_to(self).__call__)(self._root.latest)
             self._seen = self._root._writes
         return self.latest
 

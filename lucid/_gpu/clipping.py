@@ -111,7 +111,7 @@ class Gradients:
         """Put these in the place of the gradients."""
         for parameter, new in zip(self.parameters, values, strict=True):
             if parameter.is_gpu() and not getattr(parameter.grad, "writeable", False):
-                parameter.grad = GpuArray(lift(new, parameter.data.dtype))  # type: ignore[assignment]
+                parameter.grad = GpuArray(lift(new, parameter.data.dtype))
             elif isinstance(parameter.grad, GpuArray | np.ndarray):
                 overwrite(parameter.grad, new)
             else:

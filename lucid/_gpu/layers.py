@@ -73,7 +73,8 @@ def layer_norm(
 def _kept(key: Operand, streams: int, length: int, p: float) -> mx.array:
     """The masks that csrc/simd/random.h derives from a key, so that a seed means the same here."""
     key = download(key) if isinstance(key, mx.array) else key
-    bits = np.arange(streams, dtype=np.uint64) * 0x9E3779B97F4A7C15 + np.uint64(int(key))  # type: ignore[arg-type]
+    bits: Array = np.arange(streams, dtype=np.uint64) * 0x9E3779B97F4A7C15
+    bits += np.uint64(int(key))  # type: ignore[arg-type]
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
     bits ^= bits >> 31

@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 from weakref import ref
 
 import mlx.core as mx
@@ -21,7 +21,7 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 DType = np.dtype[Any]
 # What a function of the table gets in an operand's place.
-Operand = mx.array | Array | complex
+Operand: TypeAlias = mx.array | Array | complex
 
 _NAMES = "bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 complex64"
 _MLX = {np.dtype(getattr(np, name)): getattr(mx, name) for name in _NAMES.split()}
@@ -108,8 +108,9 @@ def _example(dtype: DType, has_axes: bool) -> Array:
 
 def common_dtype(*operands: Operand) -> DType:
     """The dtype in which the CPU would combine the operands."""
+    given: tuple[Any, ...] = operands
     return result_dtype(
-        [_example(dtype_of(x), x.ndim > 0) if hasattr(x, "ndim") else x for x in operands]
+        [_example(dtype_of(x), x.ndim > 0) if hasattr(x, "ndim") else x for x in given]
     )
 
 

@@ -263,7 +263,7 @@ def _frames(x: mx.array, *, size: int, hop: int) -> mx.array:
 
 
 def _overlap_add(x: mx.array, *, hop: int, length: int) -> Any:
-    places, index = _frame_places(*x.shape[-2:], hop), (..., indexing_ops.OPERAND)
+    places, index = _frame_places(x.shape[-2], x.shape[-1], hop), (..., indexing_ops.OPERAND)
     return indexing.index_sum(x, places, index=index, shape=(*x.shape[:-2], length))
 
 
@@ -398,11 +398,11 @@ def _reshaping(op: Op) -> Function:
     return step
 
 
-def _pieces(shape: Shape, axis: int, parts: Sequence[int | slice]) -> list[Step]:
+def _pieces(shape: Shape, axis: int, parts: Sequence[int | slice]) -> list[Basic]:
     return [Basic.of(shape, (*[slice(None)] * axis, part, ...)) for part in parts]
 
 
-def _split(shape: Shape, *, sizes: Shape, axis: int) -> list[Step]:
+def _split(shape: Shape, *, sizes: Shape, axis: int) -> list[Basic]:
     return _pieces(shape, axis, [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))])
 
 

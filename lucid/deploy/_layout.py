@@ -194,9 +194,8 @@ class Layout:
                 and len(set(keys)) == len(keys) == len(parts)
                 and depth < _MAX_DEPTH
             ):
-                record = None
-                if kind == "record":
-                    record = collections.namedtuple(str(value), keys, rename=True)  # type: ignore[misc]
+                make: Any = collections.namedtuple
+                record = make(str(value), keys, rename=True) if kind == "record" else None
                 layouts = tuple([cls.from_json(part, depth + 1) for part in parts])
                 return cls(kind, tuple(keys), layouts, record)
         raise ValueError(f"a layout must be a list [kind, keys, parts, value], got {data!r:.80}")

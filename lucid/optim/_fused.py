@@ -179,9 +179,9 @@ class FusedOptimizer(Optimizer):
         gradients, clipped, report = clipping.Gradients(parameters, names), {}, None
         if policy := _check_policy(self.grad_clipping):
             covered = clipping.Gradients(parameters, names, choose(policy, parameters, names))
-            values, *figures = covered.examine(policy.method, **policy._options)
-            clipped = dict(zip(covered.positions, values, strict=True))
-            report = ClippingReport(names, covered.positions, *figures)
+            finding = covered.examine(policy.method, **policy._options)
+            clipped = dict(zip(covered.positions, finding.clipped, strict=True))
+            report = ClippingReport(names, covered.positions, *finding[1:])
         if self.skip_nonfinite and not np.isfinite(gradients.largest()).all():
             self.skipped_steps += 1
         else:

@@ -15,7 +15,7 @@ from tests.models.zoo import MEMBERS
 from tests.signals.families import FAMILIES, Parameters
 from tests.support import noise
 
-IN_CI = {"LeNet", "GPT2", "VAE", "SwinTransformer", "yolo_v2", "fast_rcnn"}
+IN_CI = {"LeNet", "GPT2", "VAE", "yolo_v2", "fast_rcnn"}
 
 
 def cases(names):

@@ -119,7 +119,7 @@ DIFFER = ("norm {", "BatchNorm1d", "dropout", "alpha_dropout")
 
 @each_of(
     [row for row in EVERY_ROW if not row.name.startswith(DIFFER)],
-    lambda row: row.name in METHOD_TWINS or row.name.startswith("slopes of"),
+    lambda row: True,
 )
 def test_each_function_agrees_with_the_cpu(row):
     def results(device):

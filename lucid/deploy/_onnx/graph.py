@@ -188,8 +188,9 @@ class Graph:
         return self.cast(0, INT64).op("Range", self.cast(stop, INT64), 1)
 
     def full(self, shape: Sequence[Wire | Number], value: Wire | Number, dtype: DType) -> Wire:
-        if not any(isinstance(x, Wire | Size) for x in (*shape, value)) and np.prod(shape) < 65536:
-            return self.constant(np.full(shape, value, dtype))  # type: ignore[arg-type]
+        sizes: Any = shape
+        if not any(isinstance(x, Wire | Size) for x in (*shape, value)) and np.prod(sizes) < 65536:
+            return self.constant(np.full(sizes, value, dtype))
         return self.cast(value, dtype).op("Expand", list(shape))
 
     def _size(self, size: Size) -> Wire:

@@ -53,7 +53,7 @@ def _conv(
 
 @lowering(conv.conv_batch_norm_relu)
 def _conv_batch_norm_relu(*operands: Tensor | None, relu: bool, **options: object) -> Tensor:
-    out = compositions[conv.conv_batch_norm](*operands, relu=False, **options)
+    out: Any = compositions[conv.conv_batch_norm](*operands, relu=False, **options)
     return apply(activations["relu"], out)
 
 

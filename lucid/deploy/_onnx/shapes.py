@@ -187,7 +187,7 @@ def _written(
     cells = apply(indexing.take if arrays else indexing.getitem, cells, *arrays, index=index)
     if isinstance(values, Tensor) and values.ndim > cells.ndim:
         values = values.reshape(values.shape[values.ndim - cells.ndim :])
-    values = apply(unary.full_like, cells, values, dtype=x.data.dtype)
+    values = apply(unary.full_like, cells, values, dtype=x.data.dtype)  # type: ignore[arg-type]
     return apply(op, x.ravel(), values.ravel(), cells.ravel(), axis=0).reshape(x.shape)
 
 

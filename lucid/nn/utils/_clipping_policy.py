@@ -156,9 +156,9 @@ class GradientClipping:
         tensors, names = list_parameters("parameters", parameters)
         chosen = choose(self, tensors, names)
         if on_gpu := gpu_gradients(tensors, names, chosen):
-            clipped, *figures = on_gpu.examine(self.method, **self._options)
-            on_gpu.write(clipped)
-            return ClippingReport(names, on_gpu.positions, *figures)
+            finding = on_gpu.examine(self.method, **self._options)
+            on_gpu.write(finding.clipped)
+            return ClippingReport(names, on_gpu.positions, *finding[1:])
         gradients = Gradients(tensors, names, chosen, writable=True)
         clips, report = examine(self, gradients, names)
         stamp(clips.apply(gradients.arrays))

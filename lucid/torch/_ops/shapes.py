@@ -285,6 +285,7 @@ def as_strided(
 ) -> Tensor:
     """A view, which is read-only if its elements may overlap."""
     base: Any = input._holder
+    start = address_of(base.data)
     shape, steps, array = check_shape(size, "size"), check_shape(stride, "stride"), input.data
     memory = base.transpose(np.argsort([-n for n in base.data.strides], stable=True).tolist())
     is_whole = memory.data.flags.c_contiguous and memory.size == owner_of(base.data).size
@@ -299,7 +300,7 @@ def as_strided(
         refuse("as_strided", input=reach >= memory.size or storage_offset is not None)
         storage_offset = 0
     elif storage_offset is None:
-        storage_offset = (address_of(array) - address_of(base.data)) // array.itemsize
+        storage_offset = (address_of(array) - start) // array.itemsize
     line, strides = memory.ravel(), [step * array.itemsize for step in steps]
     if not all(shape):
         return line[:0].reshape(shape)
