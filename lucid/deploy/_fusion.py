@@ -125,9 +125,9 @@ class _Fuser:
             or layer.operands[_RESIDUAL] is not None
         ):
             return False
-        gamma, beta, mean, variance, eps = (np.asarray(x, np.float64) for x in constants)
+        gamma, beta, mean, variance, floor = (np.asarray(x, np.float64) for x in constants)
         with np.errstate(all="ignore"):
-            scale = gamma / np.sqrt(variance + eps)
+            scale = gamma / np.sqrt(variance + floor)
         if not np.isfinite(scale).all() or not (
             residual is None or self._takes_residual(layer, residual)
         ):

@@ -130,7 +130,8 @@ def _conv(
     side = _winograd_side(weight.shape, out.shape, geometry)
     matrix = weight.form(("filters", side), lambda: _packed_filters(weight, side))
     assert isinstance(matrix, PackedMatrix)
-    layer = PackedLayer(matrix, bias, *activation or (None, 0, 0), side, len(filters))
+    name, a, b = activation or (None, 0, 0)
+    layer = PackedLayer(matrix, bias, name, a, b, side, len(filters))
 
     def convolve(image: Array, residual: Array | None) -> Array:
         return layer.convolve(image, windows_for(image, filters, None, geometry), residual)
@@ -222,7 +223,7 @@ def _recurrent_shapes(
     sizes = _state_sizes(inputs, tuple(weights), mode, directions)
     if len(leading) not in (1, 2 - (batch_sizes is not None)):
         raise ValueError(f"x must be a batch, a sequence or a pack, got shape {(*leading, inputs)}")
-    batch = 1 if len(leading) == 1 else leading[not batch_first]
+    batch: int | None = 1 if len(leading) == 1 else leading[not batch_first]
     if batch_sizes is not None:
         (_,) = _shape("batch_sizes", batch_sizes, Value, np.ndarray)
         # Without an order or a state, only the data know the size of the batch.

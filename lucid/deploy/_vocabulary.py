@@ -169,7 +169,7 @@ _enter("a", _named(unary, "exp expm1 log log2 log1p sin cos tan sinh cosh tanh s
 _enter("a", _named(unary, "arcsin arccos arctan"))
 _enter("a", _named(elementary, "arcsinh arccosh arctanh log10 signbit"))
 _enter("xx", _named(elementary, "hypot"))
-_enter("a", _named(special, "lgamma erfc erfcx erfinv ndtr ndtri log_ndtr"))
+_enter("a", _named(special, "lgamma erfc erfcx erfinv ndtr ndtri log_ndtr logit"))
 _enter("xx", _named(special, "zeta gammainc gammaincc"))
 _enter("a", _named(special, "polygamma"), order=_SIZE)
 _enter("a", _named(special, "bessel_i"), order=_one_of(0, 1), scaled=_FLAG)

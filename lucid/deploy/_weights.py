@@ -72,7 +72,7 @@ def _quantized(name: str, values: Array, row_axes: int, in_products: bool) -> We
         halves = matrix[:, :-1:2] / 2
         halves += matrix[:, 1::2] / 2
         scales = np.maximum(scales, _largest_sizes(halves) / 63.5)
-    integers = matrix / np.maximum(scales, np.finfo(_FLOAT32).tiny)[:, None]
+    integers = matrix / np.maximum(scales, np.finfo(np.float32).tiny)[:, None]
     integers = np.rint(integers, integers).astype(np.int8)
     return Weight(
         integers.reshape(values.shape), scales.reshape(values.shape[:row_axes]), *columns or ()
