@@ -28,7 +28,12 @@ __all__ = [
     "inception_next_tiny",
 ]
 
-_Mixer = Callable[[int], nn.Module]
+_Mixer = Callable[[int], nn.Module] | type[nn.Identity]
+
+
+def _mixer_for(mixer: Callable[..., nn.Module], width: int) -> nn.Module:
+    return mixer() if mixer is nn.Identity else mixer(width)
+
 
 # The first stage's channels, the blocks in each stage, and the length of the band kernels.
 _VARIANTS = {
@@ -64,7 +69,7 @@ class InceptionNeXtBlock(nn.Module):
         super().__init__()
         self._initial_scale = scale
         self.gamma = new_parameter(width) if scale else None
-        self.token_mixer = mixer(width)
+        self.token_mixer = _mixer_for(mixer, width)
         self.norm = nn.BatchNorm2d(width)
         self.mlp = nn.Sequential(
             {

@@ -285,3 +285,8 @@ def test_lucid_dls_convnext_small_fits_a_model_of_its_widths(weightless):
 def test_a_bad_argument_is_named(weightless, build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build()
+
+
+def test_inception_next_builds_with_its_default_mixer():
+    model = lucid.models.InceptionNeXt(3, depths=[1], dims=[8], mlp_ratios=2)
+    assert model(lucid.ones(2, 3, 8, 8)).shape == (2, 3)
