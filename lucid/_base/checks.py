@@ -56,6 +56,7 @@ def check_array(name: str, value: Any) -> np.ndarray[Any, Any]:
 
 def check_int(name: str, value: Any, minimum: int | None = None, maximum: int | None = None) -> int:
     """Return `value` as an int, if it is an integer within the inclusive bounds."""
+    number: int | None
     try:
         if type(value) is int:
             number = value

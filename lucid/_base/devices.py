@@ -126,7 +126,7 @@ def placed(array: Array, device: str | None) -> Array:
     return np.array(array) if device == "cpu" else _backend().to_device(np.asarray(array))
 
 
-def on_host(array: Array) -> Array:
+def on_host(array: "Array | DeviceArray") -> Array:
     """The array itself, or a copy of one on the GPU."""
     return np.array(array) if isinstance(array, DeviceArray) else array
 

@@ -70,7 +70,7 @@ def check_fill(name: str, value: Any, dtype: np.dtype[Any]) -> Any:
         fits = False
     if not fits:
         raise ValueError(f"{name} must be a number that {dtype} can hold, got {value!r}")
-    return value.real if array.dtype.kind == "c" != dtype.kind else value
+    return array.real.item() if array.dtype.kind == "c" != dtype.kind else value
 
 
 def fitted(array: Array, dtype: np.dtype[Any]) -> Array:

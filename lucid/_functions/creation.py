@@ -49,7 +49,8 @@ def _filled_like(a: Operand | ArrayLike, value: Tensor | int, dtype: DTypeLike |
 
 def _fill_value(value: Operand, dtype: DTypeLike | None, floats: bool = False) -> Tensor:
     """The value in the dtype, if it fits."""
-    if type(value) in (int, float) and abs(value) < 1000 and getattr(dtype, "kind", "") == "f":
+    is_small = (type(value) is int or type(value) is float) and abs(value) < 1000
+    if is_small and getattr(dtype, "kind", "") == "f":
         return wrap(np.array(value, dtype))
     if isinstance(value, TracedNumber):
         return wrap(to_array("fill_value", value, dtype, floats))

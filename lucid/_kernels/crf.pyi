@@ -11,6 +11,7 @@ def crf(
     tags: NDArray | None,
     mask: NDArray | None,
     timeline: _Timeline,
+    grad: None = None,
 ) -> NDArray: ...
 @overload
 def crf(

@@ -2,9 +2,11 @@ from collections.abc import Iterable
 from typing import Self
 
 from numpy.typing import DTypeLike, NDArray
+from typing_extensions import disjoint_base
 
 def program_names() -> tuple[list[str], list[str], list[str], list[str]]: ...
 
+@disjoint_base
 class Program:
     def __new__(
         cls,

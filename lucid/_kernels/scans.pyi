@@ -5,7 +5,14 @@ from numpy.typing import NDArray
 _Timeline = tuple[NDArray | None, int, bool]
 
 @overload
-def linear_scan(a: NDArray, b: NDArray, initial: NDArray | None, reverse: bool) -> NDArray: ...
+def linear_scan(
+    a: NDArray,
+    b: NDArray,
+    initial: NDArray | None,
+    reverse: bool,
+    h: None = None,
+    for_a: bool = True,
+) -> NDArray: ...
 @overload
 def linear_scan(
     a: NDArray, b: NDArray, initial: NDArray | None, reverse: bool, h: NDArray, for_a: bool = True

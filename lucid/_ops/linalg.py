@@ -4,6 +4,7 @@ Rules that are not holomorphic return tuples, and so take their own conjugates.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -104,7 +105,7 @@ def cholesky(needs: Needs, a: Array) -> Result:
     lower = np.linalg.cholesky(a)
 
     @quiet
-    def vjp(grads: list[Array]) -> Grads:
+    def vjp(grads: list[Any]) -> Grads:
         half = np.tril(adjoint(lower) @ grads[0])
         middle = (half + adjoint(half) - _embedded(_diagonal(half).real)) / 2
         inverse = np.linalg.inv(lower)

@@ -43,8 +43,8 @@ def _kernel(formula: Any, function: Map | None = None, *, whole: bool = False) -
             return np.asarray(function(*arrays))
 
     # NumPy's loop for powers raises on a negative exponent, which no worker thread may do.
-    is_threaded = whole and isinstance(function, np.ufunc) and function is not np.power
-    for_integers = function if is_threaded else None
+    is_threaded = whole and function is not np.power
+    for_integers = function if is_threaded and isinstance(function, np.ufunc) else None
     kernel = Elementwise(formula, promoted, for_integers)
     return kernel
 

@@ -1,6 +1,7 @@
 """The matrix product, with NumPy's rules for vectors and stacks."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -83,7 +84,9 @@ def product_summed_to(shape: tuple[int, ...], a: Array, b: Array) -> Array:
     return _product(joined(a.mT).mT, joined(b)).reshape(shape)
 
 
-def _of_matrices(needs: Needs, a: Array, b: Array) -> Result:
+def _of_matrices(
+    needs: Needs, a: Array, b: Array
+) -> tuple[Array, Callable[[Array], Grads], tuple[Array | None, ...]]:
     a_shape, b_shape = a.shape, b.shape
     is_plain = a.ndim == b.ndim == 2 or a_shape[:-2] == b_shape[:-2]
     out = _product(a, b) if is_plain else _broadcast_product(a, b)

@@ -17,7 +17,7 @@ _INT64 = np.dtype(np.int64)
 
 def _extreme_place(x: Array, axis: int | None, keepdims: bool, largest: bool) -> Array:
     if x.dtype.kind != "f" or not x.size:
-        return (x.argmax if largest else x.argmin)(axis, keepdims=keepdims)
+        return np.asarray((np.argmax if largest else np.argmin)(x, axis, keepdims=keepdims))
     if axis is None:
         return extremes(contiguous(x).ravel(), 0, largest)[1].reshape((1,) * (x.ndim * keepdims))
     places = extremes(x, axis, largest)[1]
@@ -123,7 +123,11 @@ def unique(x: Array, *, axis: int | None, by_value: bool, inverse: bool) -> tupl
 
 @without_gradient
 def histogram(
-    points: Array, *, bins: tuple[int, ...], bounds: Sequence[Sequence[float]] | None, density: bool
+    points: Array,
+    *,
+    bins: tuple[int, ...],
+    bounds: Sequence[tuple[float, float]] | None,
+    density: bool,
 ) -> tuple[Array, ...]:
     """The counts, then the edges along each axis."""
     values, edges = np.histogramdd(points, bins if len(bins) > 1 else bins[0], bounds, density)

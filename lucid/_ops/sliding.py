@@ -1,5 +1,7 @@
 """Sliding windows along an axis."""
 
+from types import EllipsisType
+
 import numpy as np
 
 from lucid._base.arrays import Array, broadcast_view
@@ -28,6 +30,7 @@ def slide(needs: Needs, x: Array, *, axis: int, size: int, step: int) -> Result:
         target, count = window_view(total, axis, size, step), grad.shape[axis]
         target.flags.writeable = True
         # Neither one window nor `step` neighbouring elements of each hold an element twice.
+        parts: list[tuple[int | slice | EllipsisType, ...]]
         if count * step < size:
             parts = [(*[slice(None)] * axis, window) for window in range(count)]
         else:

@@ -86,7 +86,8 @@ class Indexing(Shapes[TensorT]):
         if not self.ndim:
             positions = index if isinstance(index, Shapes) else wrap(to_array("index", index))
             line = positions if positions.ndim else positions.ravel()
-            return Indexing.gather(self.ravel(), axis, line).reshape(positions.shape)
+            vector: Any = self.ravel()
+            return vector.gather(axis, line).reshape(positions.shape)
         axis, positions = self._positions(axis, index)
         return apply(indexing.gather, self, positions, axis=axis)
 

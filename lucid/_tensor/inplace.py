@@ -12,9 +12,8 @@ from lucid._ops.record import Op
 from lucid._tensor.coercion import as_operand, values_of
 from lucid._tensor.fields import Operand
 from lucid._tensor.indexing import IndexLike, parsed_index
-from lucid._tensor.ranking import TensorT
 from lucid._tensor.reductions import Reductions
-from lucid._tensor.scattering import Scattering
+from lucid._tensor.scattering import Scattering, TensorT
 
 # The methods that have an op which writes straight to the tensor.
 _ONE_PASS: dict[object, Op] = {

@@ -45,7 +45,7 @@ def beside(constant: TensorBase | Array, other: TensorBase) -> Any:
 
     The GPU gets float32 for float64.
     """
-    tensor = constant if isinstance(constant, TensorBase) else wrap(constant)
+    tensor: Any = constant if isinstance(constant, TensorBase) else wrap(constant)
     if not isinstance(other.data, DeviceArray):
         return tensor
     if tensor.data.dtype.char in "dD":

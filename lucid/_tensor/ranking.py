@@ -112,7 +112,7 @@ class Ranking(Reductions[TensorT]):
 
     def _shares(self, q: Operand) -> TensorT:
         is_plain = isinstance(q, float | list | tuple)
-        shares = (
+        shares: Any = (
             q if isinstance(q, TensorBase) else wrap(to_array("q", q, "f8" if is_plain else None))
         )
         values = shares.data

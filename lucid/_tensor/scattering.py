@@ -1,5 +1,7 @@
 """Tensor's methods that combine values at the positions in an index."""
 
+from typing import Any, TypeVar
+
 import numpy as np
 
 from lucid._base.axes import check_axis
@@ -11,9 +13,11 @@ from lucid._ops.record import Op
 from lucid._tensor.coercion import as_operand, to_array
 from lucid._tensor.fields import Operand
 from lucid._tensor.moving import beside
-from lucid._tensor.ranking import Ranking, TensorT
+from lucid._tensor.ranking import Ranking
 
 __all__ = ["Scattering"]
+
+TensorT = TypeVar("TensorT", bound="Scattering[Any]")
 
 _REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
 
@@ -94,21 +98,22 @@ class Scattering(Ranking[TensorT]):
         )
 
     def _tensor(self, name: str, value: Operand) -> TensorT:
-        return value if isinstance(value, TensorBase) else wrap(to_array(name, value))
+        tensor: Any = value if isinstance(value, TensorBase) else wrap(to_array(name, value))
+        return tensor
 
     def _scatter(
         self, op: Op, axis: int, index: Operand, src: Operand, **options: object
     ) -> TensorT:
         values, dtype = as_operand("src", src), self.data.dtype
         if not self.ndim:
-            if isinstance(values, TensorBase) and not values.ndim:
+            if isinstance(values, Scattering) and not values.ndim:
                 values = values.ravel()
             index = self._tensor("index", index)
             index = index if index.ndim else index.ravel()
             return self.ravel()._scatter(op, axis, index, values, **options).reshape(())
         axis, positions = self._positions(axis, index)
         needed = positions.shape
-        if not isinstance(values, TensorBase):
+        if not isinstance(values, Scattering):
             check_fit("src", values, dtype)
             values = beside(to_array("src", values, dtype), self).broadcast_to(needed)
         elif (given := values.shape) != needed:

@@ -17,7 +17,7 @@ def _any_nan(values: Iterable[object]) -> bool:
         value.values if isinstance(value, Sliced | SparseGradient) else value for value in values
     )
     return any(
-        np.isnan(x).any()
+        np.isnan(x).any()  # type: ignore[arg-type]
         for x in arrays
         if isinstance(x, np.ndarray | DeviceArray | np.inexact | float | complex)
     )

@@ -140,7 +140,8 @@ class _Call(Custom):
             if (array := alive()) is not None and not self.are_constant[position]
             if array.dtype.kind in "fc"
         }
-        forward = partial(self._function.forward, *args, **self._kwargs)
+        function: Callable[..., object] = self._function.forward
+        forward = partial(function, *args, **self._kwargs)
         ctx = context_in_graph(node, self._ctx, outputs, forward)
         given = self._filled([None if grad is None else grad.clone() for grad in grads])
         backward = partial(self._function.backward, ctx, *given)

@@ -112,7 +112,7 @@ def operands_of(node: Node) -> list[Any]:
                 kept = placed(np.zeros((), kept.dtype), "gpu")
                 kept = wrap(kept).broadcast_to(edge.shape).data
         is_array = isinstance(kept, np.ndarray | DeviceArray)
-        operands.append(attached(kept, edge) if is_array else kept)
+        operands.append(attached(kept, edge) if is_array else kept)  # type: ignore[arg-type]
     return operands
 
 

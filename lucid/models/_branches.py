@@ -71,7 +71,7 @@ class Builder:
         if isinstance(description, Valid):
             return self._unit(description.width, 3, description.stride, 0)
         if isinstance(description, tuple):
-            return nn.Sequential(*map(self, description))
+            return nn.Sequential(*map(self, description))  # type: ignore[arg-type]
         if isinstance(description, list):
             return Branches(self.side_by_side(description))
         return description()

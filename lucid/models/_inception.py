@@ -108,8 +108,8 @@ _V3_FIRST: Description = [
     Conv(64),
 ]
 _V3_LAST: Description = [
-    ((Conv(448), Conv(384, 3)), [*across(3, 384, 384)]),
-    (Conv(384), [*across(3, 384, 384)]),
+    ((Conv(448), Conv(384, 3)), list[Description](across(3, 384, 384))),
+    (Conv(384), list[Description](across(3, 384, 384))),
     (MAX, Conv(192)),
     Conv(320),
 ]
@@ -144,7 +144,7 @@ class InceptionV3(Inception):
             conv2=stem((Conv(80), Valid(192, 2), Conv(288, 3))),
         )
         build = Builder(stem.channels, bias=True)
-        long = (Conv(192), *across(7, 192, 192), Valid(192, 2))
+        long: Description = (Conv(192), *across(7, 192, 192), Valid(192, 2))
         self._stack(
             incep_3=build((_V3_FIRST,) * 3),
             incep_red1=build([(Conv(64), Conv(96, 3), Valid(96, 2)), Valid(384, 2), HALVE]),
@@ -164,7 +164,9 @@ class InceptionV3(Inception):
 
 
 _V4_STEM: Description = (
-    *(Valid(32, 2), Valid(32), Conv(64, 3)),
+    Valid(32, 2),
+    Valid(32),
+    Conv(64, 3),
     [HALVE, Valid(96, 2)],
     [(Conv(64), Valid(96)), (Conv(64), *across(7, 64, 64), Valid(96))],
     [Valid(192, 2), HALVE],
@@ -183,8 +185,8 @@ _V4_B: Description = [
 ]
 _V4_C: Description = [
     Conv(256),
-    (Conv(384), [*across(3, 256, 256)]),
-    (Conv(384), Conv(448, (3, 1)), Conv(512, (1, 3)), [*across(3, 256, 256)]),
+    (Conv(384), list[Description](across(3, 256, 256))),
+    (Conv(384), Conv(448, (3, 1)), Conv(512, (1, 3)), list[Description](across(3, 256, 256))),
     (AVG, Conv(256)),
 ]
 
@@ -200,7 +202,7 @@ class InceptionV4(Inception):
         super().__init__(num_classes, False, in_channels=in_channels)
         dropout = dropout_layer("dropout_rate", dropout_rate)
         build = Builder(in_channels, bias=False, eps=1e-3)
-        long = (Conv(256), *across(7, 256, 320), Valid(320, 2))
+        long: Description = (Conv(256), *across(7, 256, 320), Valid(320, 2))
         self._stack(
             stem=build(_V4_STEM),
             incep_a=build((_V4_A,) * 4),

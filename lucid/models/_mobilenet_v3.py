@@ -1,6 +1,6 @@
 """MobileNetV3 (Howard et al., 2019), with lucid-dl's gates, whose widths are not rounded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,7 @@ from lucid.nn import functional as F
 
 __all__ = ["MobileNet_V3", "mobilenet_v3_large", "mobilenet_v3_small"]
 
-_COLUMNS = {
+_COLUMNS: dict[str, Callable[..., object]] = {
     "kernel": check_count,
     "expanded channels": check_count,
     "out channels": check_count,
@@ -120,9 +120,9 @@ class MobileNet_V3(StackedClassifier):
     def _translate_state(self, state: State) -> State:
         # By its stated size, lucid-dl's published small model has 4 hidden units in the first gate,
         # where the factory has 8. Units of zeros change nothing.
-        paddings = {
+        paddings: dict[str, tuple[tuple[int, int], ...]] = {
             "fc1.weight": ((0, 4), (0, 0)),
-            "fc1.bias": (0, 4),
+            "fc1.bias": ((0, 4),),
             "fc2.weight": ((0, 0), (0, 4)),
         }
         keys = [f"{_FIRST_GATE}.{name}" for name in paddings]

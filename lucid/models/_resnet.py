@@ -240,7 +240,7 @@ class ResNet(ImageClassifier):
         self.maxpool = nn.MaxPool2d(3, 2, 1)
         stages = []
         for stage, (depth, inner) in enumerate(sizes):
-            outputs, blocks = inner * block.expansion, nn.Sequential()
+            outputs, blocks = inner * block.expansion, nn.Sequential()  # type: ignore[attr-defined]
             for stride in stage_strides(2 if stage else 1, depth):
                 downsample = _projection(width, outputs, stride, avg_down)
                 blocks.append(block(width, inner, stride, downsample, **block_args))

@@ -194,7 +194,7 @@ class Sequential(_ListOfModules):
         return Sequential(dict(items))
 
     def forward(self, input_: Any) -> Any:
-        return run_in_turn(tuple(self._modules.values()), input_)
+        return run_in_turn(tuple(self._modules.values()), input_)  # type: ignore[arg-type]
 
 
 class ModuleList(_ListOfModules):

@@ -84,7 +84,7 @@ def _reaches(tensors: Sequence[Tensor], target: Node) -> bool:
 def _are_equal(old: object, new: object) -> bool:
     if not (isinstance(old, _ARRAYS) and isinstance(new, _ARRAYS)):
         return False
-    return np.array_equal(old, new, equal_nan=True)
+    return np.array_equal(old, new, equal_nan=True)  # type: ignore[arg-type]
 
 
 class _Relay(Custom):

@@ -89,7 +89,7 @@ class _Converter:
         # By the memory that it covers, each array (kept, so that the memory is) and its conversion.
         self._arrays: dict[object, tuple[Array, Array]] = {}
         # Likewise each array on the GPU and its copy on the host, so that ties are seen.
-        self._copies: dict[int, tuple[Array, Array]] = {}
+        self._copies: dict[int, tuple[DeviceArray, Array]] = {}
 
     def _array(self, array: Array, path: _Path) -> Array:
         memory = (

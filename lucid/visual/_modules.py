@@ -1,6 +1,7 @@
 """How data flows through a module."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -184,7 +185,7 @@ def build_module_mermaid_chart(
         )
     else:
         # A named tuple, such as a packed sequence, is one argument.
-        args = inputs if type(inputs) in (tuple, list) else [inputs]
+        args: Any = inputs if type(inputs) in (tuple, list) else [inputs]
         graph = capture_module(module, [_argument(value) for value in args], {})
     drawing = _ModuleChart(module, graph, direction, show_params, show_shapes, collapse_repeats)
     drawing.draw(depth)
