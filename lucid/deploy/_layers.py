@@ -223,7 +223,7 @@ def _recurrent_shapes(
     sizes = _state_sizes(inputs, tuple(weights), mode, directions)
     if len(leading) not in (1, 2 - (batch_sizes is not None)):
         raise ValueError(f"x must be a batch, a sequence or a pack, got shape {(*leading, inputs)}")
-    batch: int | None = 1 if len(leading) == 1 else leading[not batch_first]
+    batch: Any = 1 if len(leading) == 1 else leading[not batch_first]
     if batch_sizes is not None:
         (_,) = _shape("batch_sizes", batch_sizes, Value, np.ndarray)
         # Without an order or a state, only the data know the size of the batch.
