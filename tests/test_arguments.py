@@ -80,6 +80,7 @@ def required_arguments(name, function, root):
         "theta": ones(2, 2, 3),
         "mode": "GRU",
         "module": nn.Linear(2, 2),
+        "cell": nn.RNNCell(2, 2),
         "encoder_layer": nn.TransformerEncoderLayer(2, 2, 2),
         "decoder_layer": nn.TransformerDecoderLayer(2, 2, 2),
         "root": root,

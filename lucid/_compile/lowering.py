@@ -221,7 +221,7 @@ class Lowering(Writer):
                 scores = self.map("select", mask, scores, -math.inf)
         out = self.product(self._along("softmax", scores, len(scores.shape) - 1), v)
         # The op's own rule takes care of a query that sees nothing, and of a NaN in padding.
-        largest = float(np.finfo(self.dtype).max)
+        largest = float(np.finfo(self.dtype.name).max)
         out = self.map("in_range", out, -largest, largest)
         if heads:
             out = out.permuted((0, 2, 1, 3))
