@@ -15,7 +15,7 @@ from tests.models.zoo import MEMBERS
 from tests.signals.families import FAMILIES, Parameters
 from tests.support import noise
 
-IN_CI = {"LeNet", "GPT2", "VAE", "yolo_v2", "fast_rcnn"}
+IN_CI = {"LeNet", "VAE", "fast_rcnn", "Normal", "Categorical", "Gamma", "MultivariateNormal"}
 
 
 def cases(names):
@@ -204,7 +204,7 @@ def test_recurrent_layer_with_a_first_state(name, form, reads):
     assert_agree(*on_both(model, compute), name)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", cases(FAMILIES))
 def test_distribution(name):
     def compute(_, device):
         made = Parameters(lambda x: lucid.tensor(x.astype("float32"), True, device=device))

@@ -18,6 +18,7 @@ from tests.support import as_array, noise
 
 # These methods run the ops of the function of their name.
 METHOD_TWINS = {f"Tensor.{row.name}" for row in EVERY_ROW}
+LONG = ("slopes of", "quantile", "grid_sample", "interpolate", "special.")
 NARROWER = {np.dtype("float64"): np.dtype("float32"), np.dtype("complex128"): np.dtype("complex64")}
 
 
@@ -95,7 +96,7 @@ def calls_for_the_device(row):
     return calls
 
 
-@each_of(EVERY_ROW, lambda row: row.name in METHOD_TWINS or row.name.startswith("slopes of"))
+@each_of(EVERY_ROW, lambda row: row.name in METHOD_TWINS or row.name.startswith(LONG))
 def test_each_op_agrees_with_the_cpu(row):
     for call in calls_for_the_device(row):
         assert_agree(outcome(call, "gpu", False), outcome(call, "cpu", False), call.op.name)

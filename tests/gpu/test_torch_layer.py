@@ -157,7 +157,7 @@ def step(model, optimizer, device):
     return loss
 
 
-@pytest.mark.parametrize("kind", [optim.AdamW, optim.Adagrad])
+@pytest.mark.parametrize("kind", [optim.AdamW, pytest.param(optim.Adagrad, marks=pytest.mark.slow)])
 def test_training_stays_on_the_device_and_state_follows(kind, reads):
     def program(device):
         model = Tagger()
