@@ -52,6 +52,8 @@ def test_a_ratio_beside_the_peers_can_have_a_target():
 
 
 def test_publishing_shows_the_headlines_and_the_rows_that_lose(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib")
+
     def row(name, ours):
         times = [("lucid", ours), ("torch", 2)]
         return [{**entry(x, "a", t), "row": {**RUN[0]["row"], "name": name}} for x, t in times]

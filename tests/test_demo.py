@@ -104,7 +104,8 @@ def test_unusable_text_gets_a_one_line_error(tmp_path, content, reason):
     path = tmp_path / "text.txt"
     if content is not None:
         path.write_bytes(content)
-    with pytest.raises(SystemExit, match=rf"\Aerror: cannot read {path}: .*{reason}.*\Z"):
+    message = rf"\Aerror: cannot read {re.escape(str(path))}: .*{reason}.*\Z"
+    with pytest.raises(SystemExit, match=message):
         demo.main(["--text", str(path)])
 
 

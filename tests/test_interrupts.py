@@ -128,7 +128,7 @@ def steps_of_a_tenth_of_a_second(layer, batch):
             layer(lucid.Tensor(blank(steps, batch, 1)))
         return time.thread_time() - start
 
-    return int(0.1 * 100 / max(min(seconds(100), seconds(100)), 1e-4)) + 1
+    return int(0.1 * 500 / max(min(seconds(500), seconds(500)), 0.005)) + 1
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -4,8 +4,6 @@ import ast
 import importlib
 import pickle
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +14,7 @@ from lucid import models, nn
 from lucid.models import _families
 from tests.models.legacy import legacy_shapes
 from tests.models.zoo import FACTORIES, LOADS, MEMBERS
-from tests.support import assert_close, noise
+from tests.support import assert_close, noise, run_python
 
 
 def legacy_state(name):
@@ -122,7 +120,8 @@ with warnings.catch_warnings(record=True) as caught:
 from lucid.models.imgclf.lenet import lenet_5
 assert len(caught) == 1 and isinstance(lucid.models.utils.get_model("lenet_5"), lucid.nn.ReLU)
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    done = run_python(program)
+    assert done.returncode == 0, done.stderr
 
 
 def test_building_to_load_draws_nothing():

@@ -145,6 +145,7 @@ def test_values_that_change_during_a_save_leave_a_file_that_loads(path, monkeypa
 
 
 @pytest.mark.parametrize("is_supported", [True, False])
+@pytest.mark.posix
 def test_macos_is_asked_to_empty_the_drives_cache(path, monkeypatch, is_supported):
     calls = []
 

@@ -36,7 +36,9 @@ SCRIPT = """
 
 
 def python(*arguments):
-    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    home = Path(lucid.__file__).parent.parent  # So that the child imports the lucid under test.
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=home, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
