@@ -13,6 +13,7 @@ from lucid._base.modes import grad_enabled
 from lucid._engine import wrap as tensor_around
 from lucid.torch._bridge import EMULATORS, wrap
 from lucid.torch._errors import unsupported
+from lucid.torch._fast import FAST_METHODS
 from lucid.torch._tensor import Tensor
 from lucid.torch._types import DTYPES, dtype
 from lucid.torch.utils._pytree import tree_leaves, tree_map
@@ -99,7 +100,10 @@ class _BFloat16(Tensor):
         if name in ("to", "type_as", "bfloat16"):
             last = [x for x in operands if isinstance(x, Tensor)][-1]
             return _cast(
-                Tensor.to if name == "bfloat16" else func, args, kwargs, asked or last.dtype
+                FAST_METHODS["to"] if name == "bfloat16" else func,
+                args,
+                kwargs,
+                asked or last.dtype,
             )
         writes = name.strip("_") in _UPDATES or (name.endswith("_") and not name.endswith("__"))
         if (written := args[0] if writes else kwargs.get("out")) is not None:
@@ -152,7 +156,7 @@ def _made(func: _Call, args: Any, kwargs: Any) -> Any:
     """The result of a call that asks for bfloat16, with no such tensor among its arguments."""
     name = func.__name__
     if name in ("to", "bfloat16"):
-        return _cast(Tensor.float if name == "bfloat16" else func, args, kwargs, _NARROW)
+        return _cast(FAST_METHODS["float"] if name == "bfloat16" else func, args, kwargs, _NARROW)
     if name == "view" and args[0].dtype is DTYPES["uint8"]:
         return _of_bytes(args[0])
     if name not in _FACTORIES and not name.startswith("new_") and not name.endswith("_like"):

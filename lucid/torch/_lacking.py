@@ -35,7 +35,7 @@ _NAMES = {
     "torch._subclasses.fake_tensor": "FakeTensor FakeTensorMode",
     "torch.ao.nn.quantized": "FloatFunctional",
     "torch.ao.quantization": _QUANTIZATION,
-    "torch.autograd.graph": "Node save_on_cpu saved_tensors_hooks",
+    "torch.autograd.graph": "Node",
     "torch.autograd.profiler": "EventList emit_nvtx",
     "torch.cuda": """
         current_stream default_stream device_of get_device_capability get_device_name
@@ -76,7 +76,7 @@ _NAMES = {
     "torch.jit": "freeze optimize_for_inference trace_module",
     "torch.multiprocessing": "spawn start_processes",
     "torch.nested": "as_nested_tensor nested_tensor to_padded_tensor",
-    "torch.nn.parallel": "data_parallel gather parallel_apply replicate scatter",
+    "torch.nn.parallel": "gather parallel_apply replicate scatter",
     "torch.nn.parallel._functions": "Broadcast Gather ReduceAddCoalesced Scatter",
     "torch.nn.parallel.scatter_gather": "gather scatter scatter_kwargs",
     "torch.nn.quantized": "FloatFunctional",

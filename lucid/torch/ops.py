@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lucid.torch._errors import missing_from
-from lucid.torch._fast import FAST_FUNCTIONS
+from lucid.torch._fast import FAST_FUNCTIONS, FAST_METHODS
 from lucid.torch._namespaces import submodule
 from lucid.torch._tensor import Tensor
 
@@ -32,6 +32,6 @@ def _slice(
     return x[(*[slice(None)] * range(x.ndim)[dim], slice(start, end, step))]
 
 
-_FUNCTIONS = FAST_FUNCTIONS | {"slice": _slice, "view": Tensor.view, "expand": Tensor.expand}
+_FUNCTIONS = FAST_FUNCTIONS | {"slice": _slice} | {k: FAST_METHODS[k] for k in ("view", "expand")}
 aten = submodule(__name__, "aten", **{name: _Operator(f) for name, f in _FUNCTIONS.items()})
 __getattr__ = missing_from("torch.ops")

@@ -71,7 +71,7 @@ def assert_close(
             raise AssertionError(f"the shapes differ: {a.shape} and {b.shape}")
         if check_dtype and a.dtype != b.dtype and not isinstance(first, int | float | complex):
             raise AssertionError(f"the dtypes differ: {a.dtype} and {b.dtype}")
-        tolerances = max(map(_default_tolerances, (a, b))) if rtol is None else (rtol, atol)
+        tolerances = max(map(_default_tolerances, (a, b))) if rtol is None else (rtol, atol or 0)
         close = (a == b) | (np.isclose(a, b, *tolerances, equal_nan) if any(tolerances) else False)
         close |= equal_nan & (a != a) & (b != b)
         if not close.all():
