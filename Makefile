@@ -31,7 +31,7 @@ test-arm: build .venv/.extra-test
 
 # Both side by side, on a sample of each test's cases. A few take too long to emulate.
 test-ports-quick: build .venv/.extra-test
-	tools/check_port.sh clang $(BIN)/python $(KERNEL_TESTS) --cases 6 & clang=$$!; \
+	LUCID_BASELINE_ONLY=1 tools/check_port.sh clang $(BIN)/python $(KERNEL_TESTS) --cases 6 & clang=$$!; \
 	tools/check_port.sh arm $(BIN)/python $(KERNEL_TESTS) --cases 2 \
 		-k "not (winograd_channels or across_blocks and odd or sum_over_any_axes)"; arm=$$?; \
 	wait $$clang && exit $$arm
@@ -76,7 +76,7 @@ sanitize: .venv/.extra-test
 	tools/sanitize.sh address $(BIN)/python $(ARGS)
 	LUCID_BASELINE_ONLY=1 tools/sanitize.sh thread $(BIN)/python $(THREAD_TESTS)
 
-sanitize-quick: .venv/.extra-test
+sanitize-quick: build .venv/.extra-test
 	LUCID_BASELINE_ONLY=1 tools/sanitize.sh address $(BIN)/python tests/bindings tests/test_runtime.py
 
 clean:
