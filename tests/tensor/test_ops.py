@@ -112,7 +112,8 @@ NOT_OPS = """
     show_config tensor to_tensor zeros zeros_like empty_cache memory_stats
 """
 NOT_OP_METHODS = """
-    astype backward bool char device double dtype eval float flops half int is_cpu is_gpu is_leaf item long
+    astype backward bool char device double dtype eval float flops half int is_cpu is_gpu
+    is_leaf item long
     ndim numpy register_hook requires_grad requires_grad_ shape short size to tolist zero zero_grad
     __array__ __array_function__ __bool__ __complex__ __contains__ __deepcopy__ __dlpack__
     __dlpack_device__ __float__ __format__ __index__ __init__ __int__ __len__ __reduce__ __repr__
