@@ -9,6 +9,7 @@ ratio of its own, which `also_target` applies to. A peer may be listed once per 
 "torch:fused".
 """
 
+import importlib
 import time
 
 import numpy as np
@@ -43,6 +44,11 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def lib(request):
     return Library(request.param, request.config.getoption("threads"))
+
+
+@pytest.fixture
+def torch(lib):
+    return importlib.import_module("lucid.torch") if lib.is_lucid else lib.module
 
 
 def fingerprint(results):

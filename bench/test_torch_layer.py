@@ -1,7 +1,5 @@
 """One program for both libraries: lucid runs it through `lucid.torch`."""
 
-import importlib
-
 import numpy as np
 import pytest
 
@@ -9,11 +7,6 @@ from bench.library import noise
 from bench.recurrent_cases import SHAPES, lengths_for
 
 FUSED = ["torch", "torch:fused"]
-
-
-@pytest.fixture
-def torch(lib):
-    return importlib.import_module("lucid.torch") if lib.is_lucid else lib.module
 
 
 def filled(torch, model):

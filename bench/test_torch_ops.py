@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bench.library import noise
-from bench.test_torch_layer import FUSED, filled, torch  # noqa: F401
+from bench.test_torch_layer import FUSED, filled
 
 
 def gated(torch, y, w, b):
@@ -37,7 +37,7 @@ ROUNDS = {
 
 @pytest.mark.row("lucid.torch: small ops on 8x8 tensors, forward and backward", target=1)
 @pytest.mark.parametrize("case", ROUNDS)
-def test_chain(torch, measure, case):  # noqa: F811
+def test_chain(torch, measure, case):
     leaves = [torch.tensor(noise(seed, 8, 8) / 4, requires_grad=True) for seed in range(3)]
     leaves[2].data[:, 0] += 1
 
@@ -54,7 +54,7 @@ def test_chain(torch, measure, case):  # noqa: F811
 
 @pytest.mark.row("lucid.torch: small ops on 8x8 tensors, without gradients", target=1)
 @pytest.mark.parametrize("case", ["arithmetic", "gates", "in place"])
-def test_chain_without_gradients(torch, measure, case):  # noqa: F811
+def test_chain_without_gradients(torch, measure, case):
     x, w, b = [torch.tensor(noise(seed, 8, 8) / 4) for seed in range(3)]
 
     def updated(torch, y, w, b):
@@ -77,7 +77,7 @@ def test_chain_without_gradients(torch, measure, case):  # noqa: F811
     peers=FUSED,
 )
 @pytest.mark.parametrize("sizes", [(128, 32), (300, 50)], ids=str)
-def test_second_derivative_step(lib, torch, measure, sizes):  # noqa: F811
+def test_second_derivative_step(lib, torch, measure, sizes):
     nn, (batch, width) = torch.nn, sizes
     layers = nn.Linear(2, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh()
     model = filled(torch, nn.Sequential(*layers, nn.Linear(width, 1)))
