@@ -147,7 +147,8 @@ def sorted_places(cnp.ndarray edges not None, cnp.ndarray values not None, bint 
     values = dense(values, edges.descr, "values")
     if values.ndim != 2 or values.shape[0] != edges.shape[0] or not edges.shape[1]:
         raise ValueError(
-            f"values and edges must have the same rows, got {describe(values)} and {describe(edges)}"
+            f"values and edges must have the same rows, "
+            f"got {describe(values)} and {describe(edges)}"
         )
     cdef cnp.ndarray places = new_array(2, values.shape, INDEX_DTYPE)
     cdef SortedPlaces job = SortedPlaces(
