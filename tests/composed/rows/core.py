@@ -51,7 +51,7 @@ ROWS = [
     row("new tensors", lambda x: (lucid.ones(2), lucid.zeros_like(x)), (2, 3), **CONSTANT),
     row(
         "arange of sizes",
-        lambda x: apply(unary.arange, start=1, stop=2 * len(x), step=2, dtype=x.data.dtype),
+        lambda x: apply(unary.arange, start=1, stop=2 * len(x), step=2, dtype=np.dtype(x.dtype)),
         (3,),
         **CONSTANT,
     ),
