@@ -12,16 +12,18 @@ from lucid._engine import apply
 from lucid._ops import arithmetic, indexing, shapes
 from lucid._ops.matmul import matmul
 from lucid._ops.record import Op
-from lucid.torch._bridge import PLAIN_TENSORS, translated, wrap
+from lucid.torch._bridge import PLAIN_TENSORS, TensorBase, translated, wrap
 from lucid.torch._errors import LUCID_ERRORS
 from lucid.torch._meta import with_meta
 from lucid.torch._ops import FUNCTIONS, METHODS
 from lucid.torch._ops.pointwise import UNARY
+from lucid.torch._ties import is_view_in_pytorch, tie
 from lucid.torch._types import Size
 
 __all__ = ["FAST_FUNCTIONS", "FAST_METHODS", "fast_binary", "fast_matmul", "fast_unary"]
 
 Call = Callable[..., Any]
+_MAY_COPY = ("contiguous", "flatten", "ravel", "reshape", "reshape_as", "view", "view_as")
 _SHAPES = frozenset((tuple, list, Size))
 
 
@@ -77,7 +79,7 @@ def fast_matmul(general: Call) -> Call:
     return call
 
 
-def _reshaping(general: Call, needs_view: bool) -> Call:
+def _reshaping(general: Call, may_copy: bool) -> Call:
     @functools.wraps(general)
     def call(input: Any, *sizes: Any, **options: Any) -> Any:
         if type(input) in PLAIN_TENSORS and sizes and not options:
@@ -87,12 +89,33 @@ def _reshaping(general: Call, needs_view: bool) -> Call:
                 if type(size) is not int or size < -1:
                     break
             else:
-                if not needs_view or x.data.flags.c_contiguous:
+                if x.data.flags.c_contiguous or (may_copy and x._holder.data.flags.c_contiguous):
                     try:
                         return wrap(apply(shapes.reshape, x, shape=shape))
                     except LUCID_ERRORS:
                         pass
         return general(input, *sizes, **options)
+
+    return call
+
+
+def _tying(general: Call) -> Call:
+    """`general`, for a function that may copy a tensor where PyTorch's shares its memory."""
+    name = general.__name__
+
+    @functools.wraps(general)
+    def call(*args: Any, **options: Any) -> Any:
+        out, input = general(*args, **options), args[0] if args else options.get("input")
+        if out is input or not isinstance(input, TensorBase) or not isinstance(out, TensorBase):
+            return out
+        x, result = input._lucid, out._lucid
+        if result._holder is x._holder or x.is_gpu() or not x.data.size:
+            return out
+        shape = None if name in ("contiguous", "ravel") else result.data.shape
+        is_view = name.startswith("view") and result.data.dtype == x.data.dtype
+        if result.data.flags.c_contiguous and (is_view or is_view_in_pytorch(x, shape)):
+            tie(input, out)
+        return out
 
     return call
 
@@ -141,13 +164,14 @@ def _indexing(general: Call) -> Call:
 
 def _shortened(table: dict[str, Call]) -> dict[str, Call]:
     general = {name: translated(rule, name) for name, rule in table.items()}
+    general |= {name: _tying(general[name]) for name in _MAY_COPY if name in table}
     short = {name: fast_unary(op, general[name]) for name, op in UNARY.items()}
     short["matmul"] = fast_matmul(general["matmul"])
-    short["reshape"] = _reshaping(general["reshape"], False)
+    short["reshape"] = _reshaping(general["reshape"], True)
     short["sum"] = _reducing(general["sum"], Tensor.sum)
     short["mean"] = _reducing(general["mean"], Tensor.mean)
     if table is METHODS:
-        short["view"] = _reshaping(general["view"], True)
+        short["view"] = _reshaping(general["view"], False)
         short["__getitem__"] = _indexing(general["__getitem__"])
     return with_meta(general | short)
 

@@ -15,12 +15,14 @@ from lucid._engine import apply, attached, outside_ops, wrap
 from lucid._ops import aliasing, unary
 from lucid._tensor.moving import moved
 from lucid.torch._errors import unsupported
+from lucid.torch._ties import ANCHORED, FOLLOWERS, TIES, untie
 
 __all__ = [
     "address_of",
     "anchored",
     "as_gradient_of",
     "assign",
+    "begin_write",
     "can_cast",
     "converted",
     "detached",
@@ -38,10 +40,8 @@ _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 _NUMBERS = (int, float, complex)
 
 
-# A recorded write gives a lucid tensor new memory, where PyTorch's keeps its own. These attributes
-# of a base name what else is in that memory, outside its graph.
-_FOLLOWERS, _ANCHORED, _GRAD_OF = "_followers", "_is_anchored", "_is_gradient_of"
-_PART_OF = "_is_part_of"
+# Like `FOLLOWERS` and `ANCHORED`, these attributes of a base name what else is in its memory.
+_GRAD_OF, _PART_OF = "_is_gradient_of", "_is_part_of"
 
 
 class _Weak(list[ref[Any]]):
@@ -65,16 +65,16 @@ def converted(x: Tensor, dtype: np.dtype[Any], device: str | None) -> Tensor:
 
 def anchored(x: Tensor) -> Tensor:
     """Make recorded writes to `x` reach its present memory, which something else reads."""
-    vars(x._holder)[_ANCHORED] = True
+    vars(x._holder)[ANCHORED] = True
     return x
 
 
 def _following(x: Tensor, twin: Tensor) -> Tensor:
     """Tie a tensor in the memory of `x` to it. A view would keep the whole graph alive."""
-    vars(twin)[_ANCHORED] = True
+    vars(twin)[ANCHORED] = True
     holder = x._holder
     if not holder.is_leaf:
-        followers = vars(holder).setdefault(_FOLLOWERS, _Weak())
+        followers = vars(holder).setdefault(FOLLOWERS, _Weak())
         if (count := len(followers)) > 3 and not count & (count - 1):
             followers[:] = [each for each in followers if each() is not None]
         followers.append(ref(twin))
@@ -121,19 +121,27 @@ def as_gradient_of(owner: Tensor, grad: Tensor) -> Tensor:
     return anchored(grad)
 
 
+def begin_write(x: Tensor, value: object) -> bool:
+    """Refuse a write that cannot be made, and return whether it is recorded."""
+    records = x._check_write(value)
+    if TIES:
+        untie(x)
+    return records
+
+
 def _recorded(x: Tensor, write: Callable[[], None]) -> None:
     """Make a recorded write, and keep together what shared the memory."""
     holder: Any = x._holder
     notes, old = vars(holder), holder.data
     if _PART_OF in notes and any(each() is not None for each in notes[_PART_OF]):
         unsupported("a write with a gradient through real, imag, view_as_real or view_as_complex")
-    others = [twin for each in notes.get(_FOLLOWERS, ()) if (twin := each()) is not None]
-    if not others and _ANCHORED not in notes:
+    others = [twin for each in notes.get(FOLLOWERS, ()) if (twin := each()) is not None]
+    if not others and ANCHORED not in notes:
         return write()
     holder[...]  # Once it has had a view, a tensor keeps its strides.
     holder._pinned()
     write()
-    if _ANCHORED in notes:
+    if ANCHORED in notes:
         apply(aliasing.write, wrap(old), attached(holder.data, None))
         return holder._become(attached(old, holder._node), False)
     if isinstance(old, DeviceArray):
@@ -164,7 +172,7 @@ def overwrite(x: Tensor, result: Tensor) -> Tensor:
         if not can_cast(new.dtype, old.dtype):
             raise RuntimeError(f"an in-place result must fit dtype {old.dtype}, got {new.dtype}")
         result = result.astype(old.dtype)
-    if x._check_write(result):
+    if begin_write(x, result):
         _recorded(x, lambda: x._record(result, is_private=False))
     else:
         apply(aliasing.write, x, result)
@@ -183,7 +191,7 @@ def assign(x: Tensor, index: Any, value: Tensor | complex) -> Tensor:
     else:
         fits = dtype.kind == "f" and not isinstance(value, complex)
         value = int(value.real) if dtype.kind in "iu" else value
-    if x._check_write(value):
+    if begin_write(x, value):
         _recorded(x, lambda: x.__setitem__(index, value))
     elif fits and index is ...:
         apply(aliasing.write, x, value)
@@ -198,7 +206,7 @@ def in_place(rule: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(rule)
     def write(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         # The gradient may read the old values, which an anchored tensor is about to lose.
-        source = input.clone() if grad_enabled() and _ANCHORED in vars(input._holder) else input
+        source = input.clone() if grad_enabled() and ANCHORED in vars(input._holder) else input
         return overwrite(input, rule(source, *args, **kwargs))
 
     return write
@@ -218,7 +226,7 @@ def replace_data(x: Tensor, array: Array) -> None:
     """`x.data = array`, for any shape and dtype."""
     old, x.data = x.data, array
     notes = vars(x)
-    notes.pop(_FOLLOWERS, None)
+    notes.pop(FOLLOWERS, None)
     for each in notes.get(_GRAD_OF, ()):
         if (owner := each()) is not None and owner.grad is old:
             owner.grad = array

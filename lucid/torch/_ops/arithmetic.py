@@ -16,7 +16,7 @@ from lucid._ops.record import Op
 from lucid._tensor import as_operand
 from lucid.torch._ops.table import METHODS, Number, Operand, both, function, method
 from lucid.torch._types import DType
-from lucid.torch._writes import in_place
+from lucid.torch._writes import begin_write, in_place
 
 _PLAIN = frozenset((Tensor, int, float, bool))
 _OPERANDS = (Tensor, int, float, complex, np.ndarray, np.generic)
@@ -174,7 +174,7 @@ def _updating(names: str, op: Op, rule: Callable[..., Tensor]) -> None:
     def update(input: Tensor, other: Operand, *old_form: Operand, **options: Any) -> Tensor:
         if takes_alpha and (options or old_form):
             other, old_form = _scaled(input, other, old_form, options.pop("alpha", 1)), ()
-        if options or old_form or input._check_write(other) or input.data.dtype.kind != "f":
+        if options or old_form or input.data.dtype.kind != "f" or begin_write(input, other):
             return general(input, other, *old_form, **options)
         apply(one_pass, input, operand(other))
         return input

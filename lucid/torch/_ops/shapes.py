@@ -27,6 +27,7 @@ from lucid.torch import _types as types
 from lucid.torch._errors import refuse, unsupported
 from lucid.torch._ops.creation import clone, contiguous, in_usual_order, number, shape_from
 from lucid.torch._ops.table import Dims, axis_of, both, function, method
+from lucid.torch._ties import has_aliases
 from lucid.torch._writes import address_of, anchored, in_memory_of, read_only
 
 Tensors = Sequence[Tensor]
@@ -55,6 +56,8 @@ def view(input: Tensor, *sizes: Any, size: Sizes | None = None, dtype: Any = Non
     base = input._holder
     if base.ndim <= 2 and base.data.flags.c_contiguous:
         raise RuntimeError(f"strides {stride(input)} allow no view as {out.shape}; use reshape")
+    if not input.is_gpu() and has_aliases(input):
+        return out
     if not input._is_shared and array.flags.writeable and not input.is_leaf:
         input.data = out.data.reshape(array.shape)
         return input.reshape(out.shape)
