@@ -13,6 +13,7 @@ from lucid import Tensor
 from lucid._engine import apply
 from lucid._ops import spectra
 from lucid.torch._errors import LinAlgError, refuse, unsupported
+from lucid.torch._ops.cholesky_gradients import ComplexFactor, Solution, substituted
 from lucid.torch._ops.creation import number
 from lucid.torch._ops.norms import Order, matrix_norm
 from lucid.torch._ops.products import adjoint, check_dtypes
@@ -96,9 +97,11 @@ def triangular_solve(
 
 @linalg()
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
-    if upper:
-        return adjoint(cholesky(adjoint(A)))
-    return L.cholesky(matrices(A))
+    if matrices(A).data.dtype.kind == "c":
+        lower = ComplexFactor.apply(A, upper=upper)
+    else:
+        lower = L.cholesky(A.mT if upper else A)
+    return adjoint(lower) if upper else lower
 
 
 @both("cholesky")
@@ -106,19 +109,11 @@ def old_cholesky(input: Tensor, upper: bool = False) -> Tensor:
     return cholesky(input, upper=upper)
 
 
-def _substituted(A: Tensor, B: Tensor, upper: bool) -> Tensor:
-    """`solve_triangular`, with a gradient for the triangle that is not read too, as in PyTorch."""
-    x = solve_triangular(A, B, upper=upper)
-    if not (A.requires_grad and lucid.grad_enabled()):
-        return x
-    unread = A.tril(-1) if upper else A.triu(1)
-    return solve_triangular(A, B - (unread - unread.detach()) @ x, upper=upper)
-
-
 @both()
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     lower = adjoint(input2) if upper else input2
-    return _substituted(adjoint(lower), _substituted(lower, input, False), True)
+    is_recorded = matrices(lower).requires_grad and lucid.grad_enabled()
+    return Solution.apply(input, lower) if is_recorded else substituted(input, lower)
 
 
 @both()
