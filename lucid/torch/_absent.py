@@ -1,6 +1,7 @@
 """Modules for what is not here, with the names that programs import or ask on any machine."""
 
 import contextlib
+import enum
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,6 +27,12 @@ def record_function(name: str, args: str | None = None) -> Iterator[None]:
 def current_accelerator(check_available: bool = False) -> device | None:
     """Return the device "mps" if it is available, or else None."""
     return device("mps") if is_available() else None
+
+
+class ProfilerActivity(enum.Enum):
+    """What programs ask `profile` for, which then refuses."""
+
+    CPU, XPU, MTIA, CUDA, HPU, PrivateUse1 = range(6)
 
 
 class OutOfMemoryError(RuntimeError):
@@ -66,8 +73,9 @@ _MODULES: dict[str, tuple[dict[str, Any], str]] = {
     "fx": ({"wrap": decorator}, "Graph GraphModule Node Proxy Tracer symbolic_trace"),
     "onnx": ({"is_in_onnx_export": _no}, "export"),
     "profiler": (
-        {"record_function": record_function, "kineto_available": _no},
-        "ProfilerActivity profile",
+        {"record_function": record_function, "kineto_available": _no}
+        | {"ProfilerActivity": ProfilerActivity},
+        "profile",
     ),
     "_C": (
         dict.fromkeys(("_log_api_usage_once", "_get_tracing_state"), _nothing)

@@ -4,6 +4,7 @@ import builtins
 import typing
 from collections.abc import Callable
 from contextlib import nullcontext
+from types import FunctionType
 from typing import Any, Final, TypeVar
 
 from lucid.torch._errors import missing_from
@@ -41,14 +42,22 @@ _overload = _overload_method = decorator
 optimized_execution = nullcontext
 
 
+def _unsavable(obj: _T) -> _T:
+    """Give a function a `save` that refuses. A module's `__getattr__` does that by itself."""
+    if type(obj) is FunctionType:
+        for name, refusal in placeholders("torch.jit.ScriptFunction", "save").items():
+            vars(obj).setdefault(name, refusal)
+    return obj
+
+
 def script(obj: _T, *args: object, **options: object) -> _T:
     """Return the function, class or module itself."""
-    return obj
+    return _unsavable(obj)
 
 
 def trace(func: _T, *args: object, **options: object) -> _T:
     """Return the function or module itself, which goes on following its branches."""
-    return func
+    return _unsavable(func)
 
 
 def unused(fn: _T) -> _T:

@@ -138,3 +138,14 @@ def test_assert_close():
     for other in (x + 1e-4, x.double(), x[:1], x * torch.nan):
         with pytest.raises(AssertionError):
             close(x, other)
+
+
+@pytest.mark.parametrize("model", [nn.Linear(2, 2), lambda x: x + 1], ids=["module", "function"])
+def test_saving_what_was_traced_is_refused(model, tmp_path):
+    with pytest.raises(NotImplementedError, match="save"):
+        torch.jit.trace(model, torch.ones(2)).save(tmp_path / "model.pt")
+
+
+def test_the_profiler_is_refused_with_its_usual_arguments():
+    with pytest.raises(NotImplementedError, match=r"profiler\.profile"):
+        torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])

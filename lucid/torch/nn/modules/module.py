@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from lucid import no_grad
 from lucid.torch import _types as types
-from lucid.torch._errors import unsupported
+from lucid.torch._errors import UnsupportedName, unsupported
 from lucid.torch._hooks import RemovableHandle
 from lucid.torch._meta import means_meta, requested_device
 from lucid.torch._tensor import Tensor
@@ -40,6 +40,7 @@ __all__ = [
 ]
 
 _EXTRA_STATE_KEY_SUFFIX = EXTRA_STATE
+_OF_TORCHSCRIPT = ("save", "save_to_buffer", "code", "graph", "inlined_graph")
 _STORES = ("_parameters", "_buffers", "_modules")
 _registration_hooks: dict[str, Hooks] = {store: OrderedDict() for store in _STORES}
 
@@ -172,6 +173,11 @@ class Module(Stateful):
         for store in _STORES:
             if store in own and name in (members := own[store]):
                 return members[name]
+        if name in _OF_TORCHSCRIPT:  # Scripting and tracing return the module itself.
+            raise UnsupportedName(
+                f"{type(self).__name__!r} object has no attribute {name!r}: that of a scripted or "
+                "traced module is not supported by lucid.torch"
+            )
         raise AttributeError(
             f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self
         )
