@@ -20,6 +20,7 @@ from lucid.torch._writes import write_out
 __all__ = [
     "EMULATORS",
     "PLAIN_TENSORS",
+    "PUBLIC_FORMS",
     "Tensor",
     "TensorBase",
     "define_tensor",
@@ -58,6 +59,8 @@ PLAIN_TENSORS: set[type] = set()
 overriding = ContextVar("overriding", default=True)
 # For a dtype that NumPy lacks: what computes `(function, args, kwargs)` that asks for it.
 EMULATORS: dict[object, Callable[..., Any]] = {}
+# A `__torch_function__` looks a function up as programs name it, which may be its short way.
+PUBLIC_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 _LEAVES = frozenset((int, float, bool, str, slice, NoneType, EllipsisType, Size, dtype, device))
 # These take the dtype of a NumPy scalar. To all other functions it is a Python number.
@@ -166,6 +169,7 @@ def overridden(
     function: Callable[..., Any], overriders: list[Any], args: object, kwargs: object
 ) -> Any:
     """Offer a call to the `__torch_function__` of each of the objects' types."""
+    function = PUBLIC_FORMS.get(function, function)
     by_type: dict[type, Any] = {}
     for each in overriders:
         by_type.setdefault(type(each), each)

@@ -12,8 +12,9 @@ from lucid._engine import apply
 from lucid._ops import arithmetic, indexing, shapes
 from lucid._ops.matmul import matmul
 from lucid._ops.record import Op
-from lucid.torch._bridge import PLAIN_TENSORS, TensorBase, translated, wrap
+from lucid.torch._bridge import PLAIN_TENSORS, PUBLIC_FORMS, TensorBase, translated, wrap
 from lucid.torch._errors import LUCID_ERRORS
+from lucid.torch._fast_writes import fast_writes
 from lucid.torch._meta import with_meta
 from lucid.torch._ops import FUNCTIONS, METHODS
 from lucid.torch._ops.pointwise import UNARY
@@ -24,6 +25,7 @@ __all__ = ["FAST_FUNCTIONS", "FAST_METHODS", "fast_binary", "fast_matmul", "fast
 
 Call = Callable[..., Any]
 _MAY_COPY = ("contiguous", "flatten", "ravel", "reshape", "reshape_as", "view", "view_as")
+_SLOT = vars(TensorBase)["_lucid"]
 _SHAPES = frozenset((tuple, list, Size))
 
 
@@ -99,6 +101,11 @@ def _reshaping(general: Call, may_copy: bool) -> Call:
     return call
 
 
+def _has_own_values(x: object) -> bool:
+    """Whether this is a tensor, and not of a kind that hides `_lucid`, as bfloat16 does."""
+    return getattr(type(x), "_lucid", None) is _SLOT
+
+
 def _tying(general: Call) -> Call:
     """`general`, for a function that may copy a tensor where PyTorch's shares its memory."""
     name = general.__name__
@@ -106,7 +113,7 @@ def _tying(general: Call) -> Call:
     @functools.wraps(general)
     def call(*args: Any, **options: Any) -> Any:
         out, input = general(*args, **options), args[0] if args else options.get("input")
-        if out is input or not isinstance(input, TensorBase) or not isinstance(out, TensorBase):
+        if out is input or not (_has_own_values(input) and _has_own_values(out)):
             return out
         x, result = input._lucid, out._lucid
         if result._holder is x._holder or x.is_gpu() or not x.data.size:
@@ -142,6 +149,8 @@ def _indexing(general: Call) -> Call:
     def call(self: Any, index: Any) -> Any:
         if type(self) not in PLAIN_TENSORS:
             return general(self, index)
+        if type(index) is int:
+            return wrap(apply(indexing.getitem, self._lucid, index=(index, ...)))
         parts = index if type(index) is tuple else (index,)
         tail: tuple[Any, ...] = (...,)
         for part in parts:
@@ -164,6 +173,7 @@ def _indexing(general: Call) -> Call:
 
 def _shortened(table: dict[str, Call]) -> dict[str, Call]:
     general = {name: translated(rule, name) for name, rule in table.items()}
+    inner = dict(general)
     general |= {name: _tying(general[name]) for name in _MAY_COPY if name in table}
     short = {name: fast_unary(op, general[name]) for name, op in UNARY.items()}
     short["matmul"] = fast_matmul(general["matmul"])
@@ -173,6 +183,10 @@ def _shortened(table: dict[str, Call]) -> dict[str, Call]:
     if table is METHODS:
         short["view"] = _reshaping(general["view"], False)
         short["__getitem__"] = _indexing(general["__getitem__"])
+        short |= fast_writes(general)
+    for name, outer in (general | short).items():
+        if outer is not inner[name]:
+            PUBLIC_FORMS[inner[name]] = outer
     return with_meta(general | short)
 
 

@@ -19,7 +19,16 @@ from lucid._base.arrays import Array
 from lucid._kernels import owner_of
 from lucid.torch._errors import unsupported
 
-__all__ = ["ANCHORED", "FOLLOWERS", "TIES", "has_aliases", "is_view_in_pytorch", "tie", "untie"]
+__all__ = [
+    "ANCHORED",
+    "FOLLOWERS",
+    "TIES",
+    "has_aliases",
+    "is_tied",
+    "is_view_in_pytorch",
+    "tie",
+    "untie",
+]
 
 # A recorded write gives a lucid tensor new memory, where PyTorch's keeps its own. These attributes
 # of a base name what else is in that memory, outside its graph.
@@ -53,9 +62,14 @@ def _is_aliased(notes: dict[str, Any]) -> bool:
     return ANCHORED in notes or any(each() is not None for each in notes.get(FOLLOWERS, ()))
 
 
+def is_tied(array: Array) -> bool:
+    """Whether a write to the array must `untie` first."""
+    return id(_memory_of(array)) in TIES
+
+
 def has_aliases(x: Tensor) -> bool:
     """Whether anything but its views must see a write to `x`."""
-    return _is_aliased(vars(x._holder)) or id(_memory_of(x.data)) in TIES
+    return _is_aliased(vars(x._holder)) or is_tied(x.data)
 
 
 def is_view_in_pytorch(x: Tensor, shape: Collection[int] | None) -> bool:

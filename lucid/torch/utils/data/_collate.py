@@ -27,7 +27,8 @@ def _check_shapes(batch: Sequence[Any]) -> None:
 
 def _tensors(batch: Sequence[Tensor], *, collate_fn_map: object = None) -> Tensor:
     tensors = [sample._lucid for sample in batch]
-    _check_shapes(tensors)
+    if len({each.shape for each in tensors}) > 1:
+        _check_shapes(tensors)
     return wrap(lucid.stack(tensors))
 
 
