@@ -112,7 +112,8 @@ def _tying(general: Call) -> Call:
 
     @functools.wraps(general)
     def call(*args: Any, **options: Any) -> Any:
-        out, input = general(*args, **options), args[0] if args else options.get("input")
+        out = general(*args, **options)
+        input: Any = args[0] if args else options.get("input")
         if out is input or not (_has_own_values(input) and _has_own_values(out)):
             return out
         x, result = input._lucid, out._lucid

@@ -147,7 +147,8 @@ def untie(x: Tensor) -> None:
     array = x.data
     if not isinstance(array, np.ndarray) or (key := id(_memory_of(array))) not in TIES:
         return
-    group, missing = TIES[key], {}
+    group = TIES[key]
+    missing: dict[int, Any] = {}
     for side in group:
         if side.key == key or side.memory() is None:
             continue
@@ -159,10 +160,11 @@ def untie(x: Tensor) -> None:
         if is_alive:
             missing[id(wrapper)] = wrapper
     for wrapper in missing.values():
-        former: Any = object.__new__(type(wrapper))
+        kind: type = type(wrapper)
+        former: Any = object.__new__(kind)
         former._lucid = wrapper._lucid
         vars(wrapper)["_former"] = former
-        wrapper.__class__ = _outdated(type(wrapper))
+        wrapper.__class__ = _outdated(kind)
     for side in group:
         if TIES.get(side.key) is group:
             del TIES[side.key]

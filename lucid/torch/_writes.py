@@ -146,7 +146,7 @@ def _recorded(x: Tensor, write: Callable[[], None]) -> None:
         return holder._become(attached(old, holder._node), False)
     if isinstance(old, DeviceArray):
         for twin in others:
-            if getattr(twin.data, "root", None) is old.root:  # type: ignore[attr-defined]
+            if getattr(twin.data, "root", None) is old.root:
                 twin.data = old.window_to(twin.data).view_of(holder._pinned())
         return None
     low, high = np.lib.array_utils.byte_bounds(old)
