@@ -22,8 +22,10 @@ from lucid.torch._errors import unsupported
 __all__ = [
     "ANCHORED",
     "FOLLOWERS",
+    "GIVEN_LAYOUT",
     "TIES",
     "has_aliases",
+    "has_given_layout",
     "is_tied",
     "is_view_in_pytorch",
     "tie",
@@ -33,7 +35,8 @@ __all__ = [
 # A recorded write gives a lucid tensor new memory, where PyTorch's keeps its own. These attributes
 # of a base name what else is in that memory, outside its graph.
 FOLLOWERS, ANCHORED = "_followers", "_is_anchored"
-_COPY = "a reshaped or contiguous copy of a channels-last tensor, such as a convolution's result,"
+GIVEN_LAYOUT = "_has_given_layout"
+_COPY = "a reshaped or contiguous copy of a permuted result, such as a convolution's,"
 _DESCRIPTIONS = ("shape", "ndim", "dtype", "device", "requires_grad", "size", "dim", "numel")
 
 
@@ -72,10 +75,16 @@ def has_aliases(x: Tensor) -> bool:
     return _is_aliased(vars(x._holder)) or is_tied(x.data)
 
 
+def has_given_layout(x: Tensor) -> bool:
+    """Whether the order of `x` in memory is surely the program's choice, and not lucid's."""
+    holder = x._holder
+    return holder.data.flags.c_contiguous or GIVEN_LAYOUT in vars(holder)
+
+
 def is_view_in_pytorch(x: Tensor, shape: Collection[int] | None) -> bool:
     """Whether `x` could be viewed as `shape`, or for None be contiguous, if its base were so."""
     base, array = x._holder.data, x.data
-    if base.ndim < 3 or base.strides[1] != base.itemsize or base.flags.c_contiguous:
+    if base.ndim < 3 or has_given_layout(x):
         return False
     if array is base:
         return True

@@ -15,7 +15,7 @@ from lucid._engine import apply, attached, outside_ops, wrap
 from lucid._ops import aliasing, unary
 from lucid._tensor.moving import moved
 from lucid.torch._errors import unsupported
-from lucid.torch._ties import ANCHORED, FOLLOWERS, TIES, untie
+from lucid.torch._ties import ANCHORED, FOLLOWERS, GIVEN_LAYOUT, TIES, has_given_layout, untie
 
 __all__ = [
     "address_of",
@@ -23,6 +23,7 @@ __all__ = [
     "as_gradient_of",
     "assign",
     "begin_write",
+    "borrowed",
     "can_cast",
     "converted",
     "detached",
@@ -69,9 +70,17 @@ def anchored(x: Tensor) -> Tensor:
     return x
 
 
+def borrowed(x: Tensor) -> Tensor:
+    """`anchored`, for memory that comes from outside, whose layout PyTorch would keep too."""
+    vars(x._holder)[GIVEN_LAYOUT] = True
+    return anchored(x)
+
+
 def _following(x: Tensor, twin: Tensor) -> Tensor:
     """Tie a tensor in the memory of `x` to it. A view would keep the whole graph alive."""
     vars(twin)[ANCHORED] = True
+    if twin.ndim > 2 and has_given_layout(x):
+        vars(twin)[GIVEN_LAYOUT] = True
     holder = x._holder
     if not holder.is_leaf:
         followers = vars(holder).setdefault(FOLLOWERS, _Weak())

@@ -22,6 +22,8 @@ F.batch_norm(x * w.sum(), None, None, training=True) + 1
 F.group_norm(F.conv2d(x, w), 2)
 F.instance_norm(F.conv2d(x, w))
 F.interpolate(F.conv2d(x, w), scale_factor=2)
+F.conv2d(x, w)[0, :2] * 2
+F.scaled_dot_product_attention(x, x, x * w[0, 0, 0]) + 1
 """.strip().splitlines()
 RESHAPES = (
     """
@@ -83,6 +85,14 @@ def test_no_write_is_lost(written, read, grad):
 def test_a_write_works_if_the_other_tensor_is_not_read(maker, rest):
     check(f"y = {maker}; {rest}; out = f")
     check(f"y = {maker}; {rest}; out = t.autograd.grad((f * f.cos()).sum(), w)[0] / 100", True)
+
+
+@pytest.mark.parametrize(
+    "maker",
+    ["x.transpose(1, 3).detach()", "x.mT.data", "t.from_numpy(x.numpy().transpose(0, 3, 1, 2))"],
+)
+def test_a_layout_that_the_program_gave_is_copied_as_in_pytorch(maker):
+    check(f"y = {maker}; f = y.contiguous(); f.mul_(2); out = f + y")
 
 
 def test_a_refused_write_changes_nothing_and_ties_end_with_their_tensors():

@@ -19,7 +19,7 @@ from lucid.torch import _types as types
 from lucid.torch._errors import refuse, unsupported
 from lucid.torch._ops.table import Number, Operand, both, function, method
 from lucid.torch._types import CONSTANTS, DType, check_device, dtype_of, to_numpy_dtype
-from lucid.torch._writes import address_of, anchored, assign, can_cast, converted, detached
+from lucid.torch._writes import address_of, assign, borrowed, can_cast, converted, detached
 from lucid.torch.storage import UntypedStorage
 
 INT64 = np.dtype(np.int64)
@@ -234,7 +234,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
     if not isinstance(ndarray, np.ndarray) or ndarray.dtype.kind not in "biufc":
         found = getattr(ndarray, "dtype", type(ndarray).__name__)
         raise TypeError(f"from_numpy needs a NumPy array of numbers, got {found}")
-    return anchored(Tensor(ndarray.view()))
+    return borrowed(Tensor(ndarray.view()))
 
 
 @function()
