@@ -12,8 +12,10 @@ shift
 here=$PWD/build/ports/windows
 root=$here/python
 mingw=/usr/x86_64-w64-mingw32
+# Wine links to / from here, and only a dot keeps setuptools from searching a folder for packages.
+export WINEPREFIX=$here/.wine
 # NumPy needs Microsoft's C library, which conda-forge's Python brings.
-export WINEPREFIX=$here/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n;mscoree,mshtml="
+export WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n;mscoree,mshtml="
 
 install() {
     "$python" -m pip install --quiet --upgrade --target "$root/Lib/site-packages" \
