@@ -142,7 +142,8 @@ INLINE void convolve_lanes(const Job *job, Batch batch, int height, const PixelS
             vec weight = vec_load(filters + tap->slot);
             ptrdiff_t offset = tap->offset + channel;
             UNROLLED for (int i = 0; i < height; i++) {
-                sums[i] += weight * vec_load_part(set->sources[i] + offset, lanes);
+                sums[i] =
+                    vec_accumulate(sums[i], weight, vec_load_part(set->sources[i] + offset, lanes));
             }
         }
         if (round == 0)
