@@ -3,7 +3,7 @@
     python -m tools.torch_coverage                        # every operator, in float32
     python -m tools.torch_coverage 'nn.functional.*pool*' sum --dtype float64 int64
     python -m tools.torch_coverage --form method in-place errors
-    python -m tools.torch_coverage --table                # the manual's table
+    python -m tools.torch_coverage --table                # a table in Markdown
 
 An operator is "same" if every sample gives PyTorch's shapes, dtypes, values, gradients and views,
 and "refused" if the others raise NotImplementedError. "failed" means another exception, and "wrong"
