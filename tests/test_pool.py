@@ -17,7 +17,9 @@ from tests.support import assert_close, noise, on_each_thread_count, run_python
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 on_two_cores = pytest.mark.skipif(
-    _kernels.count_usable_cores() < 2 or not Path("/proc/self/schedstat").exists(),
+    sys.platform != "linux"
+    or _kernels.count_usable_cores() < 2
+    or not Path("/proc/self/schedstat").exists(),
     reason="needs two cores and the scheduler's statistics",
 )
 
@@ -231,6 +233,7 @@ V1_GROUPS = "3:cpuset:/other\n2:cpu,cpuacct:{}\n0::/"
         ("nonsense - cgroup2 ", "nonsense", {}, None),
     ],
 )
+@on_linux
 def test_quota_is_the_least_from_the_own_group_upwards(tmp_path, mounts, groups, quotas, cores):
     (tmp_path / "proc/self").mkdir(parents=True)
     (tmp_path / "proc/self/mountinfo").write_text(f"{CPUSET}\n{mounts}\n")

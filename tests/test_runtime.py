@@ -213,6 +213,6 @@ def test_impossible_allocation_is_a_memory_error():
 
 
 def test_unbuilt_checkout_says_how_to_build(tmp_path):
-    ignored = shutil.ignore_patterns("*.so", "__pycache__")
+    ignored = shutil.ignore_patterns("*.so", "*.pyd", "__pycache__")
     shutil.copytree(Path(lucid.__file__).parent, tmp_path / "lucid", ignore=ignored)
     assert "run `make build`" in run_python("import lucid", PYTHONPATH=str(tmp_path)).stderr

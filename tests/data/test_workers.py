@@ -139,6 +139,7 @@ def test_workers_end_with_their_parent(ending):
         from lucid.data import DataLoader
         batches = iter(DataLoader(range(99), num_workers=2))
         print(next(batches).item(), flush=True)
+        next(batches)  # Now both have started.
         {ending}
         """,
         timeout=120,
