@@ -4,7 +4,7 @@ C_FILES := $(wildcard csrc/*/*.c csrc/*/*.h)
 KERNEL_TESTS := tests/kernels tests/sequences/test_recurrent_kernel.py tests/nn/test_attention.py
 THREAD_TESTS := tests/test_runtime.py tests/test_pool.py $(KERNEL_TESTS)
 FREE_THREADED_TESTS := tests/test_free_threading.py tests/tensor/test_threads_and_tasks.py \
-	tests/test_runtime.py tests/test_pool.py
+	tests/test_runtime.py tests/test_pool.py tests/bindings
 
 .PHONY: build demo test test-slow lint format bench wheel sanitize sanitize-quick clean
 .PHONY: docs test-clang test-arm test-ports-quick test-windows test-free-threaded

@@ -33,6 +33,11 @@ ctypedef union Constant:
     double twice
     long long whole  # Narrower integers read its first bytes, which are the low ones.
 
+# From 2.6 on, NumPy's Cython header lacks this field, and `ufunc.types` would be Python's list.
+cdef extern from *:
+    "#define loop_types(ufunc) (((PyUFuncObject *)(ufunc))->types)"
+    const char *loop_types(cnp.ufunc)
+
 ctypedef void (*UfuncLoop)(
     char **, const cnp.npy_intp *, const cnp.npy_intp *, void *
 ) noexcept nogil
@@ -62,9 +67,9 @@ cdef int find_ufunc_loop(MapCall *call, cnp.ufunc ufunc, int type_num) noexcept:
     """Choose the loop that takes this type and gives it or booleans; return which, or -1."""
     cdef int number, k, matching, gives
     for number in range(ufunc.ntypes):
-        matching, gives = 0, ufunc.types[number * ufunc.nargs + ufunc.nin]
+        matching, gives = 0, loop_types(ufunc)[number * ufunc.nargs + ufunc.nin]
         for k in range(ufunc.nin):
-            matching += ufunc.types[number * ufunc.nargs + k] == type_num
+            matching += loop_types(ufunc)[number * ufunc.nargs + k] == type_num
         if matching < ufunc.nin or ufunc.functions[number] == NULL:
             continue
         if gives == type_num or gives == cnp.NPY_BOOL:
