@@ -38,8 +38,10 @@ if platform.system() == "Linux" and not FOR_WINDOWS:
     COMMON_FLAGS += ["-fno-asynchronous-unwind-tables"]
 # -std=c11 alone would turn fused multiply-adds off.
 C_FLAGS = ["-O2", "-ffp-contract=fast", "-fno-math-errno", "-Wall", "-Wextra", "-Wshadow"]
-# On Arm, GCC would load so far ahead that the tiles' sums spill. Clang ignores the flag.
-C_FLAGS += ["-fno-schedule-insns", "-Wno-ignored-optimization-argument"]
+# On Arm, GCC would load so far ahead that the tiles' sums spill.
+GCC_FLAGS = ["-fno-schedule-insns"]
+# As with GCC, only the marked loops are unrolled.
+CLANG_FLAGS = ["-fno-unroll-loops"]
 CYTHON_FLAGS = [
     "-fwrapv",
     "-fno-strict-aliasing",
@@ -185,8 +187,8 @@ class BuildVariants(build_ext):
     def build_extension(self, ext: Extension) -> None:
         check_toolchain()
         flags = C_FLAGS + (["-Werror"] if os.environ.get("LUCID_WERROR") == "1" else [])
-        if "clang" in subprocess.check_output([*compiler_command(), "--version"], text=True):
-            flags += ["-fno-unroll-loops"]  # As with GCC, only the marked loops are.
+        version = subprocess.check_output([*compiler_command(), "--version"], text=True)
+        flags += CLANG_FLAGS if "clang" in version else GCC_FLAGS
         with ThreadPoolExecutor(os.cpu_count()) as workers:
             jobs = [workers.submit(compile_cython, ext)]
             for source in sorted(Path(name) for name in ext.depends if name.endswith(".c")):

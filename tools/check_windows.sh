@@ -48,8 +48,11 @@ for step in ${WINDOWS_STEPS:-wheel clang-cl demo tests}; do
     wheel)
         # With Clang, since GCC does not align the stack for AVX there.
         rm -rf "$here/lib"
+        # MinGW's own sine and cosine are wrong for huge arguments, so take Microsoft's.
+        printf 'LIBRARY api-ms-win-crt-math-l1-1-0.dll\nEXPORTS\nsin\ncos\n' >"$here/math.def"
+        llvm-dlltool -m i386:x86-64 -d "$here/math.def" -l "$here/math.a"
         CC="clang --target=x86_64-w64-mingw32" CFLAGS="-D_UCRT -D__MSVCRT_VERSION__=0xE00" \
-            LDFLAGS="-s -fuse-ld=lld -lucrt -L$(dirname "$(x86_64-w64-mingw32-gcc -print-libgcc-file-name)")" \
+            LDFLAGS="-s -fuse-ld=lld $here/math.a -lucrt -L$(dirname "$(x86_64-w64-mingw32-gcc -print-libgcc-file-name)")" \
             build build --build-lib "$here/lib" bdist_wheel --plat-name win_amd64 --dist-dir dist
         "$python" tools/check_wheel.py dist/*win_amd64.whl
         install --no-deps dist/*win_amd64.whl
@@ -62,7 +65,9 @@ for step in ${WINDOWS_STEPS:-wheel clang-cl demo tests}; do
         printf '#!/bin/sh\nfor word; do case $word in -out:*) : >"${word#-out:}";; esac; done\n' \
             >"$here/bin/lld-link"
         chmod +x "$here/bin/lld-link"
-        CC="$here/bin/clang-cl -clang:-fgnuc-version=12 -imsvc$mingw/include" \
+        printf '%s\n' '#define __MINGW_IMPORT extern' 'typedef struct { float x[2]; } _Fcomplex;' \
+            'typedef struct { double x[2]; } _Dcomplex, _Lcomplex;' >"$here/microsoft.h"
+        CL="-FI$here/microsoft.h" CC="$here/bin/clang-cl -clang:-fgnuc-version=12 -imsvc$mingw/include" \
             LDFLAGS="" PATH=$here/bin:$PATH build build_ext --force --build-lib "$here/clang-cl"
         ;;
     demo) on_windows -m lucid.demo --epochs 1 ;;

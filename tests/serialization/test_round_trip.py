@@ -214,7 +214,7 @@ def test_renamed_file_is_known_by_its_first_bytes(path):
         ({}, "m.lct", TypeError, "must be a Tensor"),
         (lucid.Tensor([1.0]), "m.lcd", TypeError, "must be a dict"),
         ([1], "m.safetensors", TypeError, "must be a dict"),
-        ({}, "absent/m.lcd", FileNotFoundError, "absent/m.lcd"),
+        ({}, "absent/m.lcd", FileNotFoundError, r"absent\W+m.lcd"),
     ],
 )
 def test_wrong_path_for_the_object_is_refused(tmp_path, obj, name, error, message):

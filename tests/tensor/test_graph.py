@@ -1,6 +1,7 @@
 """The backward pass: what it computes, what it refuses and what it holds on to."""
 
 import gc
+import sys
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -205,7 +206,8 @@ def test_grad_modes_nest_decorate_and_survive_errors():
         assert lucid.enable_grad()(lambda: x * 2)().requires_grad
         assert not lucid.grad_enabled()
         with ThreadPoolExecutor(1) as pool:
-            assert pool.submit(lucid.grad_enabled).result()
+            inherits = getattr(sys.flags, "thread_inherit_context", False)
+            assert pool.submit(lucid.grad_enabled).result() != inherits
         raise KeyError
     assert lucid.grad_enabled()
 
