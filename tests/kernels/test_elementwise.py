@@ -93,6 +93,8 @@ def test_error_bound_over_the_whole_range(isa, dtype, name):
     if name == "sigmoid":
         unit[abs(rounded[finite]) < info.tiny] = info.tiny
     unit[abs(rounded[finite]) > info.max / 2] *= 2
+    if np.finfo(np.longdouble).eps == info.eps:  # On Windows and macOS the reference errs too.
+        bound += 1
     assert (abs(actual[finite] - exact[finite]) / unit).max() <= bound
 
 
