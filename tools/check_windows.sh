@@ -65,8 +65,9 @@ for step in ${WINDOWS_STEPS:-wheel clang-cl demo tests}; do
         printf '#!/bin/sh\nfor word; do case $word in -out:*) : >"${word#-out:}";; esac; done\n' \
             >"$here/bin/lld-link"
         chmod +x "$here/bin/lld-link"
-        printf '%s\n' '#define __MINGW_IMPORT extern' 'typedef struct { float x[2]; } _Fcomplex;' \
-            'typedef struct { double x[2]; } _Dcomplex, _Lcomplex;' >"$here/microsoft.h"
+        printf '%s\n' '#include <_mingw.h>' '#define __MINGW_IMPORT extern' \
+            'typedef float _Complex _Fcomplex;' 'typedef double _Complex _Dcomplex;' \
+            'typedef long double _Complex _Lcomplex;' >"$here/microsoft.h"
         CL="-FI$here/microsoft.h" CC="$here/bin/clang-cl -clang:-fgnuc-version=12 -imsvc$mingw/include" \
             LDFLAGS="" PATH=$here/bin:$PATH build build_ext --force --build-lib "$here/clang-cl"
         ;;
