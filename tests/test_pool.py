@@ -122,6 +122,7 @@ def test_workers_find_their_scratch_without_the_shared_lock():
 
 
 @on_linux
+@pytest.mark.unsanitized  # The thread sanitizer has a thread of its own, which blocks them all.
 def test_workers_block_ctrl_c_but_not_faults():
     code = """
         import os, lucid
