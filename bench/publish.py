@@ -15,13 +15,12 @@ MOST_ROWS = 30
 def summary(measurements):
     """The title, peers and ratios of each headline, and then of the other rows that lose most."""
     rows = {}
-    for name, cases in table.merged(measurements).items():
-        if compared := [results for results in cases.values() if table.best_peer(results)]:
-            peers = {PEER_NAMES[table.best_peer(x)[1].partition(":")[0]] for x in compared}
-            rows[name] = (" or ".join(sorted(peers)), [table.ratio(x) for x in compared])
+    for name, cases in table.comparisons(measurements).items():
+        peers = {PEER_NAMES[table.best_peer(x)[1].partition(":")[0]] for x in cases}
+        rows[name] = (" or ".join(sorted(peers)), [table.ratio(x) for x in cases])
     if missing := [name for name in HEADLINES if name not in rows]:
         raise ValueError(f"the run must have every headline, but lacks {missing}")
-    means = {name: statistics.geometric_mean(ratios) for name, (_, ratios) in rows.items()}
+    means = {name: mean for name, mean, _ in table.summaries(measurements)}
     losing = sorted((x for x in rows if x not in HEADLINES and means[x] < 1), key=means.get)
     shown = [*HEADLINES, *losing][:MOST_ROWS]
     return [(HEADLINES.get(name, name), *rows[name]) for name in shown]

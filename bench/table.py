@@ -76,16 +76,21 @@ def case_cells(results, peaks):
     return [duration(seconds), *versus, "", "; ".join(notes)]
 
 
+def comparisons(measurements):
+    """The cases that have a peer, by the name of their row. Rows with none are left out."""
+    rows = {
+        name: [results for results in cases.values() if best_peer(results)]
+        for name, cases in merged(measurements).items()
+    }
+    return {name: cases for name, cases in rows.items() if cases}
+
+
 def summaries(measurements):
     """The name, the geometric mean of the ratios and the target of each row that has a peer."""
-    found = []
-    for name, cases in merged(measurements).items():
-        compared = [results for results in cases.values() if best_peer(results)]
-        if compared:
-            ratios = [ratio(results) for results in compared]
-            target = compared[0]["lucid"]["row"]["target"]
-            found.append((name, statistics.geometric_mean(ratios), target))
-    return found
+    return [
+        (name, statistics.geometric_mean(map(ratio, cases)), cases[0]["lucid"]["row"]["target"])
+        for name, cases in comparisons(measurements).items()
+    ]
 
 
 def markdown(lines):
