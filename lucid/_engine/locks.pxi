@@ -1,4 +1,4 @@
-# What takes the GIL's place in free-threaded Python. With a GIL, all of it compiles to nothing.
+# What takes the GIL's place in free-threaded Python. With a GIL, no lock is taken.
 #
 # `engine` guards the state of tensors, the stamps and a node's owner. What a node saved and its
 # hooks are guarded by the node itself, as Cython's properties are. A critical section lets go while
